@@ -1,0 +1,57 @@
+import js from "@eslint/js"
+import { defineConfig } from "eslint/config"
+import ts from "typescript-eslint"
+
+// A folder may import from the rows above its own, and from its own row.
+const rows = [
+  ["domain"],
+  ["services"],
+  ["run"],
+  ["providers", "stores", "sandboxes", "hooks", "tools"],
+  ["workspace", "memory", "team"],
+  ["testing"],
+  ["server", "cli"]
+]
+
+const barrels = ["effect", "@effect/platform", "@effect/platform-node", "@effect/cli"].map((name) => ({
+  name,
+  message: "Import by subpath: a barrel loads every module at start-up."
+}))
+
+const layering = rows.flatMap((row, index) => {
+  const below = rows.slice(index + 1).flat()
+  const patterns = [{ regex: `^(\\.\\./)+(${below.join("|")})/`, message: "Imports point up the layout only." }]
+  return row.map((folder) => ({
+    files: [`src/${folder}/**`],
+    rules: { "no-restricted-imports": ["error", { paths: barrels, patterns: below.length > 0 ? patterns : [] }] }
+  }))
+})
+
+export default defineConfig(
+  { ignores: ["dist", "**/node_modules", ".ci/tools"] },
+  js.configs.recommended,
+  ts.configs.recommended,
+  {
+    rules: {
+      "no-undef": "off",
+      "require-yield": "off",
+      "@typescript-eslint/no-unused-vars": ["error", { argsIgnorePattern: "^_", ignoreRestSiblings: true }]
+    }
+  },
+  {
+    files: ["src/**/*.ts"],
+    languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
+    rules: {
+      "no-restricted-imports": ["error", { paths: barrels }],
+      "no-restricted-syntax": ["error", { selector: "ThrowStatement", message: "Fail with a tagged error." }],
+      "@typescript-eslint/no-floating-promises": "error",
+      "@typescript-eslint/no-non-null-assertion": "error",
+      "@typescript-eslint/no-unsafe-argument": "error",
+      "@typescript-eslint/no-unsafe-assignment": "error",
+      "@typescript-eslint/no-unsafe-call": "error",
+      "@typescript-eslint/no-unsafe-member-access": "error",
+      "@typescript-eslint/no-unsafe-return": "error"
+    }
+  },
+  layering
+)

@@ -1,0 +1,46 @@
+import * as Schema from "effect/Schema"
+import { EncodedError } from "./errors/codec.js"
+import { Json, JsonObject } from "./Json.js"
+import { Content } from "./Message.js"
+import { EncodedReport } from "./Report.js"
+import { InputRequest } from "./Request.js"
+import { Cost, Usage } from "./Usage.js"
+
+const { Array, Boolean, Literal, Number, String, TaggedStruct, optional } = Schema
+
+export const RunEvent = Schema.Union(
+  TaggedStruct("TurnStarted", {
+    session: String,
+    turn: Number,
+    agent: String,
+    /** Empty when the turn is resumed. */
+    input: Array(Content),
+    resumed: Boolean
+  }),
+  TaggedStruct("StepStarted", { step: Number }),
+  TaggedStruct("TextDelta", { text: String }),
+  TaggedStruct("ReasoningDelta", { text: String }),
+  /** Discard this step's deltas so far. There is no `error` when a hook replaced the text. */
+  TaggedStruct("StepRetried", { step: Number, error: optional(EncodedError), delayMs: optional(Number) }),
+  TaggedStruct("StepEnded", { step: Number, model: String, finish: String, usage: Usage, cost: Cost }),
+  TaggedStruct("ToolCalled", { call: String, name: String, input: JsonObject }),
+  TaggedStruct("ToolProgress", { call: String, name: String, progress: Json }),
+  TaggedStruct("ToolEnded", { call: String, name: String, output: Json, isError: Boolean }),
+  TaggedStruct("InputRequested", InputRequest.fields),
+  /** A message from `Session.steer` joined the conversation. */
+  TaggedStruct("Steered", { input: Array(Content) }),
+  /** The token counts are estimates. */
+  TaggedStruct("Compacted", { tokensBefore: Number, tokensAfter: Number, summarised: Boolean }),
+  TaggedStruct("Notice", { message: String }),
+  TaggedStruct("TurnEnded", {
+    status: Literal("completed", "failed", "suspended"),
+    report: optional(EncodedReport),
+    error: optional(EncodedError)
+  })
+).annotations({ identifier: "RunEvent" })
+
+/** What a turn tells as it goes, as JSON. Later releases may add tags: skip one that you do not know. */
+export type RunEvent = typeof RunEvent.Type
+
+/** An event replayed from a journal. Give `cursor` to `Session.events` to go on after it. */
+export type SessionEvent = RunEvent & { readonly cursor: string }

@@ -1,0 +1,104 @@
+import * as Either from "effect/Either"
+import * as Schema from "effect/Schema"
+
+/** A value that survives `JSON.stringify` and `JSON.parse`. */
+export type Json = null | boolean | number | string | ReadonlyArray<Json> | JsonObject
+
+/** A JSON object. A field that is `undefined` counts as absent. */
+export interface JsonObject {
+  readonly [key: string]: Json | undefined
+}
+
+/** How deeply JSON from a user, a model or a tool may nest. */
+export const maxDepth = 128
+
+export const isJsonObject = (value: Json | undefined): value is JsonObject =>
+  typeof value === "object" && value !== null && !Array.isArray(value)
+
+export const isJsonArray = (value: Json | undefined): value is ReadonlyArray<Json> => Array.isArray(value)
+
+/** Parses JSON text, or gives the parser's complaint. */
+export const parseJson = (text: string): Either.Either<Json, string> =>
+  Either.try({
+    // Without a reviver, JSON.parse gives JSON and nothing else.
+    try: () => JSON.parse(text) as Json,
+    catch: (error) => (error instanceof Error ? error.message : String(error))
+  })
+
+class NotJson {
+  path = ""
+  constructor(readonly what: string) {}
+}
+
+const copy = (value: unknown, depth: number): Json | NotJson => {
+  switch (typeof value) {
+    case "string":
+      return value.toWellFormed()
+    case "boolean":
+      return value
+    case "number":
+      return Number.isFinite(value) ? value : new NotJson(String(value))
+    case "undefined":
+      return null
+    case "object":
+      return value === null ? null : copyObject(value, depth)
+    default:
+      return new NotJson(`a ${typeof value}`)
+  }
+}
+
+const copyObject = (value: object, depth: number): Json | NotJson => {
+  if (depth >= maxDepth) return new NotJson(`circular, or nested more than ${maxDepth} deep`)
+  if (value instanceof Date) return value.toJSON()
+  const isArray = Array.isArray(value)
+  if (!isArray) {
+    // JSON.stringify would turn these into `{}` and lose their contents in silence.
+    if (Symbol.iterator in value || value instanceof Promise || value instanceof ArrayBuffer) {
+      if (!("toJSON" in value) || ArrayBuffer.isView(value)) return new NotJson(`a ${value.constructor.name}`)
+    }
+    if ("toJSON" in value && typeof value.toJSON === "function") return copy(value.toJSON.call(value), depth + 1)
+  }
+  const fields: Array<[string, Json]> = []
+  for (const [key, field] of Object.entries<unknown>(isArray ? Array.from(value) : { ...value })) {
+    if (field === undefined && !isArray) continue
+    const copied = copy(field, depth + 1)
+    if (copied instanceof NotJson) {
+      copied.path = (isArray ? `[${key}]` : `.${key}`) + copied.path
+      return copied
+    }
+    fields.push([key.toWellFormed(), copied])
+  }
+  return isArray ? fields.map(([, field]) => field) : Object.fromEntries(fields)
+}
+
+/** Copies a value as JSON with well-formed strings, or names the part that JSON cannot hold. */
+export const toJson = (value: unknown): Either.Either<Json, string> => {
+  const copied = copy(value, 0)
+  return copied instanceof NotJson
+    ? Either.left(`$${copied.path.slice(0, 200)} is ${copied.what}`)
+    : Either.right(copied)
+}
+
+const isJson = (value: unknown, depth = 0): boolean =>
+  typeof value === "object"
+    ? value === null ||
+      (depth < 2 * maxDepth &&
+        (Array.isArray(value) || [Object.prototype, null].includes(Reflect.getPrototypeOf(value))) &&
+        Object.values(value).every((field) => field === undefined || isJson(field, depth + 1)))
+    : typeof value === "string" || typeof value === "boolean" || Number.isFinite(value)
+
+export const Json: Schema.Schema<Json> = Schema.declare((value): value is Json => isJson(value), {
+  identifier: "Json",
+  jsonSchema: {}
+})
+
+export const JsonObject: Schema.Schema<JsonObject> = Schema.declare(
+  (value): value is JsonObject => typeof value === "object" && value !== null && !Array.isArray(value) && isJson(value),
+  { identifier: "JsonObject", jsonSchema: { type: "object" } }
+)
+
+/** JSON text with sorted keys, so that equal values give equal text. */
+export const canonicalJson = (value: Json): string =>
+  JSON.stringify(value, (_, field: Json) =>
+    isJsonObject(field) ? Object.fromEntries(Object.entries(field).sort(([a], [b]) => (a < b ? -1 : 1))) : field
+  )

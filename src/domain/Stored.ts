@@ -1,0 +1,65 @@
+import type { JsonObject } from "./Json.js"
+
+/** One entry of a journal, as a store sees it. A store gives it back as it came, and reads only `seq`. */
+export interface Entry extends JsonObject {
+  /** Counted from 1, with no gaps. */
+  readonly seq: number
+}
+
+/** A message in a session's inbox. Ids grow in the order of posting, and a session never has one twice. */
+export interface Posted {
+  readonly id: number
+  readonly message: JsonObject
+}
+
+export type Status = "running" | "suspended" | "completed" | "failed" | "cancelled"
+
+/** What a session is listed by. Each append replaces it whole. */
+export interface Summary {
+  /** A session that is `running` with no holder has crashed. */
+  readonly status: Status
+  readonly agent: string
+  /** The start of the first prompt. */
+  readonly title: string
+  /** It waits for an approval, an answer, or word on a call in doubt. */
+  readonly needsPerson: boolean
+  readonly workspace?: string | undefined
+  readonly parent?: string | undefined
+  readonly owner?: string | undefined
+  /** When it should be resumed, in milliseconds since 1970. */
+  readonly wakeAt?: number | undefined
+}
+
+export interface Listed extends Summary {
+  readonly session: string
+  /** A live holder has its lease. */
+  readonly held: boolean
+  readonly createdAt: number
+  readonly updatedAt: number
+}
+
+/** Every field that is given must match. */
+export interface Filter {
+  readonly session?: string | undefined
+  readonly status?: Status | undefined
+  readonly agent?: string | undefined
+  readonly needsPerson?: boolean | undefined
+  readonly workspace?: string | undefined
+  readonly parent?: string | undefined
+  readonly owner?: string | undefined
+  readonly held?: boolean | undefined
+  /** Its `wakeAt` is no later than this, or it is suspended with a message in its inbox. */
+  readonly dueBy?: number | undefined
+}
+
+export interface PageRequest {
+  readonly limit: number
+  /** The `next` of the page before. */
+  readonly cursor?: string | undefined
+}
+
+export interface Page<A> {
+  readonly items: ReadonlyArray<A>
+  /** Absent on the last page. */
+  readonly next?: string | undefined
+}

@@ -1,0 +1,7 @@
+import { define } from "./define.js"
+
+export class ToolFailure extends define("ToolFailure", {
+  family: "Tool",
+  about: "A tool failed in a way that the model can act on. It goes to the model, never to the caller.",
+  remedy: "Nothing: the model reads the message and may try something else."
+}) {}

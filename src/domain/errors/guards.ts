@@ -1,0 +1,34 @@
+import type { PartialReport } from "../Report.js"
+import type * as Classes from "./classes.js"
+import { Brand, type Family } from "./define.js"
+
+/** Any error that Surefoot defines. */
+export type SurefootError = InstanceType<(typeof Classes)[keyof typeof Classes]>
+
+/** What every `Run.prompt` can fail with. */
+export type RunError =
+  | Classes.ProviderError
+  | Exclude<Classes.StoreError, Classes.NoSuchSession>
+  | Classes.HookError
+  | Exclude<Classes.TurnError, Classes.OutputMismatch>
+
+/** Whether this is one of our errors. It tests a brand, not the tag's spelling, as every guard here does. */
+export const isSurefootError = (value: unknown): value is SurefootError =>
+  typeof value === "object" && value !== null && Brand in value
+
+const guard =
+  <Member>(family: Family) =>
+  <E>(value: E): value is unknown extends E ? E & Member : Extract<E, Member> =>
+    isSurefootError(value) && value[Brand] === family
+
+export const isProviderError = guard<Classes.ProviderError>("Provider")
+export const isStoreError = guard<Classes.StoreError>("Store")
+export const isSandboxError = guard<Classes.SandboxError>("Sandbox")
+export const isHookError = guard<Classes.HookError>("Hook")
+export const isTurnError = guard<Classes.TurnError>("Turn")
+export const isSetupError = guard<Classes.InvalidConfig | Classes.InvalidWorkspace>("Set-up")
+export const isToolFailure = guard<Classes.ToolFailure>("Tool")
+
+/** What the turn had done when this error left it: which session to resume, and what it cost. */
+export const reportOf = (error: unknown): PartialReport | undefined =>
+  isSurefootError(error) ? error.report : undefined

@@ -1,0 +1,32 @@
+export * as Errors from "./domain/Errors.js"
+export * as Agent from "./run/Agent.js"
+export * as Tool from "./run/Tool.js"
+
+export { Approver, type ApproverService } from "./services/Approver.js"
+export { Budget, type BudgetService, type Reservation, type Spending } from "./services/Budget.js"
+export { type Compaction, Compactor, type CompactorService } from "./services/Compactor.js"
+export { type Hook, Hooks, type HooksService } from "./services/Hooks.js"
+export { type Emit, Provider, type ProviderService } from "./services/Provider.js"
+export {
+  type Box,
+  type CommandResult,
+  type DirectoryEntry,
+  type ExecOptions,
+  type FileError,
+  type FileSlice,
+  Sandbox,
+  type SandboxService,
+  type WorkspaceId
+} from "./services/Sandbox.js"
+export { type AppendOptions, type Journal, Store, type StoreService } from "./services/Store.js"
+
+export type { RunEvent, SessionEvent } from "./domain/Event.js"
+export type { Decision, StageContext, StageEvents } from "./domain/HookStages.js"
+export type { Json, JsonObject } from "./domain/Json.js"
+export type { CallPart, Content, Message } from "./domain/Message.js"
+export type { Delta, ModelInfo, ModelReply, ModelRequest, ModelSettings, ReplyPart, ToolSpec } from "./domain/Model.js"
+export type { PartialReport, Report } from "./domain/Report.js"
+export { Answer, type CallInDoubt, type InputRequest } from "./domain/Request.js"
+export type { Entry, Filter, Listed, Page, PageRequest, Posted, Status, Summary } from "./domain/Stored.js"
+export type { Cost, Price, Usage } from "./domain/Usage.js"
+export type { AnySchema } from "./run/Codec.js"

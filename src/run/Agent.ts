@@ -1,0 +1,60 @@
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import type { InvalidAgent, OutputMismatch, SandboxFailed } from "../domain/Errors.js"
+import type { ModelSettings } from "../domain/Model.js"
+import type { Sandbox } from "../services/Sandbox.js"
+import type { AnySchema, TypeOf } from "./Codec.js"
+import { compile, type Manifest } from "./compile.js"
+import type * as Tool from "./Tool.js"
+
+export type { Manifest } from "./compile.js"
+
+/** Everything about an agent that does not show in its type. */
+export interface Settings extends ModelSettings {
+  readonly name: string
+  readonly instructions?: string | undefined
+  /** The most model replies in one turn. Default 100. */
+  readonly maxSteps?: number | undefined
+  /** The most time that one turn may spend running. Time spent suspended does not count. */
+  readonly deadline?: Duration.DurationInput | undefined
+  /** The most calls of a step that run at once. Default 8. */
+  readonly concurrency?: number | undefined
+  /** How often in a turn an answer is sent back, for not fitting `output` or because a hook asks. Default 2. */
+  readonly outputRetries?: number | undefined
+  /** `false` fails with `ContextOverflow` rather than shorten the conversation. */
+  readonly compaction?: boolean | undefined
+  /** `true` puts prompts, replies, arguments and results on spans. */
+  readonly traceContent?: boolean | undefined
+}
+
+/** An agent: a plain value. `E` is what it adds to `RunError`, and `R` the services that its tools need. */
+export interface Agent<out Output = string, out E = never, out R = never> extends Settings {
+  readonly tools: ReadonlyArray<Tool.Tool<E, R>>
+  readonly output?: AnySchema<Output> | undefined
+}
+
+/** Any agent, whatever it gives, fails with or needs. */
+export type Any = Agent<unknown, unknown, unknown>
+
+type ErrorOf<T> = T extends Tool.Tool<infer E, unknown> ? E : never
+type ServicesOf<T> = T extends Tool.Tool<unknown, infer R> ? R : never
+
+/** Defines an agent. It never throws: `check`, and every run, report what is wrong with it. */
+export const make = <const Tools extends ReadonlyArray<Tool.Any> = [], Output extends AnySchema = never>(
+  definition: Settings & { readonly tools?: Tools; readonly output?: Output }
+): Agent<
+  [Output] extends [never] ? string : TypeOf<Output>,
+  | ErrorOf<Tools[number]>
+  | ([Output] extends [never] ? never : OutputMismatch)
+  // The sandbox is settled at the turn's end, where no tool can catch its failure.
+  | (Sandbox extends ServicesOf<Tools[number]> ? SandboxFailed : never),
+  ServicesOf<Tools[number]>
+> => {
+  const { tools = [] } = definition
+  // The result's type only sums up the tools and the schema, which are kept as they came.
+  return Object.freeze({ ...definition, tools: Array.isArray(tools) ? Object.freeze(tools.slice()) : tools }) as never
+}
+
+/** The agent's manifest, as JSON, or every problem with its definition at once. */
+export const check = (agent: Any): Effect.Effect<Manifest, InvalidAgent> =>
+  Effect.map(compile(agent), ({ manifest }) => manifest)

@@ -1,0 +1,50 @@
+import type * as Duration from "effect/Duration"
+import type * as Effect from "effect/Effect"
+import type { SandboxUnavailable, ToolFailure } from "../domain/Errors.js"
+import type { Json } from "../domain/Json.js"
+import type { Box, Sandbox } from "../services/Sandbox.js"
+import type { AnySchema, TypeOf } from "./Codec.js"
+
+/**
+ * What a running tool can ask of its turn.
+ *
+ * `ask`, `approve`, `sleep`, `waitFor` and `defer` are pauses. A pause that has no answer yet never returns: the tool is
+ * stopped, and runs again from its top when the answer is there. Put any effect that comes before a pause in `once`.
+ */
+export interface Call {
+  /** This call's id in its session. */
+  readonly id: string
+  readonly session: string
+  /** The same each time that this call runs, and different for every other call in any session. */
+  readonly idempotencyKey: string
+  /** Emits a `ToolProgress` event. It is not stored. */
+  readonly progress: (progress: Json) => Effect.Effect<void>
+  /** The turn's sandbox, acquired on first use. */
+  readonly sandbox: Effect.Effect<Box, SandboxUnavailable, Sandbox>
+  /** Asks a person. A denial, or a reply that does not fit the schema, is a `ToolFailure`. */
+  readonly ask: {
+    (question: string): Effect.Effect<string, ToolFailure>
+    <S extends AnySchema>(question: string, schema: S): Effect.Effect<TypeOf<S>, ToolFailure>
+  }
+  /** Asks a person to approve what the message describes. A denial is a `ToolFailure`. */
+  readonly approve: (message: string) => Effect.Effect<void, ToolFailure>
+  /** Suspends the turn until the time has passed. */
+  readonly sleep: (duration: Duration.DurationInput) => Effect.Effect<void, ToolFailure>
+  /** Takes the next `Session.signal` of that name, even one sent earlier. A timeout is a `ToolFailure`. */
+  readonly waitFor: <S extends AnySchema>(
+    signal: string,
+    schema: S,
+    options?: { readonly timeout?: Duration.DurationInput }
+  ) => Effect.Effect<TypeOf<S>, ToolFailure>
+  /** Leaves work to the host, which answers the request with its outcome. No person is asked. */
+  readonly defer: <S extends AnySchema>(message: string, schema: S) => Effect.Effect<TypeOf<S>, ToolFailure>
+  /**
+   * Runs an effect at most once for this call and name, and gives its recorded value from then on. An effect that
+   * fails is not recorded, so it may run again. It must not pause.
+   */
+  readonly once: <S extends AnySchema, E, R>(
+    name: string,
+    schema: S,
+    effect: Effect.Effect<TypeOf<S>, E, R>
+  ) => Effect.Effect<TypeOf<S>, E | ToolFailure, R>
+}

@@ -1,0 +1,152 @@
+import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as JSONSchema from "effect/JSONSchema"
+import * as Schema from "effect/Schema"
+import { isJsonObject, type Json, type JsonObject, toJson } from "../domain/Json.js"
+import { issueLine, issuesOf, messageOf } from "../domain/Text.js"
+
+/** An `effect/Schema` or `@effect/schema` schema, by the shape that they share. */
+interface EffectSchema<A> {
+  readonly Type: A
+  readonly ast: object
+}
+
+/** An `effect/Schema` schema, an `@effect/schema` schema, or a Standard Schema that gives its JSON Schema. */
+export type AnySchema<A = unknown> = EffectSchema<A> | (StandardSchemaV1<unknown, A> & StandardJSONSchemaV1<unknown, A>)
+
+/** The type that a schema decodes to. */
+export type TypeOf<S> = S extends EffectSchema<infer A> ? A : S extends StandardSchemaV1<unknown, infer A> ? A : never
+
+export type Issues = ReadonlyArray<string>
+
+/** The three kinds of schema behind one face. */
+export interface Codec {
+  readonly jsonSchema: JsonObject
+  readonly decode: (json: unknown) => Effect.Effect<unknown, Issues>
+  readonly encode: (value: unknown) => Effect.Effect<Json, Issues>
+}
+
+interface Parts {
+  readonly jsonSchema: () => unknown
+  readonly decode: Codec["decode"]
+  readonly encode: Codec["decode"]
+}
+
+const options = { errors: "all" } as const
+
+const fromEffect = (schema: Schema.Schema<unknown>): Parts => {
+  const decode = Schema.decodeUnknown(schema, options)
+  const encode = Schema.encodeUnknown(schema, options)
+  return {
+    jsonSchema: () => JSONSchema.make(schema),
+    decode: (json) => Effect.mapError(decode(json), issuesOf),
+    encode: (value) => Effect.mapError(encode(value), issuesOf)
+  }
+}
+
+// effect/JSONSchema accepts these schemas too, but drops their refinements and descriptions in silence.
+const fromLegacy = (schema: unknown): Effect.Effect<Parts, string> =>
+  Effect.tryPromise({
+    try: () =>
+      Promise.all([
+        import("@effect/schema/Schema"),
+        import("@effect/schema/JSONSchema"),
+        import("@effect/schema/ArrayFormatter")
+      ]),
+    catch: () => "it is an @effect/schema schema, and that package could not be loaded"
+  }).pipe(
+    Effect.map(([Legacy, LegacyJson, Formatter]) => {
+      // The caller saw this package's type id on it.
+      const legacy = schema as import("@effect/schema/Schema").Schema<unknown>
+      const issues = (error: import("@effect/schema/ParseResult").ParseError) =>
+        Formatter.formatErrorSync(error)
+          .slice(0, 20)
+          .map(({ path, message }) => issueLine(path, message))
+      return {
+        jsonSchema: () => LegacyJson.make(legacy),
+        decode: (json) => Effect.mapError(Legacy.decodeUnknown(legacy, options)(json), issues),
+        encode: (value) => Effect.mapError(Legacy.encodeUnknown(legacy, options)(value), issues)
+      }
+    })
+  )
+
+const fromStandard = ({ "~standard": standard }: StandardSchemaV1 & StandardJSONSchemaV1): Parts => {
+  const settle = (result: StandardSchemaV1.Result<unknown>): Effect.Effect<unknown, Issues> =>
+    result.issues === undefined
+      ? Effect.succeed(result.value)
+      : Effect.fail(
+          result.issues.slice(0, 20).map(({ path = [], message }) =>
+            issueLine(
+              path.map((segment) => (typeof segment === "object" ? segment.key : segment)),
+              message
+            )
+          )
+        )
+  const decode = (json: unknown) =>
+    Effect.suspend(() => {
+      const result = standard.validate(json)
+      return result instanceof Promise ? Effect.promise(() => result).pipe(Effect.flatMap(settle)) : settle(result)
+    })
+  return {
+    jsonSchema: () => standard.jsonSchema.input({ target: "draft-2020-12" }),
+    decode,
+    // A Standard Schema cannot run backwards, so a value is kept only if it also reads as input.
+    encode: (value) => Effect.flatMap(asJson(value), (json) => Effect.as(decode(json), json))
+  }
+}
+
+const asJson = (value: unknown): Effect.Effect<Json, Issues> => Either.mapLeft(toJson(value), (problem) => [problem])
+
+const legacyTypeId = Symbol.for("@effect/schema/Schema")
+
+const partsOf = (schema: AnySchema): Effect.Effect<Parts, string> => {
+  // A schema that needs services does not fit `AnySchema` users' types, so its context is `never` here.
+  if (Schema.isSchema(schema)) return Effect.succeed(fromEffect(schema as Schema.Schema<unknown>))
+  if (Object(schema) === schema) {
+    if (legacyTypeId in schema) return fromLegacy(schema)
+    if ("~standard" in schema && "jsonSchema" in schema["~standard"]) return Effect.succeed(fromStandard(schema))
+  }
+  return Effect.fail(
+    "it is not an effect/Schema schema, an @effect/schema schema, or a Standard Schema with JSON Schema"
+  )
+}
+
+/** Vendors want the root spelt out, with no `$ref` in its place and no dialect. */
+const plain = ({ $schema, $id, ...schema }: JsonObject): JsonObject => {
+  // Effect writes a struct with no fields as "any object or array".
+  if ($id === "/schemas/%7B%7D" || $id === "/schemas/{}") {
+    return { type: "object", properties: {}, description: schema.description }
+  }
+  const { $ref, $defs, ...rest } = schema
+  if (typeof $ref !== "string" || !isJsonObject($defs)) return schema
+  const name = decodeURIComponent($ref.replace("#/$defs/", "")).replaceAll("~1", "/").replaceAll("~0", "~")
+  const { [name]: root, ...others } = $defs
+  if (!isJsonObject(root)) return schema
+  const kept = JSON.stringify($defs).includes(JSON.stringify($ref)) ? $defs : others
+  return { ...root, ...rest, ...(Object.keys(kept).length > 0 && { $defs: kept }) }
+}
+
+const codecs = new WeakMap<object, Codec>()
+
+/** Fails with the reason why the schema cannot be used. */
+export const codecOf = (schema: AnySchema): Effect.Effect<Codec, string> =>
+  Effect.suspend(() => {
+    const known = codecs.get(schema)
+    if (known !== undefined) return Effect.succeed(known)
+    return Effect.gen(function* () {
+      const parts = yield* partsOf(schema)
+      const made = yield* Effect.try({
+        try: parts.jsonSchema,
+        catch: (error) => `it has no JSON Schema: ${messageOf(error).replace(/\s+/g, " ")}`
+      })
+      const json = yield* toJson(made)
+      const codec: Codec = {
+        jsonSchema: isJsonObject(json) ? plain(json) : {},
+        decode: parts.decode,
+        encode: (value) => Effect.flatMap(parts.encode(value), asJson)
+      }
+      codecs.set(schema, codec)
+      return codec
+    })
+  })

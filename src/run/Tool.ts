@@ -1,0 +1,73 @@
+import type * as Duration from "effect/Duration"
+import type * as Effect from "effect/Effect"
+import type * as Option from "effect/Option"
+import type * as Scope from "effect/Scope"
+import type { ToolFailure } from "../domain/Errors.js"
+import type { Content } from "../domain/Message.js"
+import type { Call } from "./Call.js"
+import type { AnySchema, TypeOf } from "./Codec.js"
+
+export type { Call } from "./Call.js"
+
+/** What recovery may do with a call that a crash cut short: run it again (`none`, `idempotent`) or not (`once`). */
+export type SideEffect = "none" | "idempotent" | "once"
+
+interface Common<Input> {
+  /** Up to 64 letters, digits, `_` and `-`, starting with a letter or `_`. `mcp__` is kept for MCP servers' tools. */
+  readonly name: string
+  readonly description: string
+  /** `"once"` unless you say otherwise. */
+  readonly sideEffect?: SideEffect | undefined
+  /** Whether a person must allow the call first. */
+  readonly approval?: boolean | ((input: Input) => boolean) | undefined
+  /** Runs alone, after the calls before it and before those after it. */
+  readonly sequential?: boolean | undefined
+  /** The call is interrupted after this long, and the model is told. */
+  readonly timeout?: Duration.DurationInput | undefined
+  /** `false` hides the tool until a hook switches it on. */
+  readonly enabled?: boolean | undefined
+}
+
+/** A tool. `E` is what it can end a turn with, and `R` the services that it needs. */
+export interface Tool<out E = never, out R = never> extends Common<never> {
+  readonly input: AnySchema
+  readonly output?: AnySchema | undefined
+  readonly run: (input: never, call: Call) => Effect.Effect<unknown, E | ToolFailure, R | Scope.Scope>
+  readonly lookup?:
+    ((input: never, idempotencyKey: string) => Effect.Effect<Option.Option<unknown>, unknown, R>) | undefined
+}
+
+/** Any tool, whatever it fails with or needs. */
+export type Any = Tool<unknown, unknown>
+
+type OutputOf<Output> = [Output] extends [never] ? unknown : TypeOf<Output>
+
+/**
+ * Defines a tool. Failing with `ToolFailure` goes back to the model as an error result. Any other error ends the turn
+ * and reaches the caller as it is. Resources that `run` acquires are released when the call ends.
+ */
+export const make = <Input extends AnySchema, Output extends AnySchema = never, E = never, R = never, R2 = never>(
+  definition: Common<TypeOf<Input>> & {
+    /** It must describe an object. */
+    readonly input: Input
+    /** Encodes the result. Without it, the result must be JSON as it stands. */
+    readonly output?: Output
+    readonly run: (input: TypeOf<Input>, call: Call) => Effect.Effect<NoInfer<OutputOf<Output>>, E, R>
+    /**
+     * Finds out what became of a call that a crash left in doubt: `Some` result if it took effect, and `None` if it
+     * certainly did not and never will. If it fails, the call stays in doubt.
+     */
+    readonly lookup?: (
+      input: TypeOf<Input>,
+      idempotencyKey: string
+    ) => Effect.Effect<Option.Option<NoInfer<OutputOf<Output>>>, unknown, R2>
+  }
+): Tool<Exclude<E, ToolFailure>, Exclude<R, Scope.Scope> | R2> =>
+  // `Exclude<E, X> | X` covers `E`, which the compiler cannot see while `E` is generic.
+  Object.freeze({ ...definition }) as Tool<Exclude<E, ToolFailure>, Exclude<R, Scope.Scope> | R2>
+
+/** A result that holds images or files as well as text. */
+export type ContentResult = { readonly _tag: "surefoot/Content"; readonly content: ReadonlyArray<Content> }
+
+/** Returned from `run`, it shows the model these parts rather than JSON. */
+export const content = (parts: ReadonlyArray<Content>): ContentResult => ({ _tag: "surefoot/Content", content: parts })

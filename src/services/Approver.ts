@@ -1,0 +1,12 @@
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type * as Option from "effect/Option"
+import type { Answer, InputRequest } from "../domain/Request.js"
+
+export interface ApproverService {
+  /** Answers an approval or a question. A run asks one at a time, and `None` suspends the turn. */
+  readonly ask: (request: InputRequest & { readonly session: string }) => Effect.Effect<Option.Option<Answer>>
+}
+
+/** A person who is there now. Optional: without one, a turn that needs a person fails with `Suspended`. */
+export class Approver extends Context.Tag("surefoot/Approver")<Approver, ApproverService>() {}

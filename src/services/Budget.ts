@@ -1,0 +1,26 @@
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { BudgetExhausted, StoreUnavailable } from "../domain/Errors.js"
+import type { Cost } from "../domain/Usage.js"
+
+/** An amount of each thing that a budget counts. */
+export interface Spending {
+  readonly tokens: number
+  /** US dollars, or `null` when the model is unpriced. */
+  readonly cost: Cost
+  readonly toolCalls: number
+}
+
+export interface Reservation {
+  /** Replaces the reservation with what was used. One that is never settled is given back when its scope closes. */
+  readonly settle: (used: Spending) => Effect.Effect<void, StoreUnavailable>
+}
+
+export interface BudgetService {
+  /** Called before each request with the most that it can use, and before each call. */
+  readonly reserve: (estimate: Spending) => Effect.Effect<Reservation, BudgetExhausted | StoreUnavailable, Scope.Scope>
+}
+
+/** A limit on spending that runs share. Optional. */
+export class Budget extends Context.Tag("surefoot/Budget")<Budget, BudgetService>() {}

@@ -1,0 +1,51 @@
+import { buildSync } from "esbuild"
+import { mkdirSync, mkdtempSync, readFileSync } from "node:fs"
+import { basename, join } from "node:path"
+import { fileURLToPath } from "node:url"
+
+export const root = fileURLToPath(new URL("../..", import.meta.url))
+
+const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8"))
+
+const paths = Object.fromEntries(
+  Object.entries<{ default?: string }>(manifest.exports).flatMap(([subpath, target]) =>
+    target.default
+      ? [[`surefoot${subpath.slice(1)}`, [join(root, target.default.replace(/dist(.*)js$/, "src$1ts"))]]]
+      : []
+  )
+)
+
+const external = Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }).filter(
+  (name) => !/^(effect|@effect\/(platform|platform-node|cli|printer.*|typeclass))$/.test(name)
+)
+
+const bundles = new Map<string, string>()
+
+/**
+ * Bundles a TypeScript program against the sources, and gives a file that `node` starts quickly. Only Effect is
+ * inlined with it; the file lies under node_modules so that the other packages still resolve.
+ */
+export const bundle = (entry: string | URL) => {
+  const source = entry instanceof URL ? fileURLToPath(entry) : entry
+  if (bundles.has(source)) return bundles.get(source)!
+  const cache = join(root, "node_modules/.cache/surefoot")
+  mkdirSync(cache, { recursive: true })
+  const outdir = mkdtempSync(join(cache, "bundle-"))
+  buildSync({
+    entryPoints: [source],
+    outdir,
+    outExtension: { ".js": ".mjs" },
+    bundle: true,
+    splitting: true,
+    format: "esm",
+    platform: "node",
+    target: "node20",
+    external,
+    tsconfigRaw: { compilerOptions: { paths } },
+    banner: {
+      js: 'import { createRequire as __require0 } from "node:module"; const require = __require0(import.meta.url);'
+    }
+  })
+  bundles.set(source, join(outdir, basename(source).replace(/\.\w+$/, ".mjs")))
+  return bundles.get(source)!
+}

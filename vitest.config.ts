@@ -1,0 +1,29 @@
+import { readFileSync } from "node:fs"
+import { fileURLToPath } from "node:url"
+import { defineConfig } from "vitest/config"
+
+const { exports } = JSON.parse(readFileSync(new URL("package.json", import.meta.url), "utf8"))
+
+// Tests import what users import, so a module that package.json does not list cannot be reached by its public name.
+const alias = Object.entries<{ default?: string }>(exports).flatMap(([subpath, target]) =>
+  target.default === undefined
+    ? []
+    : {
+        find: new RegExp(`^surefoot${subpath.slice(1)}$`),
+        replacement: fileURLToPath(new URL(target.default.replace(/dist(.*)js$/, "src$1ts"), import.meta.url))
+      }
+)
+
+export default defineConfig({
+  resolve: { alias },
+  test: {
+    include: ["test/**/*.test.ts"],
+    exclude: ["**/node_modules/**"],
+    // Loading Effect costs about a second, so the files that share a worker share their modules.
+    isolate: false,
+    minWorkers: 2,
+    maxWorkers: 2,
+    testTimeout: 120_000,
+    hookTimeout: 120_000
+  }
+})
