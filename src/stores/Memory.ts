@@ -1,0 +1,143 @@
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Stream from "effect/Stream"
+import type { NoSuchSession, SessionBusy } from "../domain/Errors.js"
+import type { Entry, Filter, Listed, Posted, Summary } from "../domain/Stored.js"
+import { type Journal, Store, type StoreService } from "../services/Store.js"
+import * as Bells from "./Bells.js"
+import { held, leaseLost, noSuchSession, pageBounds, unstored } from "./rules.js"
+
+interface Stored {
+  readonly session: string
+  /** Its place in the order of creation. */
+  readonly number: number
+  readonly createdAt: number
+  readonly entries: Array<Entry>
+  updatedAt: number
+  summary: Summary
+  inbox: ReadonlyArray<Posted>
+}
+
+const exactFields = ["session", "status", "agent", "needsPerson", "workspace", "parent", "owner", "held"] as const
+
+const matches = (filter: Filter, listed: Listed, hasMail: boolean): boolean =>
+  exactFields.every((field) => filter[field] === undefined || filter[field] === listed[field]) &&
+  (filter.dueBy === undefined ||
+    (listed.wakeAt !== undefined && listed.wakeAt <= filter.dueBy) ||
+    (listed.status === "suspended" && hasMail))
+
+/** A new, empty store that lives as long as something refers to it. It keeps entries by reference. */
+export const make: Effect.Effect<StoreService> = Effect.sync(() => {
+  const sessions = new Map<string, Stored>()
+  const leases = new Map<string, Journal>()
+  const appended = Bells.make()
+  const posted = Bells.make()
+  let counter = 0
+
+  const withSession = <A, E>(session: string, use: (stored: Stored) => Effect.Effect<A, E>) =>
+    Effect.suspend((): Effect.Effect<A, E | NoSuchSession> => {
+      const stored = sessions.get(session)
+      return stored === undefined ? Effect.fail(noSuchSession(session)) : use(stored)
+    })
+
+  const inbox = (session: string, seen: number) =>
+    Stream.suspend(() => {
+      const next = Effect.sync(() => {
+        const messages = sessions.get(session)?.inbox.filter(({ id }) => id > seen) ?? []
+        seen = messages.at(-1)?.id ?? seen
+        return messages
+      })
+      return Bells.follow(posted.listen(session), next)
+    })
+
+  const take = (session: string): Effect.Effect<Journal, SessionBusy> => {
+    if (leases.has(session)) return Effect.fail(held(session))
+    let stored = sessions.get(session)
+    const journal: Journal = {
+      entries: stored?.entries.slice() ?? [],
+      pending: stored?.inbox ?? [],
+      inbox: inbox(session, counter),
+      lost: Effect.never,
+      append: (entries, { ack, summary }) =>
+        Effect.clockWith((clock) => {
+          if (leases.get(session) !== journal) return Effect.fail(leaseLost(session))
+          const fresh = unstored(entries, stored?.entries.length ?? 0)
+          if (fresh instanceof Error) return Effect.die(fresh)
+          const now = clock.unsafeCurrentTimeMillis()
+          if (stored === undefined) {
+            stored = { session, number: ++counter, createdAt: now, updatedAt: now, entries: [], summary, inbox: [] }
+            sessions.set(session, stored)
+          }
+          for (const entry of fresh) stored.entries.push(entry)
+          stored.summary = summary
+          stored.updatedAt = now
+          if (ack?.length) stored.inbox = stored.inbox.filter(({ id }) => !ack.includes(id))
+          appended.ring(session)
+          return Effect.void
+        })
+    }
+    leases.set(session, journal)
+    return Effect.succeed(journal)
+  }
+
+  return {
+    open: (session) =>
+      Effect.acquireRelease(
+        Effect.suspend(() => take(session)),
+        () => Effect.sync(() => leases.delete(session))
+      ),
+
+    read: (session, after = 0) =>
+      withSession(session, ({ entries }) => Effect.succeed(entries.slice(Math.max(after, 0)))),
+
+    changes: (session, after) =>
+      Stream.unwrap(
+        withSession(session, (followed) => {
+          let seen = Math.max(after, 0)
+          const next = Effect.suspend(() => {
+            if (sessions.get(session) !== followed) return Effect.fail(noSuchSession(session))
+            const entries = followed.entries.slice(seen)
+            seen += entries.length
+            return Effect.succeed(entries)
+          })
+          return Effect.succeed(Bells.follow(appended.listen(session), next))
+        })
+      ),
+
+    post: (session, message) =>
+      withSession(session, (stored) => {
+        stored.inbox = [...stored.inbox, { id: ++counter, message }]
+        posted.ring(session)
+        return Effect.void
+      }),
+
+    list: (filter, page) =>
+      Effect.sync(() => {
+        const { below, size } = pageBounds(page)
+        const candidates = filter.session === undefined ? [...sessions.values()] : [sessions.get(filter.session)]
+        const items: Array<Listed> = []
+        let last = below
+        for (const stored of candidates.reverse()) {
+          if (stored === undefined || stored.number >= below) continue
+          const { createdAt, session, summary, updatedAt } = stored
+          const listed = { ...summary, session, held: leases.has(session), createdAt, updatedAt }
+          if (!matches(filter, listed, stored.inbox.length > 0)) continue
+          if (items.length === size) return { items, next: String(last) }
+          items.push(listed)
+          last = stored.number
+        }
+        return { items }
+      }),
+
+    remove: (session) =>
+      withSession(session, () => {
+        if (leases.has(session)) return Effect.fail(held(session))
+        sessions.delete(session)
+        appended.ring(session)
+        return Effect.void
+      })
+  }
+})
+
+/** A store in this process's memory, for tests and for runs that need not outlive it. Each build starts empty. */
+export const layer: Layer.Layer<Store> = Layer.effect(Store, make)
