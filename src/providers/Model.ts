@@ -1,0 +1,50 @@
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { InvalidConfig } from "../domain/Errors.js"
+import { invalidSetting } from "../domain/Settings.js"
+import { excerpt } from "../domain/Text.js"
+import type { Provider } from "../services/Provider.js"
+import type { Options as HttpOptions, WireOptions } from "./wire/Options.js"
+import { type Preset, presets } from "./wire/Presets.js"
+
+export { type Preset, presets }
+
+/** How to reach a model that is named as `provider/id`. */
+export interface Options extends HttpOptions {
+  /** Providers of your own, by name, beside the built-in ones or in their place. */
+  readonly presets?: Readonly<Record<string, Preset>> | undefined
+}
+
+interface WireModule {
+  readonly layer: (id: string, options: WireOptions) => Layer.Layer<Provider, InvalidConfig>
+}
+
+const wires: Partial<Record<Preset["wire"], () => Promise<WireModule>>> = {
+  chat: () => import("./ChatCompletions.js")
+}
+
+const choose = (
+  model: string,
+  options: Options
+): Effect.Effect<Layer.Layer<Provider, InvalidConfig>, InvalidConfig> => {
+  const known = new Map<string, Preset>(Object.entries({ ...presets, ...options.presets }))
+  const remedy = `Name the model as PROVIDER/ID, where PROVIDER is one of ${[...known.keys(), "local"].join(", ")}.`
+  const name = typeof model === "string" ? model.trim() : ""
+  if (name === "")
+    return new InvalidConfig({ reason: "missing", field: "model", message: "No model is named.", remedy })
+  const [, prefix = "", id = ""] = /^([^/]*)\/(.+)$/s.exec(name) ?? []
+  const provider = known.has(prefix) ? prefix : prefix.toLowerCase()
+  const preset = known.get(provider)
+  if (preset === undefined) {
+    const message = `The model ${JSON.stringify(excerpt(name, 100))} is not a known provider, a slash and an id.`
+    return new InvalidConfig({ reason: "invalid", field: "model", message, remedy })
+  }
+  const load = Object.hasOwn(wires, preset.wire) ? wires[preset.wire] : undefined
+  if (load === undefined)
+    return invalidSetting(`presets.${provider}.wire`, `must be one of ${Object.keys(wires).join(", ")}`)
+  return Effect.map(Effect.promise(load), (wire) => wire.layer(id, { ...options, provider, preset }))
+}
+
+/** The model named `provider/id`, such as `anthropic/claude-sonnet-4-5`. Only that provider's code is loaded. */
+export const layer = (model: string, options: Options = {}): Layer.Layer<Provider, InvalidConfig> =>
+  Layer.unwrapEffect(Effect.suspend(() => choose(model, options)))

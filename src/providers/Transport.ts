@@ -1,0 +1,56 @@
+import * as FetchHttpClient from "@effect/platform/FetchHttpClient"
+import * as Headers from "@effect/platform/Headers"
+import * as HttpBody from "@effect/platform/HttpBody"
+import * as HttpClient from "@effect/platform/HttpClient"
+import type * as HttpClientError from "@effect/platform/HttpClientError"
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as FiberId from "effect/FiberId"
+import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
+import { Transport, type TransportService } from "./wire/Transport.js"
+
+export * from "./wire/Transport.js"
+
+/** What the socket itself said, from under the wrappers of the client and of `fetch`. */
+const rootOf = (failure: unknown): unknown =>
+  failure instanceof Error && failure.cause instanceof Error ? rootOf(failure.cause) : failure
+
+const make = (client: HttpClient.HttpClient, init: RequestInit | undefined): TransportService => ({
+  send: ({ url, headers, body }, listener) =>
+    Effect.gen(function* () {
+      const ready = Effect.unsafeMakeLatch(true)
+      const pass = (chunk: Uint8Array) => {
+        if (!listener.data(chunk)) ready.unsafeClose()
+        return ready.await
+      }
+      const fiber = yield* client.post(url, { headers, body: HttpBody.uint8Array(body, "application/json") }).pipe(
+        // A client with `filterStatusOk` still has the response, whose body says which error it is.
+        Effect.catchIf(
+          (error): error is HttpClientError.ResponseError => error._tag === "ResponseError",
+          (error) => Effect.succeed(error.response)
+        ),
+        Effect.tap((response) => listener.head(response.status, response.headers)),
+        Effect.flatMap((response) => Stream.runForEach(response.stream, pass)),
+        Effect.matchCause({
+          onSuccess: listener.end,
+          onFailure: (cause) => listener.fail(rootOf(Cause.squash(cause)))
+        }),
+        // The client's span records the request's headers, and `fetch` would carry most of them across a redirect.
+        Effect.locallyWith(Headers.currentRedactedNames, (names) => [...names, ...Object.keys(headers)]),
+        Effect.provideService(FetchHttpClient.RequestInit, { ...init, redirect: "manual" }),
+        Effect.interruptible,
+        Effect.forkDaemon
+      )
+      return { resume: () => ready.unsafeOpen(), close: () => fiber.unsafeInterruptAsFork(FiberId.none) }
+    })
+})
+
+/** Sends a provider's requests through your `HttpClient`, with its middleware. Provide it to the provider's layer. */
+export const layerHttpClient: Layer.Layer<Transport, never, HttpClient.HttpClient> = Layer.effect(
+  Transport,
+  Effect.zipWith(HttpClient.HttpClient, Effect.serviceOption(FetchHttpClient.RequestInit), (client, init) =>
+    make(client, Option.getOrUndefined(init))
+  )
+)

@@ -1,0 +1,139 @@
+import type * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as FiberId from "effect/FiberId"
+import type { ProviderError } from "../../domain/Errors.js"
+import type { Emit } from "../../services/Provider.js"
+import { type Decoder, type Outcome, refusalDecoder, replyDecoder } from "./Decoder.js"
+import { Draft } from "./Draft.js"
+import { broken, type Party, unavailable } from "./Failure.js"
+import type { Connection, HttpRequest, Listener, TransportService } from "./Transport.js"
+import type { Reader } from "./Wire.js"
+
+/** One attempt at a reply. */
+export interface Attempt {
+  readonly transport: TransportService
+  readonly request: HttpRequest
+  readonly party: Party
+  readonly signer: string
+  readonly reader: (draft: Draft) => Reader
+  readonly stallMillis: number
+  readonly progressMillis: number
+}
+
+const run = <E>(attempt: Attempt, emit: Emit<E>, clock: Clock.Clock): Effect.Effect<Outcome, E> => {
+  const { party, stallMillis, progressMillis } = attempt
+  const draft = new Draft()
+  let connection: Connection | undefined
+  let decoder: Decoder | undefined
+  let chunks: Array<Uint8Array> = []
+  /** Set when no more bytes will come. */
+  let ending: { readonly fault?: ProviderError } | undefined
+  let outcome: Outcome | undefined
+  /** Set while the fiber waits for the socket, and unset while it emits. */
+  let waiting: ((next: Effect.Effect<Outcome, E>) => void) | undefined
+  /** When a byte last came, when the model last said something, and when the fiber last left to emit. */
+  let heardAt = clock.unsafeCurrentTimeMillis()
+  let progressAt = heardAt
+  let leftAt = heardAt
+
+  const decode = () => {
+    const size = draft.size
+    const bytes = chunks.length > 1 ? Buffer.concat(chunks) : chunks[0]
+    chunks = []
+    if (bytes) outcome = decoder?.feed(bytes)
+    if (ending) outcome ??= decoder?.end(ending.fault) ?? Either.left(ending.fault ?? broken(party, "no answer", true))
+    leftAt = clock.unsafeCurrentTimeMillis()
+    if (bytes) heardAt = leftAt
+    if (draft.size > size) progressAt = leftAt
+  }
+
+  /** Wakes the fiber only when there is something to emit or to return. */
+  const deliver = () => {
+    const resume = waiting
+    if (resume === undefined || (chunks.length === 0 && !ending)) return
+    try {
+      decode()
+    } catch (defect) {
+      // Out here a bug would end the process, not the fiber.
+      return resume(Effect.die(defect))
+    }
+    const deltas = draft.take()
+    if (deltas.length === 0 && outcome === undefined) return
+    waiting = undefined
+    const next = outcome ? Effect.succeed(outcome) : read
+    resume(
+      deltas.length > 0
+        ? Effect.flatMap(
+            Effect.suspend(() => emit(deltas)),
+            () => next
+          )
+        : next
+    )
+  }
+
+  const read: Effect.Effect<Outcome, E> = Effect.suspend(() =>
+    Effect.async<Outcome, E>((resume) => {
+      // The time that a slow reader takes is not the server's.
+      const away = clock.unsafeCurrentTimeMillis() - leftAt
+      heardAt += away
+      progressAt += away
+      waiting = resume
+      connection?.resume()
+      deliver()
+    })
+  )
+
+  const stop = (fault?: ProviderError) => {
+    ending ??= fault ? { fault } : {}
+    deliver()
+  }
+
+  let closed = false
+  const listener: Listener = {
+    head: (status, headers) => {
+      const response = { party, status, headers, now: clock.unsafeCurrentTimeMillis() }
+      heardAt = response.now
+      decoder =
+        status < 300 ? replyDecoder(response, draft, attempt.reader(draft), attempt.signer) : refusalDecoder(response)
+    },
+    data: (chunk) => {
+      if (closed || outcome) return true
+      // Node splits one read of the socket at each HTTP chunk, and those are decoded together.
+      if (chunks.push(chunk) === 1) queueMicrotask(deliver)
+      return waiting !== undefined
+    },
+    end: () => stop(),
+    fail: (cause) => closed || stop(broken(party, cause, decoder !== undefined))
+  }
+
+  /** One sleep for the whole stream: a chunk moves the deadline, and never touches the timer. */
+  const watch: Effect.Effect<void> = Effect.suspend(() => {
+    const now = waiting ? clock.unsafeCurrentTimeMillis() : leftAt
+    const silence = heardAt + stallMillis - now
+    const left = Math.min(silence, progressAt + progressMillis - now)
+    if (left > 0) return Effect.flatMap(clock.sleep(Duration.millis(left)), () => watch)
+    const what = silence > 0 ? `sent only keep-alives for ${progressMillis} ms` : `sent nothing for ${stallMillis} ms`
+    return Effect.sync(() => stop(unavailable(party, "stalled", what)))
+  })
+
+  return Effect.acquireUseRelease(
+    Effect.zip(attempt.transport.send(attempt.request, listener), Effect.forkDaemon(Effect.interruptible(watch))),
+    ([opened]) => ((connection = opened), read),
+    ([opened, watchdog]) =>
+      Effect.sync(() => {
+        closed = true
+        waiting = undefined
+        watchdog.unsafeInterruptAsFork(FiberId.none)
+        opened.close(outcome !== undefined && (ending ? !ending.fault : Either.isRight(outcome)))
+      })
+  )
+}
+
+/**
+ * Sends a request and reads its reply, emitting the deltas of each network chunk together. The provider's failure is a
+ * value, so that it is never confused with one from `emit`.
+ */
+export const exchange = <E>(attempt: Attempt, emit: Emit<E>): Effect.Effect<Outcome, E> =>
+  Effect.clockWith((clock) => run(attempt, emit, clock))

@@ -1,0 +1,177 @@
+import {
+  ContextOverflow,
+  MalformedResponse,
+  ModelUnavailable,
+  type ProviderError,
+  ProviderRateLimited,
+  ProviderUnauthorized,
+  ProviderUnavailable,
+  QuotaExceeded,
+  RequestRejected
+} from "../../domain/Errors.js"
+import { isJsonArray, isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
+import { excerpt, messageOf } from "../../domain/Text.js"
+import { arrayAt, countAt, jsonIn, objectAt, stringAt } from "./Fields.js"
+import type { ResponseHeaders } from "./Transport.js"
+
+/** Who was asked, and what an error about it must not quote. */
+export interface Party {
+  readonly provider: string
+  readonly id: string
+  readonly origin: string
+  readonly secrets: ReadonlyArray<string>
+}
+
+/** Secrets go first, since a cut could leave half of one. */
+const quote = ({ secrets }: Party, text: string, length?: number): string =>
+  excerpt(
+    secrets
+      .flatMap((secret) => {
+        const escaped = JSON.stringify(secret).slice(1, -1)
+        return [secret, escaped, escaped.replaceAll("/", "\\/"), encodeURIComponent(secret)]
+      })
+      .sort((a, b) => b.length - a.length)
+      .reduce((rest, secret) => rest.replaceAll(secret, "<redacted>"), text),
+    length
+  )
+
+export const unavailable = (party: Party, reason: ProviderUnavailable["reason"], what: string): ProviderUnavailable =>
+  new ProviderUnavailable({ reason, message: `${party.provider} at ${party.origin} ${what}.` })
+
+export const malformed = (
+  party: Party,
+  reason: MalformedResponse["reason"],
+  what: string,
+  body?: string
+): ProviderError =>
+  new MalformedResponse({
+    reason,
+    message: `${party.provider} at ${party.origin} ${what}.`,
+    ...(body && { body: quote(party, body) })
+  })
+
+/** A failure of the network. The cause is a copy, because an HTTP client's own error holds the request's headers. */
+export const broken = (party: Party, failure: unknown, answered: boolean): ProviderUnavailable => {
+  const code = failure instanceof Error && "code" in failure ? String(failure.code) : undefined
+  const said = quote(party, failure instanceof Error && failure.message === "" && code ? code : messageOf(failure))
+  const reset = answered || /^(ECONNRESET|EPIPE|UND_ERR_SOCKET)$/.test(code ?? "")
+  return new ProviderUnavailable({
+    reason: reset ? "reset" : "connect",
+    message: `${party.provider} at ${party.origin} ${reset ? "broke the connection" : "could not be reached"}: ${said}.`,
+    cause: Object.assign(new Error(said), { name: failure instanceof Error ? failure.name : "Error", code })
+  })
+}
+
+/** What a server said in place of a reply. An error inside a stream has no status of its own. */
+export interface Refusal {
+  readonly status: number | undefined
+  readonly headers: ResponseHeaders
+  readonly body: string
+  readonly now: number
+}
+
+const errorIn = (json: Json | undefined): JsonObject => {
+  const outer = objectAt(isJsonArray(json) ? json[0] : json)
+  if (isJsonObject(outer.error)) return errorIn(outer.error)
+  return typeof outer.error === "string" ? { message: outer.error, ...outer } : outer
+}
+
+const retryAfter = ({ headers, now }: Refusal, error: JsonObject): number | undefined => {
+  const header = String(headers["retry-after"] ?? "")
+  return [
+    parseFloat(String(headers["retry-after-ms"])),
+    /^[\d.]+$/.test(header)
+      ? Number(header) * 1000
+      : /[a-z]/i.test(header)
+        ? Math.max(0, Date.parse(header) - now)
+        : NaN,
+    ...arrayAt(error.details).map((detail) => parseFloat(stringAt(objectAt(detail).retryDelay)) * 1000)
+  ]
+    .map(Math.ceil)
+    .find((millis) => millis >= 0 && millis < Infinity)
+}
+
+const tokenCounts = [
+  /(?<requested>\d+) tokens > (?<limit>\d+)/,
+  /maximum context length is (?<limit>\d+)(?:.{0,80}?(?:resulted in|requested|has)\D{1,12}(?<requested>\d+))?/,
+  /token count \(?(?<requested>\d+)\)? exceeds\D{1,60}(?<limit>\d+)/
+]
+
+const overflowIn = (words: string, error: JsonObject): { limit?: number; requested?: number } => {
+  const found = tokenCounts.map((pattern) => pattern.exec(words)?.groups).find(Boolean)
+  const limit = countAt(error.n_ctx) || Number(found?.limit)
+  const requested = countAt(error.n_prompt_tokens) || Number(found?.requested)
+  return { ...(limit > 0 && { limit }), ...(requested > 0 && { requested }) }
+}
+
+const says = {
+  quota:
+    /insufficient[_ ](quota|balance|credits)|credit balance|billing_(error|hard_limit|not_active)|api usage limits/i,
+  overflow:
+    /context_length_exceeded|exceed_context_size|(prompt|input) is too long|maximum (context|prompt) length|input token count.{0,40} exceeds|exceeds? (the )?(available |model's )?context (window|size|limit|length)|context size has been exceeded/i,
+  filter: /content_filter|content_policy|content management policy|requires moderation|invalid_prompt.{0,80}flagged/i,
+  badKey: /API_KEY_INVALID|invalid_api_key|authentication_error|UNAUTHENTICATED/,
+  forbidden: /permission_error|PERMISSION_DENIED/,
+  retired: /model_decommissioned|\bmodel\b.{0,120}(has been (deprecated|decommissioned|retired)|no longer available)/i,
+  noModel:
+    /model_not_found|\b(unknown|invalid|no such) model\b|not a valid model|\bmodels?\b\S*( \S+){0,2} (is |was |does )?not (found|exist)/i,
+  rate: /rate_limit|RESOURCE_EXHAUSTED|too_many_requests/,
+  overloaded: /overloaded|\bUNAVAILABLE\b/,
+  invalid: /invalid_request|invalid_prompt|INVALID_ARGUMENT|request_too_large/,
+  schema: /invalid_json_schema|invalid_function_parameters|invalid schema|schema conversion failed|input_schema/i,
+  content:
+    /invalid_image|unsupported (image|mime|file)|(image|audio) input is not supported|not support (image|vision)/i
+}
+
+/** The one translation from what a server refused with to our errors. */
+export const refused = (party: Party, refusal: Refusal): ProviderError => {
+  const json = jsonIn(refusal.body)
+  const error = errorIn(json)
+  const said = stringAt(error.message) || stringAt(error.detail) || refusal.body.trim()
+  // Only the error's own fields are searched, since some servers echo the prompt beside them.
+  const words = [error.code, error.type, error.status, said, objectAt(error.metadata).raw]
+    .concat(arrayAt(error.details).map((detail) => objectAt(detail).reason))
+    .map((field) => stringAt(field).slice(0, 2000))
+    .join(" ")
+  const code = Number(stringAt(error.code) || countAt(error.code))
+  const status = refusal.status ?? (code >= 400 && code < 600 ? code : 0)
+  const lead = `${party.provider} ${refusal.status ? `answered ${status}` : "ended its reply with an error"}`
+  const fields = {
+    message: said === "" ? `${lead}.` : `${lead}: ${quote(party, said, 300)}`,
+    body: quote(party, refusal.body),
+    ...(status > 0 && { status })
+  }
+  const retryAfterMs = retryAfter(refusal, error)
+  const later = { ...fields, ...(retryAfterMs !== undefined && { retryAfterMs }) }
+
+  if (status >= 300 && status < 400) {
+    const to = quote(party, String(refusal.headers.location ?? "nowhere"), 200)
+    const remedy = "Set the base URL to the server's final address: credentials never follow a redirect."
+    return new RequestRejected({ ...fields, reason: "invalid", message: `${lead}, a redirect to ${to}.`, remedy })
+  }
+  // The body decides before the status does: a spent quota comes as 429, a bad key as 400 and an overflow as 500.
+  if (says.quota.test(words)) return new QuotaExceeded(fields)
+  if (says.overflow.test(words)) return new ContextOverflow({ ...fields, ...overflowIn(words, error) })
+  if (says.filter.test(words)) return new RequestRejected({ ...fields, reason: "content-filter" })
+  if (says.content.test(words)) return new RequestRejected({ ...fields, reason: "unsupported-content" })
+  if (says.retired.test(words)) return new ModelUnavailable({ ...fields, reason: "sunset" })
+  if (
+    says.noModel.test(words) ||
+    (status === 404 &&
+      (/\bmodel\b/i.test(words) || said.split(/[\s"'`]+/).some((word) => word.replace(/\.$/, "") === party.id)))
+  ) {
+    return new ModelUnavailable({ ...fields, reason: "not-found" })
+  }
+  if (status === 402) return new QuotaExceeded(fields)
+  if (status === 401 || says.badKey.test(words)) return new ProviderUnauthorized({ ...fields, reason: "credentials" })
+  if (status === 403 || says.forbidden.test(words)) return new ProviderUnauthorized({ ...fields, reason: "permission" })
+  if (says.overloaded.test(words)) return new ProviderUnavailable({ ...later, reason: "overloaded" })
+  if (status === 429 || says.rate.test(words)) return new ProviderRateLimited({ ...later, reason: "provider" })
+  if (status === 503 || status === 529) return new ProviderUnavailable({ ...later, reason: "overloaded" })
+  if (says.schema.test(words)) return new RequestRejected({ ...fields, reason: "unsupported-schema" })
+  if (status === 408 || status >= 500 || (status === 0 && !says.invalid.test(words))) {
+    return new ProviderUnavailable({ ...later, reason: "server" })
+  }
+  const remedy = status === 404 ? "Check the base URL, which includes the version (as in /v1)." : undefined
+  return new RequestRejected({ ...fields, reason: "invalid", remedy })
+}

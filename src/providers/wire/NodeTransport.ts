@@ -1,0 +1,100 @@
+import * as Config from "effect/Config"
+import * as Effect from "effect/Effect"
+import * as Http from "node:http"
+import type { Readable } from "node:stream"
+import type { Dispatcher } from "undici"
+import type { InvalidConfig } from "../../domain/Errors.js"
+import { invalidSetting } from "../../domain/Settings.js"
+import type { Connection, Listener, TransportService } from "./Transport.js"
+
+/** How long a server may take to end its response after the reply's last event, before it loses the socket. */
+const drainMillis = 1000
+
+/** Passes a response's body on as it arrives. `abort` closes the socket. */
+const relay = (listener: Listener, abort: () => void): Connection & { readonly read: (body: Readable) => void } => {
+  let stream: Readable | undefined
+  return {
+    read: (body) => {
+      stream = body
+      body.on("data", (chunk: Uint8Array) => listener.data(chunk) || body.pause())
+      body.on("end", listener.end)
+      body.on("error", listener.fail)
+    },
+    resume: () => stream?.resume(),
+    close: (whole) => {
+      if (!whole || stream === undefined) return abort()
+      if (stream.readableEnded) return
+      const timer = setTimeout(abort, drainMillis).unref()
+      stream.on("close", () => clearTimeout(timer)).resume()
+    }
+  }
+}
+
+// Every provider in the process shares these pools. An idle socket closes itself and does not keep the process alive.
+const pooling = { keepAlive: true, maxFreeSockets: 1024, timeout: 30_000 }
+const pools = new Map<string, Http.Agent>()
+const proxies = new Map<string, Dispatcher>()
+
+const direct = (protocol: string, { Agent, request }: Pick<typeof Http, "Agent" | "request">): TransportService => {
+  const agent = pools.get(protocol) ?? new Agent(pooling)
+  pools.set(protocol, agent)
+  return {
+    send: ({ url, headers, body }, listener) =>
+      Effect.sync(() => {
+        const connection = relay(listener, () => sent.destroy())
+        const sent = request(url, { method: "POST", agent, headers }, (response) => {
+          listener.head(response.statusCode ?? 0, response.headers)
+          connection.read(response)
+        })
+        sent.on("error", listener.fail).end(body)
+        return connection
+      })
+  }
+}
+
+const proxied = async (proxy: string, noProxy: string): Promise<TransportService> => {
+  const { EnvHttpProxyAgent, request } = await import("undici")
+  const key = `${proxy} ${noProxy}`
+  const dispatcher = proxies.get(key) ?? new EnvHttpProxyAgent({ httpProxy: proxy, httpsProxy: proxy, noProxy })
+  proxies.set(key, dispatcher)
+  return {
+    send: ({ url, headers, body }, listener) =>
+      Effect.sync(() => {
+        const aborter = new AbortController()
+        const { signal } = aborter
+        const connection = relay(listener, () => aborter.abort())
+        request(url, { method: "POST", dispatcher, headers, body, signal, headersTimeout: 0, bodyTimeout: 0 }).then(
+          (response) => {
+            listener.head(response.statusCode, response.headers)
+            connection.read(response.body)
+          },
+          listener.fail
+        )
+        return connection
+      })
+  }
+}
+
+const variable = (name: string): Effect.Effect<string> =>
+  Effect.orElseSucceed(
+    Config.orElse(Config.nonEmptyString(name.toLowerCase()), () => Config.string(name)),
+    () => ""
+  )
+
+export const isLoopback = (url: URL): boolean => /^(localhost|127(\.\d+){3}|\[::1\])$/.test(url.hostname)
+
+/** The transport for one server. Node's own client costs least to load and to run, so undici serves only a proxy. */
+export const make = (url: URL): Effect.Effect<TransportService, InvalidConfig> =>
+  Effect.gen(function* () {
+    const secure = url.protocol === "https:"
+    const name = secure ? "HTTPS_PROXY" : "HTTP_PROXY"
+    // A proxy's loopback is not ours.
+    const proxy = isLoopback(url) ? "" : (yield* variable(name)).trim()
+    if (proxy === "") return direct(url.protocol, secure ? yield* Effect.promise(() => import("node:https")) : Http)
+    const noProxy = yield* variable("NO_PROXY")
+    return yield* Effect.tryPromise({
+      try: () => proxied(proxy.includes("://") ? proxy : `http://${proxy}`, noProxy),
+      // The parser's error quotes the URL, which may hold a password.
+      catch: () => invalidSetting(name, "must be a proxy's URL, such as http://proxy.example:3128")
+    })
+  })

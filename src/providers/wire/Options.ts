@@ -1,0 +1,36 @@
+import type * as Duration from "effect/Duration"
+import type * as Effect from "effect/Effect"
+import type * as Redacted from "effect/Redacted"
+import type { ProviderError } from "../../domain/Errors.js"
+import type { Price } from "../../domain/Usage.js"
+import type { Preset } from "./Presets.js"
+
+/** How to reach a model over HTTP. */
+export interface Options {
+  /** Includes the version, as in `http://127.0.0.1:8080/v1`. */
+  readonly baseUrl?: string | undefined
+  /** A key, or an Effect that yields a token for each request. The default is the vendor's usual variable. */
+  readonly apiKey?: Redacted.Redacted | Effect.Effect<Redacted.Redacted, ProviderError> | undefined
+  /** Sent with each request. They are never stored, and no error quotes their values. */
+  readonly headers?: Readonly<Record<string, string | Redacted.Redacted>> | undefined
+  /** How many times a retryable failure is tried again. The default is 3. */
+  readonly retries?: number | undefined
+  /** The longest wait before a retry. A longer `Retry-After` fails at once. The default is a minute. */
+  readonly maxRetryDelay?: Duration.DurationInput | undefined
+  /** How long the server may send nothing at all. The default is two minutes. */
+  readonly stallTimeout?: Duration.DurationInput | undefined
+  /** How long the server may send only keep-alives. The default is five times `stallTimeout`. */
+  readonly progressTimeout?: Duration.DurationInput | undefined
+  /** In tokens, in place of the catalogue's. */
+  readonly contextWindow?: number | undefined
+  /** In place of the catalogue's. */
+  readonly price?: Price | undefined
+}
+
+/** The options of one wire's own layer. */
+export interface WireOptions extends Options {
+  /** The provider's name in reports, `providerOptions` and `providerData`. */
+  readonly provider?: string | undefined
+  /** What sets the server apart from the wire's usual vendor. */
+  readonly preset?: Preset | undefined
+}

@@ -1,0 +1,42 @@
+import type * as Either from "effect/Either"
+import type { RequestRejected } from "../../domain/Errors.js"
+import type { JsonObject } from "../../domain/Json.js"
+import type { ModelRequest } from "../../domain/Model.js"
+import type { Draft } from "./Draft.js"
+import type { Preset } from "./Presets.js"
+
+/** The model that a wire is set up for. */
+export interface Target {
+  readonly provider: string
+  readonly id: string
+  readonly preset: Preset
+  /** The key of this server's own `providerData`. */
+  readonly signer: string
+}
+
+export interface Encoded {
+  readonly body: Uint8Array
+  /** Turns an answer to the fitted output schema back into an answer to the original. */
+  readonly restore?: ((text: string) => string) | undefined
+  /** Stands for everything before the reply, where the reply's signatures are bound to that. */
+  readonly history?: string | undefined
+}
+
+/** Fills one draft from one response. */
+export interface Reader {
+  /** Reads one event of a stream. */
+  readonly frame: (frame: JsonObject) => void
+  /** Reads the body from a server that ignored `stream`. */
+  readonly whole: (body: JsonObject) => void
+}
+
+/** A vendor's protocol as pure functions. Sockets, time and retries are the client's. */
+export interface Wire {
+  /** Follows the base URL, and may have a query. */
+  readonly path: string
+  readonly headers?: Readonly<Record<string, string>>
+  /** The header that takes the key as it is. Without one, the key is a bearer token. */
+  readonly keyHeader?: string
+  readonly encode: (request: ModelRequest) => Either.Either<Encoded, RequestRejected>
+  readonly reader: (draft: Draft, request: Encoded) => Reader
+}
