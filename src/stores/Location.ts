@@ -1,0 +1,21 @@
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Redacted from "effect/Redacted"
+import type { InvalidConfig, StoreCorrupt, StoreUnavailable } from "../domain/Errors.js"
+import { invalidSetting } from "../domain/Settings.js"
+import type { Store } from "../services/Store.js"
+import type { Database } from "./Database.js"
+
+/** The store at a location: SQLite for a file's path, or in the user's data directory when none is given. */
+export const layer = (
+  location?: string | Redacted.Redacted
+): Layer.Layer<Store | Database, InvalidConfig | StoreUnavailable | StoreCorrupt> =>
+  Layer.unwrapEffect(
+    Effect.gen(function* () {
+      const text = Redacted.isRedacted(location) ? Redacted.value(location) : location
+      const scheme = /^\s*([a-z][a-z\d+.-]+):\/\//i.exec(text ?? "")?.[1]?.toLowerCase()
+      if (scheme === undefined) return (yield* Effect.promise(() => import("./Sqlite.js"))).layer({ path: text })
+      // The rest of a URL may hold a password.
+      return yield* invalidSetting("store", `must be a file's path or a postgres:// URL, not a ${scheme}:// URL`)
+    })
+  )

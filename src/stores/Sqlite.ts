@@ -1,0 +1,51 @@
+import * as Config from "effect/Config"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { homedir } from "node:os"
+import { isAbsolute, join, resolve } from "node:path"
+import type { InvalidConfig, StoreCorrupt, StoreUnavailable } from "../domain/Errors.js"
+import { durationSetting, invalidSetting } from "../domain/Settings.js"
+import type { Store } from "../services/Store.js"
+import type { Database } from "./Database.js"
+import * as SqlStore from "./sql/SqlStore.js"
+import * as SqliteDriver from "./sqlite/SqliteDriver.js"
+
+export interface Options {
+  /** The database's file, on a local disk. It is created, with its directories, if it is missing. See `defaultPath`. */
+  readonly path?: string | undefined
+  /** How long a holder that is alive but silent keeps its sessions. 30 seconds by default. */
+  readonly lease?: Duration.DurationInput | undefined
+  /** How long a write waits for another writer before it fails with `StoreUnavailable`. 10 seconds by default. */
+  readonly lockTimeout?: Duration.DurationInput | undefined
+}
+
+const directoryIn = (variable: string) =>
+  Config.string(variable).pipe(Effect.filterOrFail((directory) => isAbsolute(directory)))
+
+/** `surefoot/surefoot.db` in `XDG_DATA_HOME`, or else in the place where the platform keeps a user's data. */
+export const defaultPath: Effect.Effect<string> = directoryIn("XDG_DATA_HOME").pipe(
+  Effect.orElse(() => directoryIn("LOCALAPPDATA")),
+  Effect.orElseSucceed(() =>
+    join(homedir(), process.platform === "darwin" ? "Library/Application Support" : ".local/share")
+  ),
+  Effect.map((directory) => join(directory, "surefoot", "surefoot.db"))
+)
+
+/** Sessions in one SQLite file, which any number of processes on this machine may share. */
+export const layer = (
+  options: Options = {}
+): Layer.Layer<Store | Database, InvalidConfig | StoreUnavailable | StoreCorrupt> =>
+  Layer.scopedContext(
+    Effect.gen(function* () {
+      const lease = yield* durationSetting("lease", options.lease ?? "30 seconds")
+      const patience = yield* durationSetting("lockTimeout", options.lockTimeout ?? "10 seconds")
+      const path = options.path ?? (yield* defaultPath)
+      if (path === ":memory:")
+        return yield* invalidSetting("path", "must name a file: surefoot/stores/Memory needs none")
+      if (path.trim() === "" || path.includes("\0")) return yield* invalidSetting("path", "must name a file")
+      // Made absolute, a path is never taken by libsql for a URL.
+      const { dialect, driver } = yield* SqliteDriver.make(resolve(path), patience)
+      return yield* SqlStore.make(driver, dialect, lease)
+    })
+  )

@@ -1,0 +1,86 @@
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import { createHash } from "node:crypto"
+import type { DatabaseError, DatabaseService, Row, Value } from "../Database.js"
+
+export type Query = <A extends object = Row>(
+  sql: string,
+  parameters?: ReadonlyArray<Value>
+) => Effect.Effect<ReadonlyArray<A>, DatabaseError>
+
+export interface Transaction {
+  readonly query: Query
+  /** Runs several statements that have no parameters. */
+  readonly script: (sql: string) => Effect.Effect<void, DatabaseError>
+  readonly lock: (name: string) => Effect.Effect<void, DatabaseError>
+  readonly commit: Effect.Effect<void, DatabaseError>
+}
+
+/** Hears the channel that another process notified, or nothing when any of them may have been. */
+export type Hear = (channel?: string) => void
+
+/** What SQLite and PostgreSQL each supply, and the session store and `Database` are written against. */
+export interface Driver {
+  readonly dialect: DatabaseService["dialect"]
+  /** The database as a message names it. It holds no password. */
+  readonly name: string
+  readonly sql: DatabaseService["sql"] & {
+    /** A subquery over one parameter, which is a JSON array of whole numbers. */
+    readonly numbers: string
+    /** Selects a text column that may be damaged, for `textOf`. */
+    readonly text: (column: string) => string
+    /** Keeps a planner that has no statistics from choosing this column's index. */
+    readonly unindexed: (column: string) => string
+  }
+  readonly query: Query
+  /** For a statement that is harmless to run twice, and so is sent again when its connection drops. */
+  readonly repeatable: Query
+  /** Begins a transaction, which the scope rolls back unless it was committed. */
+  readonly begin: Effect.Effect<Transaction, DatabaseError, Scope.Scope>
+  /** Tells other processes of a write, as best it can. */
+  readonly announce: (channel: string) => Effect.Effect<void>
+  readonly watch: (hear: Hear) => Effect.Effect<void, never, Scope.Scope>
+}
+
+export type Text = string | Uint8Array | null
+
+const decoder = new TextDecoder()
+
+export const textOf = (column: Text): string =>
+  typeof column === "string" ? column : decoder.decode(column ?? undefined)
+
+/** Stands for a text in an index or a notification, where neither NUL nor great length is allowed. */
+export const keyOf = (text: string): string => {
+  const escaped = JSON.stringify(text).slice(1, -1)
+  // No escaped text holds a backslash before `#`, so a digest never equals a short key.
+  return escaped.length <= 400 ? escaped : `\\#${createHash("sha256").update(escaped).digest("hex")}`
+}
+
+export const isSelect = (sql: string): boolean => /^\s*select\b/i.test(sql)
+
+/**
+ * Keeps a driver's watchers, and calls `tick` at each interval while there are any. The timer is a real one, since
+ * other processes do not follow a test's clock, and it keeps the process alive only while somebody waits.
+ */
+export const watchers = (
+  interval: number,
+  tick: () => void
+): { readonly watch: Driver["watch"]; readonly tell: Hear } => {
+  const counts = new Map<Hear, number>()
+  let timer: NodeJS.Timeout | undefined
+  const count = (hear: Hear, change: number) =>
+    Effect.sync(() => {
+      const total = (counts.get(hear) ?? 0) + change
+      if (total > 0) counts.set(hear, total)
+      else counts.delete(hear)
+      if (counts.size > 0) timer ??= setInterval(tick, interval)
+      else {
+        clearInterval(timer)
+        timer = undefined
+      }
+    })
+  return {
+    watch: (hear) => Effect.acquireRelease(count(hear, 1), () => count(hear, -1)),
+    tell: (channel) => counts.forEach((_, hear) => hear(channel))
+  }
+}

@@ -1,0 +1,135 @@
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import { randomUUID } from "node:crypto"
+import type { SessionBusy } from "../../domain/Errors.js"
+import type { DatabaseError } from "../Database.js"
+import { held } from "../rules.js"
+import { type Driver, keyOf, type Text, textOf } from "./Driver.js"
+import * as Processes from "./Processes.js"
+
+export interface Lease {
+  /** The session's id, as the tables hold it. */
+  readonly key: string
+  /** No two leases ever have the same one, so a write that names it is the present holder's or is refused. */
+  readonly fence: number
+  readonly holder: string
+  /** Opens when the lease is found to be another's. */
+  readonly lost: Effect.Latch
+  /** Gives it back before its scope closes. */
+  readonly release: Effect.Effect<void>
+}
+
+export interface Leases {
+  /** Names this store among those that share the database. */
+  readonly holder: string
+  readonly take: (session: string) => Effect.Effect<Lease, SessionBusy | DatabaseError, Scope.Scope>
+  readonly all: () => Iterable<Lease>
+  /** The processes that have died while their leases have yet to expire. */
+  readonly dead: Effect.Effect<ReadonlyArray<string>, DatabaseError>
+}
+
+/** A store's leases, each lasting `millis` by the database's clock, and the one heartbeat that renews them all. */
+export const make = (driver: Driver, millis: number): Effect.Effect<Leases, never, Scope.Scope> =>
+  Effect.gen(function* () {
+    const { now, numbers, text } = driver.sql
+    const query = driver.repeatable
+    const holder = randomUUID()
+    const processes = Processes.make(driver.dialect === "sqlite")
+    const expiry = `${now} + ${Math.ceil(millis)}`
+    const leases = new Set<Lease>()
+    /** The sessions that this store holds or is taking. */
+    const claimed = new Set<string>()
+    /** Leases that could not be given back when their scope closed. */
+    const unreleased = new Set<number>()
+
+    const insert = `INSERT INTO surefoot_leases (session, holder, process, expires_at) VALUES (?, ?, ?, ${expiry})
+      ON CONFLICT (session) DO NOTHING RETURNING fence`
+
+    const acquire = (session: string, key: string): Effect.Effect<Lease, SessionBusy | DatabaseError> =>
+      Effect.flatMap(query<{ fence: number }>(insert, [key, holder, processes.self]), ([row]) => {
+        if (row === undefined) return Effect.zipRight(evict(session, key), acquire(session, key))
+        let released = false
+        const release = Effect.suspend(() => {
+          if (released) return Effect.void
+          released = true
+          leases.delete(lease)
+          return Effect.map(giveBack(lease.fence), () => void claimed.delete(key))
+        })
+        const lease: Lease = { key, fence: row.fence, holder, lost: Effect.unsafeMakeLatch(), release }
+        leases.add(lease)
+        return Effect.succeed(lease)
+      })
+
+    /** Removes a lease whose holder is gone. One of our own is left over, since `claimed` let us come this far. */
+    const evict = (session: string, key: string) =>
+      Effect.gen(function* () {
+        const [found] = yield* query<{ fence: number; process: Text; ours: number; expired: number }>(
+          `SELECT fence, ${text("process")} AS process, holder = ? AS ours, expires_at <= ${now} AS expired
+           FROM surefoot_leases WHERE session = ?`,
+          [holder, key]
+        )
+        if (found === undefined) return
+        const gone = found.ours === 1 || processes.hasDied(textOf(found.process))
+        if (!gone && found.expired === 0) return yield* held(session)
+        // A holder that was only late may have renewed it since.
+        yield* query(`DELETE FROM surefoot_leases WHERE fence = ?${gone ? "" : ` AND expires_at <= ${now}`}`, [
+          found.fence
+        ])
+      })
+
+    const giveBack = (fence: number) =>
+      Effect.match(query("DELETE FROM surefoot_leases WHERE fence = ? AND holder = ?", [fence, holder]), {
+        onSuccess: () => void unreleased.delete(fence),
+        onFailure: () => void unreleased.add(fence)
+      })
+
+    const renew = Effect.gen(function* () {
+      const due = [...leases]
+      const rows = yield* query<{ fence: number }>(
+        `UPDATE surefoot_leases SET expires_at = ${expiry} WHERE holder = ? AND fence IN ${numbers} RETURNING fence`,
+        [holder, JSON.stringify(due.map(({ fence }) => fence))]
+      )
+      const renewed = new Set(rows.map(({ fence }) => fence))
+      for (const lease of due) if (!renewed.has(lease.fence) && leases.delete(lease)) lease.lost.unsafeOpen()
+      yield* Effect.forEach([...unreleased], giveBack, { concurrency: "unbounded" })
+    })
+
+    // A real timer: leases run on the database's clock, whatever `Clock` the caller has.
+    let beating = false
+    const heartbeat = setInterval(() => {
+      if (beating || leases.size + unreleased.size === 0) return
+      beating = true
+      Effect.runFork(Effect.ignore(renew)).addObserver(() => (beating = false))
+    }, millis / 3).unref()
+    yield* Effect.addFinalizer(() =>
+      Effect.suspend(() => {
+        clearInterval(heartbeat)
+        return leases.size + unreleased.size === 0
+          ? Effect.void
+          : Effect.ignore(driver.query("DELETE FROM surefoot_leases WHERE holder = ?", [holder]))
+      })
+    )
+
+    return {
+      holder,
+      all: () => leases,
+      take: (session) => {
+        const key = keyOf(session)
+        const unclaim = Effect.sync(() => claimed.delete(key))
+        return Effect.acquireRelease(
+          Effect.suspend(() => {
+            if (claimed.has(key)) return Effect.fail(held(session))
+            claimed.add(key)
+            return Effect.onError(acquire(session, key), () => unclaim)
+          }),
+          (lease) => lease.release
+        )
+      },
+      dead: Effect.map(
+        query<{ process: Text }>(
+          `SELECT DISTINCT ${text("process")} AS process FROM surefoot_leases WHERE expires_at > ${now}`
+        ),
+        (rows) => rows.map((row) => textOf(row.process)).filter(processes.hasDied)
+      )
+    }
+  })

@@ -1,0 +1,288 @@
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import { StoreCorrupt, StoreUnavailable } from "../../domain/Errors.js"
+import type { Entry, Posted, Summary } from "../../domain/Stored.js"
+import { type Journal, Store, type StoreService } from "../../services/Store.js"
+import * as Bells from "../Bells.js"
+import { Database, type DatabaseError } from "../Database.js"
+import { leaseLost, named, noSuchSession, unstored } from "../rules.js"
+import { type Driver, type Hear, keyOf } from "./Driver.js"
+import * as Leases from "./Leases.js"
+import { list } from "./listing.js"
+import { migrate } from "./migrate.js"
+import { seal, type Sealed, unseal } from "./rows.js"
+import * as SqlDatabase from "./SqlDatabase.js"
+
+/** One append, ready to be written. */
+export interface Append {
+  readonly lease: Leases.Lease
+  /** The `seq` that the entries follow, one by one. */
+  readonly after: number
+  readonly entries: ReadonlyArray<Sealed<string>>
+  readonly summary: Summary
+  /** The summary and the session's id, as JSON. */
+  readonly listed: string
+  readonly ack: ReadonlyArray<number>
+  readonly sync: boolean
+  readonly time: number
+}
+
+export type Outcome = "stored" | "lost" | "gap"
+
+/** The parts of the session store that each database does in its own way. */
+export interface Dialect {
+  readonly migrations: ReadonlyArray<string>
+  /** Checks the fence and writes, as one step. It tells other processes on the channel `entries <key>`. */
+  readonly append: (append: Append) => Effect.Effect<Outcome, DatabaseError>
+  /** Says that a session has a follower, where appends are announced only then. */
+  readonly follow: (number: number) => Effect.Effect<unknown, DatabaseError>
+  /** Ends a `SELECT` so that it locks its row, where writers run side by side. */
+  readonly forUpdate: string
+}
+
+/** A session's row. Its number is never used again, so it tells a session from a later one with the same id. */
+interface Head {
+  readonly number: number
+  readonly length: number
+}
+
+interface Follower {
+  readonly key: string
+  readonly number: number
+  seen: number
+}
+
+/** How many entries a follower reads at once, so that a slow one holds little. */
+const followBatch = 500
+
+/** For the methods whose type has no `StoreCorrupt`. */
+const asUnavailable = (error: DatabaseError): StoreUnavailable =>
+  error._tag === "StoreUnavailable"
+    ? error
+    : new StoreUnavailable({
+        reason: "io",
+        message: error.message,
+        remedy: error.remedy,
+        retryable: false,
+        cause: error
+      })
+
+const orUnavailable = Effect.mapError(asUnavailable)
+
+const gap = () => new Cause.IllegalArgumentException("The entries do not follow the stored ones without a gap.")
+
+const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): StoreService => {
+  const query = driver.repeatable
+  const body = `checksum, ${driver.sql.text("body")} AS body`
+  const bells = Bells.make()
+  const followers = new Set<Follower>()
+
+  const damage = (session: string, what: string) =>
+    new StoreCorrupt({ reason: "integrity", session, message: `Session ${named(session)} in ${driver.name}: ${what}.` })
+
+  const findHead = (key: string) =>
+    Effect.map(query<Head>("SELECT number, length FROM surefoot_sessions WHERE id = ?", [key]), (rows) => rows.at(0))
+
+  const headOf = (session: string, number?: number) =>
+    Effect.flatMap(findHead(keyOf(session)), (head) =>
+      head !== undefined && (number ?? head.number) === head.number
+        ? Effect.succeed(head)
+        : Effect.fail(noSuchSession(session))
+    )
+
+  /** The entries above `after`, checked. Any that were appended since `head` was read are among them. */
+  const entriesOf = (session: string, head: Head, after: number, limit = Number.MAX_SAFE_INTEGER) =>
+    Effect.flatMap(
+      query<Sealed>(`SELECT ${body} FROM surefoot_entries WHERE session = ? AND seq > ? ORDER BY seq LIMIT ?`, [
+        head.number,
+        after,
+        limit
+      ]),
+      (rows) => {
+        const entries: Array<Entry> = []
+        for (const row of rows) {
+          const entry = unseal(row)
+          if (entry?.seq !== after + entries.length + 1) break
+          // Its `seq` has just been found to be a number.
+          entries.push(entry as Entry)
+        }
+        return entries.length === rows.length && entries.length >= Math.min(head.length - after, limit)
+          ? Effect.succeed(entries)
+          : Effect.fail(damage(session, `entry ${after + entries.length + 1} is damaged or missing`))
+      }
+    )
+
+  /** Without the lease, entries may be missing because the session was removed between the two queries. */
+  const read = (session: string, head: Head, after: number, limit?: number) =>
+    Effect.tapErrorTag(entriesOf(session, head, after, limit), "StoreCorrupt", () => headOf(session, head.number))
+
+  const messagesOf = (session: string, after: number) =>
+    Effect.flatMap(
+      query<Sealed & { id: number }>(
+        `SELECT id, ${body} FROM surefoot_inbox
+         WHERE session = (SELECT number FROM surefoot_sessions WHERE id = ?) AND id > ? ORDER BY id`,
+        [keyOf(session), after]
+      ),
+      Effect.forEach((row): Effect.Effect<Posted, StoreCorrupt> => {
+        const message = unseal(row)
+        return message === undefined
+          ? Effect.fail(damage(session, "a message in its inbox is damaged"))
+          : Effect.succeed({ id: row.id, message })
+      })
+    )
+
+  /** Finds whom another process's writes concern, in two queries however many wait. */
+  const sweep = Effect.gen(function* () {
+    const holding = [...leases.all()]
+    if (holding.length > 0) {
+      const rows = yield* query<{ fence: number }>(
+        `SELECT fence FROM surefoot_leases l WHERE holder = ? AND EXISTS
+         (SELECT 1 FROM surefoot_sessions s JOIN surefoot_inbox i ON i.session = s.number WHERE s.id = l.session)`,
+        [leases.holder]
+      )
+      const withMail = new Set(rows.map(({ fence }) => fence))
+      for (const { fence, key } of holding) if (withMail.has(fence)) bells.ring(`inbox ${key}`)
+    }
+    const following = [...followers]
+    if (following.length === 0) return
+    const heads = yield* query<Head>(
+      `SELECT number, length FROM surefoot_sessions WHERE number IN ${driver.sql.numbers}`,
+      [JSON.stringify(following.map(({ number }) => number))]
+    )
+    const lengths = new Map(heads.map(({ length, number }) => [number, length]))
+    for (const { key, number, seen } of following) {
+      if ((lengths.get(number) ?? Infinity) > seen) bells.ring(`entries ${key}`)
+    }
+  })
+
+  // When the sweep fails, each waiter looks for itself and meets the error.
+  const sweeping = Effect.unsafeMakeSemaphore(1).withPermits(1)(
+    Effect.catchAll(sweep, () => Effect.sync(bells.ringAll))
+  )
+  const hear: Hear = (channel) => (channel === undefined ? void Effect.runFork(sweeping) : bells.ring(channel))
+  const listen = (channel: string) => Effect.zipRight(driver.watch(hear), bells.listen(channel))
+  const announce = (channel: string) =>
+    Effect.suspend(() => {
+      bells.ring(channel)
+      return driver.announce(channel)
+    })
+
+  const inbox = (session: string, key: string, seen: number) =>
+    Stream.suspend(() => {
+      const next = Effect.suspend(() => messagesOf(session, seen)).pipe(
+        Effect.tap((messages) => void (seen = messages.at(-1)?.id ?? seen)),
+        orUnavailable
+      )
+      return Bells.follow(listen(`inbox ${key}`), next)
+    })
+
+  const appender =
+    (session: string, lease: Leases.Lease): Journal["append"] =>
+    (entries, { ack = [], summary, sync = false }) =>
+      Effect.clockWith((clock) => {
+        const after = Math.max((entries[0]?.seq ?? 1) - 1, 0)
+        const fresh = unstored(entries, after)
+        if (fresh instanceof Error) return Effect.die(fresh)
+        const listed = JSON.stringify({ ...summary, session })
+        const time = Math.floor(clock.unsafeCurrentTimeMillis())
+        const written = dialect.append({ lease, after, entries: fresh.map(seal), summary, listed, ack, sync, time })
+        return Effect.flatMap(orUnavailable(written), (outcome) => {
+          if (outcome === "gap") return Effect.die(gap())
+          if (outcome === "lost") return Effect.zipRight(lease.lost.open, Effect.fail(leaseLost(session)))
+          bells.ring(`entries ${lease.key}`)
+          return Effect.void
+        })
+      })
+
+  return {
+    open: (session) =>
+      Effect.gen(function* () {
+        const lease = yield* leases.take(session)
+        const load = Effect.gen(function* () {
+          const head = yield* findHead(lease.key)
+          if (head === undefined) return { entries: [], pending: [] }
+          const entries = yield* entriesOf(session, head, 0)
+          if (entries.length !== head.length) return yield* damage(session, "its length is not that of its entries")
+          return { entries, pending: yield* messagesOf(session, 0) }
+        })
+        // A caller that catches the failure may keep its scope open, and must not hold the session meanwhile.
+        const { entries, pending } = yield* Effect.onError(load, () => lease.release)
+        return {
+          entries,
+          pending,
+          inbox: inbox(session, lease.key, pending.at(-1)?.id ?? 0),
+          lost: Effect.flatMap(lease.lost.await, () => Effect.fail(leaseLost(session))),
+          append: appender(session, lease)
+        }
+      }),
+
+    read: (session, after = 0) => Effect.flatMap(headOf(session), (head) => read(session, head, position(after))),
+
+    changes: (session, after) =>
+      Stream.unwrapScoped(
+        Effect.gen(function* () {
+          const { number } = yield* headOf(session)
+          const follower = { key: keyOf(session), number, seen: position(after) }
+          yield* Effect.acquireRelease(
+            Effect.sync(() => followers.add(follower)),
+            () => Effect.sync(() => followers.delete(follower))
+          )
+          yield* dialect.follow(number)
+          const next = Effect.gen(function* () {
+            const head = yield* headOf(session, number)
+            const entries = head.length > follower.seen ? yield* read(session, head, follower.seen, followBatch) : []
+            follower.seen += entries.length
+            return entries
+          })
+          return Bells.follow(listen(`entries ${follower.key}`), next)
+        })
+      ),
+
+    post: (session, message) =>
+      Effect.gen(function* () {
+        const { body, checksum } = seal(message)
+        // The lock on the session's row makes its messages commit in the order of their ids.
+        const rows = yield* orUnavailable(
+          driver.query(
+            `INSERT INTO surefoot_inbox (session, checksum, body) SELECT number, ?, ?
+             FROM (SELECT number FROM surefoot_sessions WHERE id = ? ${dialect.forUpdate}) AS found RETURNING id`,
+            [checksum, body, keyOf(session)]
+          )
+        )
+        yield* rows.length === 0 ? noSuchSession(session) : announce(`inbox ${keyOf(session)}`)
+      }),
+
+    list: (filter, page) => orUnavailable(Effect.flatMap(leases.dead, (dead) => list(driver, dead, filter, page))),
+
+    remove: (session) =>
+      Effect.gen(function* () {
+        yield* headOf(session)
+        const { fence, key } = yield* leases.take(session)
+        const removed = yield* driver.query(
+          `DELETE FROM surefoot_sessions
+           WHERE id = (SELECT session FROM surefoot_leases WHERE fence = ? ${dialect.forUpdate}) RETURNING number`,
+          [fence]
+        )
+        if (removed.length === 0) return yield* Effect.zipRight(headOf(session), leaseLost(session))
+        yield* announce(`entries ${key}`)
+      }).pipe(Effect.scoped, Effect.catchTag("StoreCorrupt", asUnavailable))
+  }
+}
+
+/** A cursor as a whole number that a database can hold. */
+const position = (after: number) => Math.min(Math.max(Math.floor(after) || 0, 0), Number.MAX_SAFE_INTEGER)
+
+/** The session store and the `Database` on one driver, with leases that last `leaseMillis`. */
+export const make = (
+  driver: Driver,
+  dialect: Dialect,
+  leaseMillis: number
+): Effect.Effect<Context.Context<Store | Database>, DatabaseError, Scope.Scope> =>
+  Effect.gen(function* () {
+    yield* migrate(driver, "sessions", dialect.migrations)
+    const store = makeStore(driver, dialect, yield* Leases.make(driver, leaseMillis))
+    return Context.make(Store, store).pipe(Context.add(Database, SqlDatabase.make(driver)))
+  })

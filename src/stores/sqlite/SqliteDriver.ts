@@ -1,0 +1,123 @@
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as Scope from "effect/Scope"
+import type { InvalidConfig } from "../../domain/Errors.js"
+import { loadPeer } from "../../domain/Settings.js"
+import type { DatabaseError, Value } from "../Database.js"
+import { type Driver, isSelect, type Query, type Transaction, watchers } from "../sql/Driver.js"
+import { filterColumns, filterValues } from "../sql/rows.js"
+import type { Append, Dialect, Outcome } from "../sql/SqlStore.js"
+import { createTables } from "../sql/tables.js"
+import { type Connection, patiently } from "./Connection.js"
+import { attempt } from "./failures.js"
+import { connect, prepare } from "./file.js"
+import * as Writer from "./Writer.js"
+
+/** How often a process that waits looks for other processes' commits. */
+const pollMillis = 40
+
+const sql: Driver["sql"] = {
+  serial: "INTEGER PRIMARY KEY AUTOINCREMENT",
+  bytes: "BLOB",
+  now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+  numbers: "(SELECT value FROM json_each(?))",
+  // libsql ends the process when it reads text that is not UTF-8.
+  text: (column) => `CAST(${column} AS BLOB)`,
+  unindexed: (column) => `+${column}`
+}
+
+const insertSession = `INSERT INTO surefoot_sessions (id, length, created_at, updated_at, summary, ${filterColumns})
+  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING number`
+
+const updateSummary = `UPDATE surefoot_sessions SET (summary, ${filterColumns}) = (?, ?, ?, ?, ?, ?, ?, ?) WHERE number = ?`
+
+const append = ({ all, run }: Connection, { ack, after, entries, lease, listed, summary, time }: Append): Outcome => {
+  const [found] = all<{ number: number | null; length: number | null; unchanged: number | null }>(
+    `SELECT number, length, summary = ? AS unchanged
+     FROM surefoot_leases LEFT JOIN surefoot_sessions ON id = session WHERE fence = ? AND holder = ?`,
+    [listed, lease.fence, lease.holder]
+  )
+  if (found === undefined) return "lost"
+  const stored = found.length ?? 0
+  if (after > stored) return "gap"
+  const length = Math.max(stored, after + entries.length)
+  let number = found.number
+  if (number === null) {
+    const values = [lease.key, length, time, time, listed, ...filterValues(summary)]
+    number = all<{ number: number }>(insertSession, values)[0]?.number ?? null
+  } else {
+    run("UPDATE surefoot_sessions SET length = ?, updated_at = ? WHERE number = ?", [length, time, number])
+    // Setting an indexed column rewrites its index even when the value is the same.
+    if (found.unchanged !== 1) run(updateSummary, [listed, ...filterValues(summary), number])
+  }
+  entries.slice(stored - after).forEach(({ body, checksum }, index) => {
+    run("INSERT INTO surefoot_entries VALUES (?, ?, ?, ?)", [number, stored + index + 1, checksum, body])
+  })
+  for (const id of ack) run("DELETE FROM surefoot_inbox WHERE id = ? AND session = ?", [id, number])
+  return "stored"
+}
+
+/** Opens the file. `patience` bounds each wait for another writer, in milliseconds. */
+export const make = (
+  given: string,
+  patience: number
+): Effect.Effect<{ driver: Driver; dialect: Dialect }, InvalidConfig | DatabaseError, Scope.Scope> =>
+  Effect.gen(function* () {
+    const { default: Sqlite } = yield* loadPeer("libsql", () => import("libsql"))
+    const path = yield* prepare(Sqlite, given)
+    const main = yield* connect(Sqlite, path, patience)
+    // libsql closes the file only when its statements are collected. Until then the file alone should hold everything.
+    yield* Effect.addFinalizer(() => Effect.ignore(attempt(path, () => main.exec("PRAGMA wal_checkpoint(TRUNCATE)"))))
+    const writer = Writer.make(path, main, patience)
+
+    const query: Query = <A>(text: string, parameters?: ReadonlyArray<Value>) => {
+      const run = () => main.all<A>(text, parameters)
+      return isSelect(text) ? patiently(path, patience, run) : writer.write(run)
+    }
+
+    // A transaction spans effects, so it has a connection of its own: nobody else may read what it has yet to commit.
+    const scope = yield* Effect.scope
+    const turns = yield* Effect.makeSemaphore(1)
+    let side: Connection | undefined
+    const begin = Effect.gen(function* () {
+      yield* Effect.uninterruptibleMask((restore) =>
+        Effect.zipRight(
+          restore(turns.take(1)),
+          Effect.addFinalizer(() => turns.release(1))
+        )
+      )
+      const connection = (side ??= yield* Scope.extend(connect(Sqlite, path, patience), scope))
+      yield* Effect.addFinalizer(() => Effect.ignore(attempt(path, connection.rollback)))
+      yield* patiently(path, patience, () => connection.exec("BEGIN IMMEDIATE"))
+      const script = (text: string) => attempt(path, () => connection.exec(text))
+      return {
+        query: <A>(text: string, parameters?: ReadonlyArray<Value>) =>
+          attempt(path, () => connection.all<A>(text, parameters)),
+        script,
+        lock: () => Effect.void,
+        commit: Effect.zipRight(script("COMMIT"), writer.sync)
+      } satisfies Transaction
+    })
+
+    let version: number | undefined
+    const { tell, watch } = watchers(pollMillis, () => {
+      const read = Either.try(() => main.all<{ data_version: number }>("PRAGMA data_version")[0]?.data_version)
+      const before = version
+      version = Either.getOrUndefined(read)
+      if (version === undefined || version !== before) tell()
+    })
+
+    const announce = () => Effect.void
+    return {
+      driver: { dialect: "sqlite", name: path, sql, query, repeatable: query, begin, announce, watch },
+      dialect: {
+        migrations: [createTables(sql)],
+        append: (request) => {
+          const written = writer.write(() => append(main, request))
+          return request.sync ? Effect.zipLeft(written, writer.sync) : written
+        },
+        follow: () => Effect.void,
+        forUpdate: ""
+      }
+    }
+  })

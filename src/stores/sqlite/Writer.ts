@@ -1,0 +1,114 @@
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import { closeSync, fdatasync, openSync } from "node:fs"
+import type { DatabaseError } from "../Database.js"
+import { type Connection, pause } from "./Connection.js"
+import { isBusy, toStoreError } from "./failures.js"
+
+export interface Writer {
+  /** Runs `job` in a transaction, with the other jobs of this turn of the event loop. It may be run twice. */
+  readonly write: <A>(job: () => A) => Effect.Effect<A, DatabaseError>
+  /** Waits until all that has been committed would survive a power loss. */
+  readonly sync: Effect.Effect<void, DatabaseError>
+}
+
+interface Job {
+  /** Does the work, and gives what to call once it is committed. */
+  readonly run: () => () => void
+  readonly fail: (cause: unknown) => void
+  /** The pauses that it has sat through. A process that was frozen has not been waiting meanwhile. */
+  waited: number
+}
+
+/**
+ * Syncs the write-ahead log, which is all that `PRAGMA synchronous = FULL` adds to a commit, but off the event loop and
+ * outside the write lock. Those who ask during one sync share the next.
+ */
+const makeSync = (path: string): Writer["sync"] => {
+  let waiting: Array<(exit: Exit.Exit<void, DatabaseError>) => void> = []
+  let syncing = false
+  const start = () => {
+    const served = waiting
+    waiting = []
+    const finish = (cause: unknown) => {
+      syncing = waiting.length > 0
+      if (syncing) start()
+      const exit = cause === null ? Exit.void : Exit.fail(toStoreError(path, cause))
+      for (const resume of served) resume(exit)
+    }
+    try {
+      // SQLite keeps no lock on this file, so closing it here drops none.
+      const log = openSync(`${path}-wal`, "r+")
+      fdatasync(log, (cause) => {
+        closeSync(log)
+        finish(cause)
+      })
+    } catch (cause) {
+      finish(cause)
+    }
+  }
+  return Effect.async((resume) => {
+    waiting.push(resume)
+    if (!syncing) setImmediate(start)
+    syncing = true
+  })
+}
+
+/** Group commit. The write lock is held only within one synchronous call, and waited for for `patience` at most. */
+export const make = (path: string, connection: Connection, patience: number): Writer => {
+  const queue = new Set<Job>()
+  let scheduled = false
+
+  /** Commits the jobs and gives their replies, or puts them back and gives the reason when the database is busy. */
+  const commit = (jobs: ReadonlyArray<Job>): ReadonlyArray<() => void> => {
+    try {
+      // Not a prepared statement: libsql leaves a busy one running, and no later commit would succeed.
+      connection.exec("BEGIN IMMEDIATE")
+      const replies = jobs.map((job) => job.run())
+      connection.exec("COMMIT")
+      return replies
+    } catch (cause) {
+      connection.rollback()
+      // One job's failure is not the others'.
+      if (!isBusy(cause) && jobs.length > 1) return jobs.flatMap((job) => commit([job]))
+      return jobs.flatMap((job) => {
+        if (!isBusy(cause) || job.waited >= patience) return [() => job.fail(cause)]
+        queue.add(job)
+        return []
+      })
+    }
+  }
+
+  const flush = () => {
+    const jobs = [...queue]
+    queue.clear()
+    const replies = jobs.length === 0 ? [] : commit(jobs)
+    const [oldest] = queue
+    scheduled = oldest !== undefined
+    if (oldest !== undefined) {
+      const millis = pause(oldest.waited)
+      for (const job of queue) job.waited += millis
+      setTimeout(flush, millis)
+    }
+    for (const reply of replies) reply()
+  }
+
+  return {
+    sync: makeSync(path),
+    write: (run) =>
+      Effect.async((resume) => {
+        const job: Job = {
+          run: () => {
+            const result = run()
+            return () => resume(Exit.succeed(result))
+          },
+          fail: (cause) => resume(Exit.fail(toStoreError(path, cause))),
+          waited: 0
+        }
+        queue.add(job)
+        if (!scheduled) setImmediate(flush)
+        scheduled = true
+        return Effect.sync(() => queue.delete(job))
+      })
+  }
+}

@@ -1,0 +1,109 @@
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type Libsql from "libsql"
+import { accessSync, constants, existsSync, mkdirSync, realpathSync, statSync, writeFileSync } from "node:fs"
+import { dirname } from "node:path"
+import { pathToFileURL } from "node:url"
+import type { InvalidConfig } from "../../domain/Errors.js"
+import { invalidSetting } from "../../domain/Settings.js"
+import type { DatabaseError } from "../Database.js"
+import { createVersions, tooNew } from "../sql/migrate.js"
+import { formatVersion } from "../sql/tables.js"
+import * as Connection from "./Connection.js"
+import { attempt, notOurs } from "./failures.js"
+
+/** "Sure" in ASCII, which marks the file's header as ours. */
+const applicationId = 0x53757265
+
+/** Small pages and early checkpoints keep the write-ahead log under half a megabyte. */
+const settings = `
+  PRAGMA synchronous = NORMAL;
+  PRAGMA checkpoint_fullfsync = ON;
+  PRAGMA foreign_keys = ON;
+  PRAGMA wal_autocheckpoint = 220;
+  PRAGMA journal_size_limit = 500000;
+  PRAGMA cache_size = -8000`
+
+interface Header {
+  readonly application_id: number
+  readonly user_version: number
+  readonly objects: number
+}
+
+const readHeader = (connection: Connection.Connection) =>
+  connection.all<Header>(
+    "SELECT *, (SELECT count(*) FROM sqlite_schema) AS objects FROM pragma_application_id, pragma_user_version"
+  )[0]
+
+/** Whether the database is still blank. One that is neither blank nor readable by this release is refused. */
+const judge = (path: string, header: Header | undefined): Effect.Effect<boolean, DatabaseError> => {
+  if (header?.application_id === 0 && header.user_version === 0 && header.objects === 0) return Effect.succeed(true)
+  if (header?.application_id !== applicationId) return Effect.fail(notOurs(path, "another program's SQLite database"))
+  return header.user_version > formatVersion
+    ? Effect.fail(tooNew(path, "sessions", header.user_version, formatVersion))
+    : Effect.succeed(false)
+}
+
+/**
+ * Judges a file without touching it or making a log beside it. Reading it with `fs` would not do: closing any descriptor
+ * of a file drops the locks that this process's other connections have on it.
+ */
+const inspect = (Sqlite: typeof Libsql, path: string) =>
+  Effect.acquireUseRelease(
+    attempt(path, () => Connection.make(new Sqlite(`${pathToFileURL(path).href}?immutable=1`))),
+    (connection) => attempt(path, () => readHeader(connection)),
+    (connection) => Effect.sync(connection.close)
+  ).pipe(
+    Effect.flatMap((header) => judge(path, header)),
+    // The file alone looks damaged in the middle of a checkpoint. The connection that reads the log too will know.
+    Effect.catchIf(
+      (error) => error.reason === "integrity" && existsSync(`${path}-wal`),
+      () => Effect.void
+    )
+  )
+
+/** Creates the file if there is none, for its owner alone, and gives its real path if it is one that we may use. */
+export const prepare = (Sqlite: typeof Libsql, path: string): Effect.Effect<string, InvalidConfig | DatabaseError> =>
+  Effect.gen(function* () {
+    const stats = yield* attempt(path, () => {
+      if (!existsSync(path)) {
+        mkdirSync(dirname(path), { recursive: true, mode: 0o700 })
+        // SQLite gives its log and index the mode of this file.
+        writeFileSync(path, "", { flag: "a", mode: 0o600 })
+      }
+      return statSync(path)
+    })
+    if (!stats.isFile()) return yield* invalidSetting("path", `must name a file, and ${path} is not one`)
+    // SQLite would take a file of one byte for an empty one, and overwrite it.
+    if (stats.size === 1) return yield* notOurs(path, "not a SQLite database")
+    const real = yield* attempt(path, () => realpathSync(path))
+    if (stats.size > 0) yield* inspect(Sqlite, real)
+    // SQLite would open a read-only file in silence, and fail in the middle of a turn.
+    yield* attempt(path, () => accessSync(real, constants.R_OK | constants.W_OK))
+    return real
+  })
+
+/** Opens a connection until the scope closes, and makes a blank database ours. */
+export const connect = (
+  Sqlite: typeof Libsql,
+  path: string,
+  patience: number
+): Effect.Effect<Connection.Connection, DatabaseError, Scope.Scope> =>
+  Effect.gen(function* () {
+    const patiently = <A>(run: () => A) => Connection.patiently(path, patience, run)
+    const connection = yield* Effect.acquireRelease(
+      attempt(path, () => Connection.make(new Sqlite(path))),
+      (connection) => Effect.sync(connection.close)
+    )
+    const blank = yield* judge(path, yield* patiently(() => readHeader(connection)))
+    yield* patiently(() => connection.exec(`PRAGMA page_size = 2048; PRAGMA journal_mode = WAL; ${settings}`))
+    if (blank) {
+      yield* patiently(() => connection.exec("BEGIN IMMEDIATE"))
+      yield* Effect.gen(function* () {
+        const stillBlank = yield* judge(path, yield* attempt(path, () => readHeader(connection)))
+        const mark = `PRAGMA application_id = ${applicationId}; PRAGMA user_version = ${formatVersion}; ${createVersions};`
+        yield* attempt(path, () => connection.exec(`${stillBlank ? mark : ""} COMMIT`))
+      }).pipe(Effect.ensuring(Effect.ignore(attempt(path, connection.rollback))))
+    }
+    return connection
+  })
