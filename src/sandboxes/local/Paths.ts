@@ -1,0 +1,36 @@
+import { readlinkSync, realpathSync } from "node:fs"
+import { basename, dirname, join, resolve, sep } from "node:path"
+
+/** Whether `path` is `directory` or lies under it. Both are absolute and normal. */
+export const isWithin = (directory: string, path: string): boolean =>
+  path === directory || path.startsWith(directory.endsWith(sep) ? directory : directory + sep)
+
+/** A name as a file system that ignores case and invisible characters sees it. */
+export const folded = (name: string): string =>
+  name
+    .replace(/\p{Default_Ignorable_Code_Point}/gu, "")
+    .toUpperCase()
+    .toLowerCase()
+
+const orUndefined = (attempt: () => string): string | undefined => {
+  try {
+    return attempt()
+  } catch {
+    return undefined
+  }
+}
+
+/**
+ * Where an absolute path leads once every link is followed, whether or not anything is there. A dangling link counts,
+ * since writing through it would create its target. Links that loop lead nowhere.
+ */
+export const destination = (path: string, budget = { links: 40 }): string | undefined => {
+  const real = orUndefined(() => realpathSync.native(path))
+  if (real !== undefined || dirname(path) === path) return real
+  const parent = destination(dirname(path), budget)
+  if (parent === undefined) return undefined
+  const here = join(parent, basename(path))
+  const target = orUndefined(() => readlinkSync(here))
+  if (target === undefined) return here
+  return budget.links-- > 0 ? destination(resolve(parent, target), budget) : undefined
+}

@@ -1,0 +1,107 @@
+import * as Effect from "effect/Effect"
+import { type ChildProcess, spawn } from "node:child_process"
+import { SandboxFailed } from "../../domain/Errors.js"
+import { messageOf } from "../../domain/Text.js"
+import type { CommandResult } from "../../services/Sandbox.js"
+import { type CommandOptions, type Sink, supervise } from "./Command.js"
+
+export interface ProcessOptions extends CommandOptions {
+  readonly cwd: string
+  /** The whole environment: nothing is inherited. */
+  readonly env: Readonly<Record<string, string>>
+}
+
+/**
+ * Runs its arguments beside a watcher that reads descriptor 3. Only we hold the other end, so it closes when we stop
+ * the command and when we die, even by SIGKILL. The watcher then kills the process group and, where /proc lists them,
+ * the session's other groups, which `timeout` and `set -m` make.
+ */
+const tether = `
+{
+  trap '' HUP INT TERM
+  read -r _ <&3
+  for stat in /proc/[0-9]*/stat; do
+    read -r line <"$stat" || continue
+    set -- \${line##*) }
+    [ "$4" = $$ ] && [ "$3" != $$ ] && kill -9 "-$3"
+  done
+  kill -9 0
+} >/dev/null 2>&1 &
+(exec "$@" 3<&-)
+status=$?
+{ kill -9 $!; wait $!; } 2>/dev/null
+exit $status`
+
+const watcherMillis = 2000
+const drainMillis = 100
+
+const toSandboxFailed = (program: string, cwd: string, cause: unknown): SandboxFailed =>
+  new SandboxFailed({ reason: "exec", message: `${program} could not start in ${cwd}: ${messageOf(cause)}`, cause })
+
+const killGroup = ({ pid }: ChildProcess): void => {
+  try {
+    if (pid !== undefined) process.kill(-pid, "SIGKILL")
+  } catch {
+    // The group is empty already.
+  }
+}
+
+/** The timers here wait for the operating system, so they are real ones even under `TestClock`. */
+const watch = (child: ChildProcess, sink: Sink, stdin: ProcessOptions["stdin"]) => {
+  const lifeline = child.stdio[3]
+  let timer: NodeJS.Timeout | undefined
+  const closed = new Promise<void>((resolve) => child.once("close", () => resolve()))
+  const exited = new Promise<number | null>((resolve, reject) => child.once("exit", resolve).once("error", reject))
+  child.once("exit", () => {
+    clearTimeout(timer)
+    killGroup(child)
+    // A daemon that left the group may hold the pipes for ever. What was written before the exit is read by then.
+    timer = setTimeout(() => setImmediate(() => child.stdio.forEach((pipe) => pipe?.destroy())), drainMillis)
+  })
+  // An interrupt may come before anything waits for the exit.
+  exited.catch(() => {})
+  // A command may end without reading its input.
+  for (const pipe of child.stdio) pipe?.on("error", () => {})
+  child.stdout?.on("data", (chunk: Buffer) => sink("stdout", chunk))
+  child.stderr?.on("data", (chunk: Buffer) => sink("stderr", chunk))
+  child.stdin?.end(stdin)
+  const stop = async () => {
+    lifeline?.destroy()
+    timer ??= setTimeout(() => killGroup(child), watcherMillis)
+    await closed
+    clearTimeout(timer)
+  }
+  return { exited, stop }
+}
+
+/**
+ * Runs a program in a session of its own, with no terminal, until it exits. Whatever is left in its process group is
+ * then killed. No shell reads the arguments. As in a shell, a program that is not found exits with 127, and one that a
+ * signal ended with 128 and the signal's number.
+ */
+export const run = (
+  argv: readonly [string, ...Array<string>],
+  options: ProcessOptions
+): Effect.Effect<CommandResult, SandboxFailed> => {
+  const { cwd, env, stdin } = options
+  const failed = (cause: unknown) => toSandboxFailed(argv[0], cwd, cause)
+  const start = (sink: Sink) =>
+    watch(
+      spawn("/bin/sh", ["-c", tether, "sh", ...argv], {
+        cwd,
+        env,
+        detached: true,
+        stdio: [stdin === undefined ? "ignore" : "pipe", "pipe", "pipe", "pipe"]
+      }),
+      sink,
+      stdin
+    )
+  return supervise(
+    (sink) =>
+      Effect.try({ try: () => start(sink), catch: failed }).pipe(
+        Effect.acquireRelease(({ stop }) => Effect.promise(stop)),
+        Effect.map(({ exited }) => Effect.tryPromise({ try: () => exited, catch: failed }))
+      ),
+    options
+  )
+}
