@@ -1,3 +1,4 @@
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
@@ -6,15 +7,28 @@ import { invalidSetting } from "../domain/Settings.js"
 import type { Store } from "../services/Store.js"
 import type { Database } from "./Database.js"
 
-/** The store at a location: SQLite for a file's path, or in the user's data directory when none is given. */
+export interface Options {
+  /** How long a silent holder keeps its sessions. 30 seconds by default. */
+  readonly lease?: Duration.DurationInput | undefined
+}
+
+/**
+ * The store at a location: PostgreSQL for a `postgres://` URL, and SQLite for a file's path, or in the user's data
+ * directory when none is given. It loads only the one that it needs.
+ */
 export const layer = (
-  location?: string | Redacted.Redacted
+  location?: string | Redacted.Redacted,
+  options: Options = {}
 ): Layer.Layer<Store | Database, InvalidConfig | StoreUnavailable | StoreCorrupt> =>
   Layer.unwrapEffect(
     Effect.gen(function* () {
       const text = Redacted.isRedacted(location) ? Redacted.value(location) : location
       const scheme = /^\s*([a-z][a-z\d+.-]+):\/\//i.exec(text ?? "")?.[1]?.toLowerCase()
-      if (scheme === undefined) return (yield* Effect.promise(() => import("./Sqlite.js"))).layer({ path: text })
+      if (scheme === undefined)
+        return (yield* Effect.promise(() => import("./Sqlite.js"))).layer({ ...options, path: text })
+      if (text !== undefined && (scheme === "postgres" || scheme === "postgresql")) {
+        return (yield* Effect.promise(() => import("./Postgres.js"))).layer({ ...options, url: Redacted.make(text) })
+      }
       // The rest of a URL may hold a password.
       return yield* invalidSetting("store", `must be a file's path or a postgres:// URL, not a ${scheme}:// URL`)
     })

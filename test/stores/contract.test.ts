@@ -2,10 +2,12 @@ import { Effect, Layer, TestContext } from "effect"
 import { join } from "node:path"
 import { Store } from "surefoot"
 import * as Memory from "surefoot/stores/Memory"
+import * as Postgres from "surefoot/stores/Postgres"
 import * as Sqlite from "surefoot/stores/Sqlite"
 import { describe, expect, it } from "vitest"
 import { storeContract } from "../../src/testing/StoreContract.js"
 import { scopedDirectory } from "../support/directory.js"
+import { describePostgres } from "../support/postgres.js"
 
 const sqlite = Layer.unwrapScoped(Effect.map(scopedDirectory, (path) => Sqlite.layer({ path: join(path, "store.db") })))
 
@@ -13,6 +15,15 @@ describe.each([
   ["the store in memory", Memory.layer],
   ["the SQLite store", sqlite]
 ])("%s, under a clock that stands still", (_, layer) => {
+  for (const { name, run } of storeContract(layer)) {
+    it(name, () => Effect.runPromise(Effect.provide(run, TestContext.TestContext)))
+  }
+})
+
+describePostgres("the PostgreSQL store, under a clock that stands still", ({ freshUrl }) => {
+  const url = Effect.runSync(Effect.cached(freshUrl))
+  // With no poll to fall back on, only a push can wake a reader.
+  const layer = Layer.unwrapEffect(Effect.map(url, (url) => Postgres.layer({ url, poll: "1 hour" })))
   for (const { name, run } of storeContract(layer)) {
     it(name, () => Effect.runPromise(Effect.provide(run, TestContext.TestContext)))
   }

@@ -1,0 +1,43 @@
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type * as Redacted from "effect/Redacted"
+import type { InvalidConfig, StoreCorrupt, StoreUnavailable } from "../domain/Errors.js"
+import { countSetting, durationSetting } from "../domain/Settings.js"
+import type { Store } from "../services/Store.js"
+import type { Database } from "./Database.js"
+import { parseAddress } from "./postgres/address.js"
+import * as PostgresDriver from "./postgres/PostgresDriver.js"
+import { dialectOf } from "./postgres/sessions.js"
+import * as SqlStore from "./sql/SqlStore.js"
+
+export interface Options {
+  /** `postgres://user:password@host:port/database`, with any parameters that `pg` knows, such as `sslmode`. */
+  readonly url: Redacted.Redacted
+  /** How long a holder that is silent, or died on another machine, keeps its sessions. 30 seconds by default. */
+  readonly lease?: Duration.DurationInput | undefined
+  /** How long a statement waits for a lock, or for the server to come back, before it fails. 10 seconds by default. */
+  readonly timeout?: Duration.DurationInput | undefined
+  /** How late a change is seen when its notification was lost. 2 seconds by default. */
+  readonly poll?: Duration.DurationInput | undefined
+  /** The size of the pool, 10 by default. One more connection listens. */
+  readonly connections?: number | undefined
+}
+
+/** Sessions in PostgreSQL, which any number of machines may share. It needs the package `@effect/sql-pg`. */
+export const layer = (
+  options: Options
+): Layer.Layer<Store | Database, InvalidConfig | StoreUnavailable | StoreCorrupt> =>
+  Layer.scopedContext(
+    Effect.gen(function* () {
+      const lease = yield* durationSetting("lease", options.lease ?? "30 seconds")
+      const patience = yield* durationSetting("timeout", options.timeout ?? "10 seconds")
+      const driver = yield* PostgresDriver.make({
+        ...(yield* parseAddress(options.url, patience)),
+        patience,
+        poll: yield* durationSetting("poll", options.poll ?? "2 seconds"),
+        connections: yield* countSetting("connections", options.connections ?? 10)
+      })
+      return yield* SqlStore.make(driver, dialectOf(driver), lease)
+    })
+  )

@@ -1,0 +1,91 @@
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import type { Driver } from "../sql/Driver.js"
+import type { Lease } from "../sql/Leases.js"
+import { filterColumns, filterValues } from "../sql/rows.js"
+import type { Append, Dialect, Outcome } from "../sql/SqlStore.js"
+import { createTables } from "../sql/tables.js"
+import { pgChannel } from "./notifications.js"
+
+/**
+ * An append as one round trip, with plans that the server keeps. Its first statement locks the lease, so a takeover
+ * either waits and then reads these entries, or has happened and refuses them. `appends` turns away the first copy of a
+ * repeated append, should the network deliver it after later ones.
+ */
+const createAppend = `
+  ALTER TABLE surefoot_leases ADD COLUMN appends BIGINT NOT NULL DEFAULT 0;
+
+  CREATE FUNCTION surefoot_append(
+    _fence BIGINT, _holder TEXT, _append BIGINT, _after BIGINT, _bodies TEXT[], _checksums BIGINT[], _ack BIGINT[],
+    _sync BOOLEAN, _time BIGINT, _summary TEXT, _status TEXT, _agent TEXT, _needs_person BIGINT, _workspace TEXT,
+    _parent TEXT, _owner TEXT, _wake_at DOUBLE PRECISION
+  ) RETURNS TEXT LANGUAGE plpgsql AS $$
+  DECLARE
+    _id TEXT; _number BIGINT; _stored BIGINT; _followed BIGINT;
+    _length BIGINT := _after + cardinality(_bodies);
+  BEGIN
+    UPDATE surefoot_leases SET appends = _append WHERE fence = _fence AND holder = _holder AND appends <= _append
+    RETURNING session INTO _id;
+    IF NOT FOUND THEN RETURN 'lost'; END IF;
+
+    SELECT number, length INTO _number, _stored FROM surefoot_sessions WHERE id = _id;
+    _stored := coalesce(_stored, 0);
+    IF _after > _stored THEN RETURN 'gap'; END IF;
+    IF _number IS NULL THEN
+      INSERT INTO surefoot_sessions (id, length, created_at, updated_at, summary, ${filterColumns})
+      VALUES (_id, _length, _time, _time, _summary, _status, _agent, _needs_person, _workspace, _parent, _owner, _wake_at)
+      RETURNING number INTO _number;
+    ELSE
+      UPDATE surefoot_sessions SET (length, updated_at, summary, ${filterColumns}) =
+        (greatest(length, _length), _time, _summary, _status, _agent, _needs_person, _workspace, _parent, _owner, _wake_at)
+      WHERE number = _number RETURNING followed INTO _followed;
+    END IF;
+
+    INSERT INTO surefoot_entries SELECT _number, _after + place, checksum, body
+    FROM unnest(_checksums, _bodies) WITH ORDINALITY AS given (checksum, body, place) WHERE _after + place > _stored;
+    IF cardinality(_ack) > 0 THEN DELETE FROM surefoot_inbox WHERE session = _number AND id = ANY (_ack); END IF;
+
+    -- Commits that notify go one at a time across the server, so only a followed session pays for it.
+    IF _followed = 1 THEN PERFORM pg_notify('${pgChannel}', 'entries ' || _id); END IF;
+    IF _sync AND current_setting('synchronous_commit') = 'off' THEN
+      PERFORM set_config('synchronous_commit', 'on', true);
+    END IF;
+    RETURN 'stored';
+  END $$;
+`
+
+// JSON text holds no line break, so one can part the entries.
+const callAppend = `SELECT surefoot_append(?, ?, ?, ?, string_to_array(?, chr(10))${", ?".repeat(12)}) AS outcome`
+
+export const dialectOf = (driver: Driver): Dialect => {
+  let appends = 0
+  const latest = new WeakMap<Lease, Fiber.Fiber<unknown, unknown>>()
+  const send = ({ ack, after, entries, lease, listed, summary, sync, time }: Append) =>
+    driver.repeatable<{ outcome: Outcome }>(callAppend, [
+      lease.fence,
+      lease.holder,
+      ++appends,
+      after,
+      entries.map(({ body }) => body).join("\n"),
+      `{${entries.map(({ checksum }) => checksum).join()}}`,
+      `{${ack.join()}}`,
+      Number(sync),
+      time,
+      listed,
+      ...filterValues(summary)
+    ])
+  return {
+    migrations: [createTables(driver.sql) + createAppend],
+    append: (request) =>
+      Effect.suspend(() => {
+        // A pool keeps no order, and an append whose caller was interrupted may still be on its way.
+        const before = latest.get(request.lease) ?? Fiber.void
+        const fiber = Effect.runFork(Effect.zipRight(Fiber.await(before), send(request)))
+        latest.set(request.lease, fiber)
+        return Effect.map(Effect.flatten(Fiber.await(fiber)), ([row]) => row?.outcome ?? "lost")
+      }),
+    follow: (number) =>
+      driver.repeatable("UPDATE surefoot_sessions SET followed = 1 WHERE number = ? AND followed = 0", [number]),
+    forUpdate: "FOR NO KEY UPDATE"
+  }
+}
