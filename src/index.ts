@@ -1,5 +1,8 @@
 export * as Errors from "./domain/Errors.js"
 export * as Agent from "./run/Agent.js"
+export * as Run from "./run/Run.js"
+export * as Session from "./run/Session.js"
+export * as Surefoot from "./Surefoot.js"
 export * as Tool from "./run/Tool.js"
 
 export { Approver, type ApproverService } from "./services/Approver.js"

@@ -16,7 +16,12 @@ export interface StageContext {
 
 /** What each stage is shown. */
 export interface StageEvents {
-  readonly beforeTurn: StageContext & { readonly input: ReadonlyArray<Content>; readonly tools: ReadonlyArray<string> }
+  readonly beforeTurn: StageContext & {
+    readonly input: ReadonlyArray<Content>
+    readonly tools: ReadonlyArray<string>
+    /** The input came from `Session.steer`. Only `input` and `refuse` count then, and a refusal drops the message. */
+    readonly steered: boolean
+  }
   readonly beforeStep: StageContext & {
     readonly step: number
     readonly messages: ReadonlyArray<Message>

@@ -18,7 +18,7 @@ export const noUsage: Usage = {
   reasoningTokens: 0
 }
 
-export const addUsage = (a: Usage, b: Partial<Usage>): Usage => ({
+export const addUsage = (a: Usage, b: { readonly [K in keyof Usage]?: number | undefined }): Usage => ({
   inputTokens: a.inputTokens + (b.inputTokens ?? 0),
   outputTokens: a.outputTokens + (b.outputTokens ?? 0),
   cachedTokens: a.cachedTokens + (b.cachedTokens ?? 0),

@@ -1,9 +1,13 @@
 import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
-import type { SandboxUnavailable, ToolFailure } from "../domain/Errors.js"
-import type { Json } from "../domain/Json.js"
+import type { RunError, SandboxUnavailable, ToolFailure } from "../domain/Errors.js"
+import type { Json, JsonObject } from "../domain/Json.js"
+import type { Report } from "../domain/Report.js"
 import type { Box, Sandbox } from "../services/Sandbox.js"
+import type { Agent } from "./Agent.js"
 import type { AnySchema, TypeOf } from "./Codec.js"
+import type { Input } from "./input.js"
+import type { Tool } from "./Tool.js"
 
 /**
  * What a running tool can ask of its turn.
@@ -39,12 +43,25 @@ export interface Call {
   /** Leaves work to the host, which answers the request with its outcome. No person is asked. */
   readonly defer: <S extends AnySchema>(message: string, schema: S) => Effect.Effect<TypeOf<S>, ToolFailure>
   /**
-   * Runs an effect at most once for this call and name, and gives its recorded value from then on. An effect that
-   * fails is not recorded, so it may run again. It must not pause.
+   * Runs an effect at most once for this call and name, and gives its recorded value from then on. One that failed
+   * is not run again either, and gives a `ToolFailure` from then on: put retries inside it. It must not pause.
    */
   readonly once: <S extends AnySchema, E, R>(
     name: string,
     schema: S,
     effect: Effect.Effect<TypeOf<S>, E, R>
   ) => Effect.Effect<TypeOf<S>, E | ToolFailure, R>
+  /**
+   * Runs another agent in a session of its own, tied to this call, so that a later run continues it. When it pauses,
+   * this call does too. Its cost joins this turn's, and its events arrive as `ToolProgress`.
+   */
+  readonly delegate: <Output, E, R>(
+    agent: Agent<Output, E, R>,
+    input: Input
+  ) => Effect.Effect<Report<Output>, E | RunError | ToolFailure, R>
+  /**
+   * Calls another tool as the model would: through hooks, approval and the journal. It gives the encoded result, and
+   * the recorded one when this tool runs again. An error result is a `ToolFailure`.
+   */
+  readonly invoke: <E, R>(tool: Tool<E, R>, input: JsonObject) => Effect.Effect<Json, E | RunError | ToolFailure, R>
 }

@@ -4,9 +4,11 @@ import type * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import type { ToolFailure } from "../domain/Errors.js"
 import type { Content } from "../domain/Message.js"
+import type { ContentResult } from "../domain/Result.js"
 import type { Call } from "./Call.js"
 import type { AnySchema, TypeOf } from "./Codec.js"
 
+export type { ContentResult } from "../domain/Result.js"
 export type { Call } from "./Call.js"
 
 /** What recovery may do with a call that a crash cut short: run it again (`none`, `idempotent`) or not (`once`). */
@@ -65,9 +67,6 @@ export const make = <Input extends AnySchema, Output extends AnySchema = never, 
 ): Tool<Exclude<E, ToolFailure>, Exclude<R, Scope.Scope> | R2> =>
   // `Exclude<E, X> | X` covers `E`, which the compiler cannot see while `E` is generic.
   Object.freeze({ ...definition }) as Tool<Exclude<E, ToolFailure>, Exclude<R, Scope.Scope> | R2>
-
-/** A result that holds images or files as well as text. */
-export type ContentResult = { readonly _tag: "surefoot/Content"; readonly content: ReadonlyArray<Content> }
 
 /** Returned from `run`, it shows the model these parts rather than JSON. */
 export const content = (parts: ReadonlyArray<Content>): ContentResult => ({ _tag: "surefoot/Content", content: parts })

@@ -101,48 +101,72 @@ const describesObject = (schema: JsonObject): boolean => {
   )
 }
 
+type Report = (code: string, message: string) => undefined
+
+const usable = (schema: AnySchema, report: Report, code: string, what: string): Effect.Effect<Codec | undefined> =>
+  Effect.catchAll(codecOf(schema), (why) => Effect.succeed(report(code, `${what} cannot be used: ${why}`)))
+
+const buildTool = (tool: Tool.Any, label: string, report: Report): Effect.Effect<CompiledTool | undefined> =>
+  Effect.gen(function* () {
+    for (const problem of problemsIn(ToolSettings, tool)) report("tool.invalid", `${label}: ${problem}`)
+    if (typeof tool?.name !== "string") return undefined
+    const { name } = tool
+    if (!isToolName(name)) {
+      report("tool.name", `${label}: a name is 1 to 64 letters, digits, _ or -, and starts with a letter or _`)
+    } else if (name.startsWith("mcp__") && !(FromMcp in tool)) {
+      report("tool.name", `${label}: names that start with mcp__ are kept for MCP servers' tools`)
+    }
+    const input = yield* usable(tool.input, report, "tool.schema", `${label}: input`)
+    const output = tool.output && (yield* usable(tool.output, report, "tool.schema", `${label}: output`))
+    if (input === undefined) return undefined
+    if (!describesObject(input.jsonSchema)) report("tool.schema", `${label}: input must describe an object`)
+    return {
+      tool,
+      spec: {
+        name,
+        description: String(tool.description).toWellFormed(),
+        input: { type: "object", ...input.jsonSchema }
+      },
+      input,
+      output,
+      sideEffect: tool.sideEffect ?? "once",
+      timeoutMs: tool.timeout === undefined ? undefined : positiveMillis(tool.timeout)
+    }
+  })
+
+/** Checks a tool that is used outside an agent's own list. */
+export const compileTool = (tool: Tool.Any): Effect.Effect<CompiledTool, InvalidAgent> =>
+  Effect.suspend(() => {
+    const diagnostics: Array<{ code: string; message: string }> = []
+    const built = buildTool(
+      tool,
+      `tool ${JSON.stringify(tool.name)}`,
+      (code, message) => void diagnostics.push({ code, message })
+    )
+    return Effect.flatMap(built, (result) =>
+      result && diagnostics.length === 0
+        ? Effect.succeed(result)
+        : new InvalidAgent({ diagnostics, message: `${diagnostics.map(({ message }) => message).join("; ")}.` })
+    )
+  })
+
 const build = (agent: Agent.Any): Effect.Effect<CompiledAgent, InvalidAgent> =>
   Effect.gen(function* () {
     const diagnostics: Array<{ code: string; message: string }> = []
-    const report = (code: string, message: string) => void diagnostics.push({ code, message })
-    const codec = (schema: AnySchema, code: string, what: string) =>
-      Effect.catchAll(codecOf(schema), (why) => Effect.succeed(report(code, `${what} cannot be used: ${why}`)))
+    const report: Report = (code, message) => void diagnostics.push({ code, message })
 
     for (const problem of problemsIn(AgentSettings, agent)) report("agent.invalid", problem)
-    const output = agent.output === undefined ? undefined : yield* codec(agent.output, "output.schema", "output")
+    const output = agent.output && (yield* usable(agent.output, report, "output.schema", "output"))
 
     const tools = new Map<string, CompiledTool>()
-    const names = new Set<string>()
     const declared: ReadonlyArray<Tool.Any> = Array.isArray(agent.tools) ? agent.tools : []
-    for (const [index, tool] of declared.entries()) {
+    for (const [index, tool] of declared.slice(0, maxTools).entries()) {
       const label = `tool ${typeof tool?.name === "string" ? JSON.stringify(tool.name) : index}`
-      for (const problem of problemsIn(ToolSettings, tool)) report("tool.invalid", `${label}: ${problem}`)
-      if (typeof tool?.name !== "string") continue
-      const { name } = tool
-      if (!isToolName(name)) {
-        report("tool.name", `${label}: a name is 1 to 64 letters, digits, _ or -, and starts with a letter or _`)
-      } else if ((name.startsWith("mcp__") && !(FromMcp in tool)) || (name === answerTool && agent.output)) {
-        report("tool.name", `${label}: the name is reserved`)
-      }
-      if (names.has(name)) report("tool.duplicate", `${label}: another tool has the same name`)
-      names.add(name)
-      const input = yield* codec(tool.input, "tool.schema", `${label}: input`)
-      const result =
-        tool.output === undefined ? undefined : yield* codec(tool.output, "tool.schema", `${label}: output`)
-      if (input === undefined) continue
-      if (!describesObject(input.jsonSchema)) report("tool.schema", `${label}: input must describe an object`)
-      tools.set(name, {
-        tool,
-        spec: {
-          name,
-          description: String(tool.description).toWellFormed(),
-          input: { type: "object", ...input.jsonSchema }
-        },
-        input,
-        output: result,
-        sideEffect: tool.sideEffect ?? "once",
-        timeoutMs: tool.timeout === undefined ? undefined : positiveMillis(tool.timeout)
-      })
+      const built = yield* buildTool(tool, label, report)
+      if (built === undefined) continue
+      if (tools.has(tool.name)) report("tool.duplicate", `${label}: another tool has the same name`)
+      if (tool.name === answerTool && output) report("tool.name", `${label}: the name is kept for typed output`)
+      tools.set(tool.name, built)
     }
 
     if (diagnostics.length > 0) {

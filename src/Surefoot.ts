@@ -1,0 +1,59 @@
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type { InvalidConfig, StoreCorrupt, StoreUnavailable } from "./domain/Errors.js"
+import * as Model from "./providers/Model.js"
+import { type Hook, Hooks } from "./services/Hooks.js"
+import type { Provider } from "./services/Provider.js"
+import { Sandbox } from "./services/Sandbox.js"
+import type { Store } from "./services/Store.js"
+
+interface Options<E = never, R = never> extends Model.Options {
+  /** `provider/id`, as in `anthropic/claude-sonnet-4-5`. */
+  readonly model: string
+  /** A SQLite file, a `postgres://` URL, or a layer. By default, SQLite in the user's data directory. */
+  readonly store?: string | Layer.Layer<Store, E, R> | undefined
+  /** By default there is none, and a tool that needs one fails. */
+  readonly sandbox?: Layer.Layer<Sandbox, E, R> | undefined
+  /** Hooks to run in order, or a layer. */
+  readonly hooks?: ReadonlyArray<Hook<R>> | Layer.Layer<Hooks, E, R> | undefined
+}
+
+type ErrorOf<Part> = Part extends Layer.Layer<never, infer E, unknown> ? E : never
+type ServicesOf<Part> =
+  Part extends Layer.Layer<never, unknown, infer R> ? R : Part extends ReadonlyArray<Hook<infer R>> ? R : never
+
+type Any = Options<unknown, unknown>
+
+/** The four services that a run needs. If it is set up wrongly, it fails when it is built. */
+export const layer = <
+  StorePart extends Any["store"] = undefined,
+  SandboxPart extends Any["sandbox"] = undefined,
+  HooksPart extends Any["hooks"] = undefined
+>(
+  options: Omit<Any, "store" | "sandbox" | "hooks"> & {
+    readonly store?: StorePart
+    readonly sandbox?: SandboxPart
+    readonly hooks?: HooksPart
+  }
+): Layer.Layer<
+  Provider | Store | Sandbox | Hooks,
+  InvalidConfig | StoreUnavailable | StoreCorrupt | ErrorOf<StorePart | SandboxPart | HooksPart>,
+  ServicesOf<StorePart | SandboxPart | HooksPart>
+> => {
+  // ErrorOf and ServicesOf put back what this forgets.
+  const { model, store, sandbox = Sandbox.none, hooks = [], ...settings } = options as Options
+  const stored: Layer.Layer<Store, InvalidConfig | StoreUnavailable | StoreCorrupt> =
+    typeof store === "object"
+      ? store
+      : Layer.unwrapEffect(
+          Effect.map(
+            Effect.promise(() => import("./stores/Location.js")),
+            (Location) => Location.layer(store)
+          )
+        )
+  // The provider comes first, so that a wrong model leaves no empty database behind.
+  return Layer.provideMerge(
+    stored,
+    Layer.mergeAll(Model.layer(model, settings), sandbox, "length" in hooks ? Hooks.layer(hooks) : hooks)
+  )
+}

@@ -1,0 +1,46 @@
+import { Buffer } from "node:buffer"
+import type { Message } from "./Message.js"
+import type { ModelRequest } from "./Model.js"
+
+/** Prose takes about four bytes for a token and code about three, so this errs on the safe side for both. */
+export const bytesPerToken = 3
+
+export const textTokens = (text: string): number => Math.ceil(Buffer.byteLength(text) / bytesPerToken)
+
+const partTokens = (part: Message["content"][number]): number => {
+  switch (part.type) {
+    case "text":
+    case "reasoning":
+      return textTokens(part.text)
+    case "call":
+      return 12 + textTokens(part.name) + textTokens(JSON.stringify(part.input))
+    case "image":
+      return 1600
+    case "file":
+      return Math.ceil(part.data.length / (part.mediaType.startsWith("text/") ? 4 : 40))
+  }
+}
+
+const counted = new WeakMap<object, number>()
+
+const remembered = (key: object, count: () => number): number => {
+  const tokens = counted.get(key) ?? count()
+  counted.set(key, tokens)
+  return tokens
+}
+
+/** A guess at the size of messages, made without a tokenizer. */
+export const messageTokens = (messages: ReadonlyArray<Message>): number => {
+  let tokens = 0
+  for (const message of messages) {
+    const parts: ReadonlyArray<Message["content"][number]> = message.content
+    tokens += remembered(message, () => parts.reduce((sum, part) => sum + partTokens(part), 12))
+  }
+  return tokens
+}
+
+/** A guess at a request's input tokens, made without a tokenizer. */
+export const estimateTokens = (request: Pick<ModelRequest, "instructions" | "messages" | "tools">): number =>
+  textTokens(request.instructions) +
+  remembered(request.tools, () => textTokens(JSON.stringify(request.tools))) +
+  messageTokens(request.messages)

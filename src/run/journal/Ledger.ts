@@ -1,0 +1,98 @@
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { SessionBusy, StoreCorrupt, StoreUnavailable } from "../../domain/Errors.js"
+import type { RunEvent } from "../../domain/Event.js"
+import { entryVersion, type Fact, type JournalEntry } from "../../domain/Fact.js"
+import type { Journal, StoreService } from "../../services/Store.js"
+import { eventsOf } from "./events.js"
+import { apply, fold } from "./fold.js"
+import { type State, summaryOf } from "./State.js"
+
+export type WriteError = SessionBusy | StoreUnavailable
+
+export type Tell = (events: ReadonlyArray<RunEvent>) => Effect.Effect<void>
+
+/**
+ * A held journal and its state. Facts are staged, which changes the state at once, and then written together.
+ * Their events are told only after they are stored.
+ */
+export class Ledger {
+  /** Whether this holder has written anything. */
+  touched = false
+  private entries: Array<JournalEntry> = []
+  private events: Array<RunEvent> = []
+  private acks: Array<number> = []
+  private sync = false
+  /** After a failed append the state is ahead of the store, so nothing more may be written. */
+  private broken: WriteError | undefined
+  private readonly lock = Effect.unsafeMakeSemaphore(1)
+
+  constructor(
+    readonly journal: Journal,
+    readonly state: State,
+    readonly now: () => number,
+    public tell?: Tell | undefined
+  ) {}
+
+  stage(facts: ReadonlyArray<Fact>, options?: { readonly sync?: boolean; readonly ack?: number }): void {
+    const at = this.now()
+    for (const fact of facts) {
+      const entry = { seq: this.state.seq + 1, v: entryVersion, at, fact } as const
+      if (this.tell) for (const event of eventsOf(this.state, fact, true)) this.events.push(event)
+      apply(this.state, entry)
+      this.entries.push(entry)
+    }
+    if (options?.sync) this.sync = true
+    if (options?.ack !== undefined) this.acks.push(options.ack)
+  }
+
+  /** Queues events that have no fact, to be told in order with those that do. */
+  announce(events: ReadonlyArray<RunEvent>): void {
+    if (this.tell) this.events.push(...events)
+  }
+
+  /** Leaves the staged events untold: they belong to another turn than the one that the reader asked for. */
+  hush(): void {
+    this.events = []
+  }
+
+  private readonly write = Effect.suspend((): Effect.Effect<ReadonlyArray<RunEvent>, WriteError> => {
+    if (this.broken) return Effect.fail(this.broken)
+    const { entries, events, acks: ack, sync } = this
+    this.events = []
+    if (entries.length === 0 && ack.length === 0) return Effect.succeed(events)
+    this.entries = []
+    this.acks = []
+    this.sync = false
+    this.touched = true
+    return Effect.matchEffect(this.journal.append(entries, { summary: summaryOf(this.state), ack, sync }), {
+      onSuccess: () => Effect.succeed(events),
+      onFailure: (error) => Effect.fail((this.broken = error))
+    })
+  }).pipe(Effect.uninterruptible, this.lock.withPermits(1))
+
+  /** Writes all that is staged, by this fiber or any other. */
+  readonly flush: Effect.Effect<void, WriteError> = Effect.flatMap(this.write, (events) =>
+    this.tell && events.length > 0 ? this.tell(events) : Effect.void
+  )
+
+  record(facts: ReadonlyArray<Fact>, options?: { readonly sync?: boolean }): Effect.Effect<void, WriteError> {
+    return Effect.suspend(() => {
+      this.stage(facts, options)
+      return this.flush
+    })
+  }
+}
+
+/** Takes a session's lease and reads its state. */
+export const hold = (
+  store: StoreService,
+  session: string
+): Effect.Effect<Ledger, WriteError | StoreCorrupt, Scope.Scope> =>
+  Effect.flatMap(store.open(session), (journal) =>
+    Effect.zipWith(
+      fold(session, journal.entries),
+      Effect.clock,
+      (state, clock) => new Ledger(journal, state, () => clock.unsafeCurrentTimeMillis())
+    )
+  )

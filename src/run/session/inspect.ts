@@ -1,0 +1,159 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
+import {
+  type EncodedError,
+  InvalidInput,
+  NoSuchSession,
+  StoreCorrupt,
+  type StoreUnavailable
+} from "../../domain/Errors.js"
+import type { SessionEvent } from "../../domain/Event.js"
+import type { JsonObject } from "../../domain/Json.js"
+import type { Message } from "../../domain/Message.js"
+import type { EncodedReport } from "../../domain/Report.js"
+import type { CallInDoubt, InputRequest } from "../../domain/Request.js"
+import type { Entry, Listed, Page, Status } from "../../domain/Stored.js"
+import { addCost, addUsage, type Cost, noUsage, type Usage } from "../../domain/Usage.js"
+import { Store } from "../../services/Store.js"
+import { checked } from "../input.js"
+import { eventsOf } from "../journal/events.js"
+import { apply, checkEntry, fold } from "../journal/fold.js"
+import { callsInDoubt, emptyState, openRequests, reportOf, type State, summaryOf, turnOf } from "../journal/State.js"
+
+export type ReadError = NoSuchSession | StoreUnavailable | StoreCorrupt
+
+/** A session in a list. One that has `crashed` was running when its holder went away. */
+export interface Item extends Omit<Listed, "status" | "held"> {
+  readonly status: Status | "crashed"
+}
+
+/** All that a session holds, as JSON. */
+export interface Info extends Item {
+  /** The whole conversation, whatever compaction has left out of requests. */
+  readonly messages: ReadonlyArray<Message>
+  readonly turns: ReadonlyArray<{
+    readonly status: Status
+    readonly agent: string
+    readonly report: EncodedReport
+    readonly error?: EncodedError
+  }>
+  /** What it waits for. */
+  readonly requests: ReadonlyArray<InputRequest>
+  /** What must be reconciled before it can go on. */
+  readonly inDoubt: ReadonlyArray<CallInDoubt>
+  readonly children: ReadonlyArray<string>
+  /** What hooks have set. */
+  readonly state: JsonObject
+  readonly usage: Usage
+  readonly cost: Cost
+  /** Give it to `Session.events` for what happens after this moment. */
+  readonly cursor: string
+}
+
+export const load = (session: string): Effect.Effect<State, ReadError, Store> =>
+  Effect.flatMap(Store, (store) => Effect.flatMap(store.read(session), (entries) => fold(session, entries)))
+
+const itemOf = ({ held, ...listed }: Listed): Item => ({
+  ...listed,
+  status: listed.status === "running" && !held ? "crashed" : listed.status
+})
+
+/** Reads a session. It takes no lease, so it works while a turn runs. */
+export const get = (session: string): Effect.Effect<Info, ReadError, Store> =>
+  Effect.gen(function* () {
+    const [listed] = (yield* (yield* Store).list({ session }, { limit: 1 })).items
+    if (listed === undefined) return yield* new NoSuchSession({ session, message: `There is no session ${session}.` })
+    const state = yield* load(session)
+    const item = itemOf({ ...listed, ...summaryOf(state), held: listed.held || listed.status !== "running" })
+    const turns = state.turns.map((turn) => ({
+      status: turn.status,
+      agent: turn.agent,
+      report: { ...reportOf(state, turn), ...(turn.output !== undefined && { output: turn.output }) },
+      ...(turn.error && { error: turn.error })
+    }))
+    return {
+      ...item,
+      messages: state.messages,
+      turns,
+      requests: openRequests(state),
+      inDoubt: item.status === "running" ? [] : [...callsInDoubt(state), ...turnOf(state).childDoubts],
+      children: state.children,
+      state: state.hookState,
+      usage: turns.reduce((sum, { report }) => addUsage(sum, report.usage), noUsage),
+      cost: turns.reduce<Cost>((sum, { report }) => addCost(sum, report.cost), 0),
+      cursor: `${state.seq + 1}.0`
+    }
+  })
+
+const { optional } = Schema
+
+const ListOptions = Schema.Struct({
+  status: optional(Schema.Literal("running", "crashed", "suspended", "completed", "failed", "cancelled")),
+  /** It waits for an approval, an answer, or word on a call in doubt. */
+  needsPerson: optional(Schema.Boolean),
+  /** Its sleep has ended, a message waits for it, or its doubts were reconciled. */
+  due: optional(Schema.Literal(true)),
+  agent: optional(Schema.String),
+  workspace: optional(Schema.String),
+  parent: optional(Schema.String),
+  owner: optional(Schema.String),
+  /** Default 100, at most 1,000. */
+  limit: optional(Schema.Int.pipe(Schema.between(1, 1000))),
+  /** The `next` of the page before. */
+  cursor: optional(Schema.String)
+})
+export type ListOptions = typeof ListOptions.Type
+
+const checkList = checked(ListOptions, "An option", "options")
+
+/** A page of the sessions that match every option given, newest first. */
+export const list = (options: ListOptions = {}): Effect.Effect<Page<Item>, InvalidInput | StoreUnavailable, Store> =>
+  Effect.gen(function* () {
+    const { status, due, limit = 100, cursor, ...rest } = yield* checkList(options)
+    const filter = {
+      ...rest,
+      status: status === "crashed" ? "running" : status,
+      held: status === "running" ? true : status === "crashed" || due ? false : undefined,
+      dueBy: due && (yield* Effect.clockWith((clock) => clock.currentTimeMillis))
+    }
+    const page = yield* (yield* Store).list(filter, { limit, cursor })
+    return { ...page, items: page.items.map(itemOf) }
+  })
+
+export interface EventsOptions {
+  /** The `cursor` of the last event seen, or of `Session.get`. */
+  readonly after?: string | undefined
+  /** `false` ends the stream with what is stored now. By default it goes on to follow the session. */
+  readonly follow?: boolean | undefined
+}
+
+/** A session's events, replayed and then followed. Deltas are not stored, so each reply's text comes whole. */
+export const events = (
+  session: string,
+  { after = "0.0", follow = true }: EventsOptions = {}
+): Stream.Stream<SessionEvent, ReadError | InvalidInput, Store> =>
+  Stream.unwrap(
+    Effect.gen(function* () {
+      const [, fromSeq, fromIndex] = /^(\d{1,15})\.(\d{1,9})$/.exec(after)?.map(Number) ?? []
+      if (fromSeq === undefined || fromIndex === undefined) {
+        return yield* new InvalidInput({ reason: "options", message: "The cursor is not one that Session gave." })
+      }
+      const store = yield* Store
+      const state = emptyState(session)
+      const replay = (entries: Iterable<Entry>): Effect.Effect<Array<SessionEvent>, StoreCorrupt> => {
+        const told: Array<SessionEvent> = []
+        for (const stored of entries) {
+          const entry = checkEntry(state, stored)
+          if (entry instanceof StoreCorrupt) return Effect.fail(entry)
+          for (const [index, event] of (entry.seq < fromSeq ? [] : eventsOf(state, entry.fact, false)).entries()) {
+            if (entry.seq > fromSeq || index >= fromIndex) told.push({ ...event, cursor: `${entry.seq}.${index + 1}` })
+          }
+          apply(state, entry)
+        }
+        return Effect.succeed(told)
+      }
+      const entries = follow ? store.changes(session, 0) : Stream.fromIterableEffect(store.read(session))
+      return Stream.flattenIterables(Stream.mapEffect(Stream.chunks(entries), replay))
+    })
+  )

@@ -1,0 +1,115 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import { isTurnError, ResumeReplayBlocked, type RunError, type Suspended, ToolFailure } from "../../domain/Errors.js"
+import type { RunEvent } from "../../domain/Event.js"
+import { canonicalJson } from "../../domain/Json.js"
+import type { Report } from "../../domain/Report.js"
+import type { Answer } from "../../domain/Request.js"
+import { Approver } from "../../services/Approver.js"
+import { Sandbox, type SandboxService } from "../../services/Sandbox.js"
+import type { Agent } from "../Agent.js"
+import { type Input, toContent } from "../input.js"
+import { idempotencyKeyOf, memoOf, turnOf } from "../journal/State.js"
+import type { Attempt, Halt } from "./Attempt.js"
+import { outsideOnce } from "./pauses.js"
+import type { Turn } from "./Turn.js"
+
+/** How many levels of children a session may have below it. */
+export const maxDepth = 8
+
+/** How many children one turn may start. */
+export const maxChildren = 1000
+
+/** A child works in its parent's box, which the parent settles. */
+const shared = (turn: Turn): SandboxService => ({
+  workspace: () => turn.sandbox.workspace(turn.state.session),
+  acquire: () => Effect.map(turn.box.acquire, (box) => ({ ...box, settle: () => Effect.void }))
+})
+
+/** Only the root asks the approver, so that each request is asked once, under the id that a resume would use. */
+const forChild = (turn: Turn) => (context: Context.Context<never>) => {
+  const services = new Map(context.unsafeMap)
+  services.delete(Approver.key)
+  if (services.get(Sandbox.key) === turn.sandbox) services.set(Sandbox.key, shared(turn))
+  return Context.unsafeMake<never>(services)
+}
+
+const answersUnder = ({ state }: Turn, prefix: string): Record<string, Answer> =>
+  Object.fromEntries(
+    Array.from(state.answers).flatMap(([id, { answer }]) =>
+      id.startsWith(prefix) ? [[id.slice(prefix.length), answer]] : []
+    )
+  )
+
+/** The child's requests become the parent's, under ids that say where they lead. */
+const mirror = ({ turn, call }: Attempt, prefix: string, { requests }: Suspended): Halt => {
+  const mirrored = requests.map((one) => ({ ...one, request: prefix + one.request, call: prefix + one.call }))
+  const open = Array.from(turn.state.requests.keys()).filter((id) => id.startsWith(prefix))
+  return {
+    requests: mirrored
+      .filter(({ request }) => !open.includes(request))
+      .map((request) => ({ request, holder: call.id })),
+    withdrawn: open.filter((id) => !mirrored.some(({ request }) => request === id))
+  }
+}
+
+/** Where a child's ids begin, seen from its parent: `call/number/`. */
+export const prefixOf = (call: string, session: string): string =>
+  `${call}/${session.slice(session.lastIndexOf("-") + 1)}/`
+
+export const delegate = <Output, E, R>(
+  attempt: Attempt,
+  agent: Agent<Output, E, R>,
+  input: Input
+): Effect.Effect<Report<Output>, E | RunError | ToolFailure, R> => {
+  const { call, turn } = attempt
+  const { state, ledger } = turn
+
+  const follow = (session: string) => (events: ReadonlyArray<RunEvent>) =>
+    Effect.suspend(() => {
+      const end = events.findLast((event) => event._tag === "TurnEnded")?.report
+      if (end !== undefined) ledger.stage([{ _tag: "ChildSpent", session, usage: end.usage, cost: end.cost }])
+      const told = events.map(
+        (event) => ({ _tag: "ToolProgress", call: call.id, name: call.name, progress: { session, event } }) as const
+      )
+      return ledger.tell?.(told) ?? Effect.void
+    })
+
+  const run = Effect.gen(function* () {
+    yield* outsideOnce
+    const content = yield* Effect.mapError(toContent(input), ({ message }) => new ToolFailure({ message }))
+    const key = attempt.key("delegate", canonicalJson([agent.name, content]))
+    const { children } = memoOf(call)
+    const session = children.get(key) ?? `${idempotencyKeyOf(state, call.id)}-${children.size + 1}`
+    if (!children.has(key)) {
+      if (state.depth >= maxDepth || (turnOf(state).childSpending?.size ?? 0) >= maxChildren) {
+        const message = `No more subagents: the limits are ${maxDepth} levels, and ${maxChildren} children in a turn.`
+        return yield* new ToolFailure({ message })
+      }
+      if (!(yield* attempt.write([{ _tag: "Delegated", call: call.id, key, session }], true)))
+        return yield* attempt.halt()
+    }
+
+    const prefix = prefixOf(call.id, session)
+    const start = {
+      session,
+      prompt: { input: content, key: "delegate", owner: state.owner },
+      answers: answersUnder(turn, prefix),
+      parent: { session: state.session, depth: state.depth + 1 }
+    }
+    const child = Effect.mapInputContext(turn.launch(agent, start, follow(session)), forChild(turn))
+    const result = yield* attempt.guarded(Effect.either(child))
+    if (Either.isRight(result)) return result.right
+    const error = result.left
+    if (!isTurnError(error)) return yield* Effect.fail(error)
+    if (error._tag === "Suspended") return yield* attempt.halt(mirror(attempt, prefix, error))
+    if (error._tag === "TurnCancelled")
+      return yield* new ToolFailure({ message: `The agent ${agent.name} was cancelled.` })
+    if (error._tag !== "ResumeReplayBlocked") return yield* error
+    const calls = error.calls.map((one) => ({ ...one, call: prefix + one.call }))
+    return yield* attempt.halt({ error: new ResumeReplayBlocked({ calls, message: error.message }) })
+  })
+  // The turn machine is untyped inside: the agent's own types are those of its output, its tools and their services.
+  return run as Effect.Effect<Report<Output>, E | RunError | ToolFailure, R>
+}

@@ -1,0 +1,95 @@
+import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as FiberMap from "effect/FiberMap"
+import { type InvalidAgent, type InvalidConfig, isSurefootError } from "../domain/Errors.js"
+import { countSetting, durationSetting, invalidSetting } from "../domain/Settings.js"
+import type { Filter } from "../domain/Stored.js"
+import type { Hooks } from "../services/Hooks.js"
+import type { Provider } from "../services/Provider.js"
+import type { Sandbox } from "../services/Sandbox.js"
+import { Store } from "../services/Store.js"
+import type * as Agent from "./Agent.js"
+import { compile } from "./compile.js"
+import { launch } from "./turn/launch.js"
+
+export interface WakeOptions {
+  /** How often to look. Default 1 second. */
+  readonly interval?: Duration.DurationInput | undefined
+  /** The most turns that run at once. Default 16. */
+  readonly concurrency?: number | undefined
+  /** Only this owner's sessions. */
+  readonly owner?: string | undefined
+}
+
+type ServicesOf<A> = A extends Agent.Agent<unknown, unknown, infer R> ? R : never
+
+/** How long a session is left alone after a failure that changed nothing, and so would come again at once. */
+const restMillis = 60_000
+
+/**
+ * Resumes these agents' sessions that have crashed or are due to wake, for as long as it runs. Any number of processes
+ * may run it on one store. A resumed turn's failure is logged, and stays in its session for a person to see.
+ */
+export const wake = <const Agents extends ReadonlyArray<Agent.Any>>(
+  agents: Agents,
+  options: WakeOptions = {}
+): Effect.Effect<
+  never,
+  InvalidAgent | InvalidConfig,
+  Provider | Store | Sandbox | Hooks | ServicesOf<Agents[number]>
+> =>
+  Effect.gen(function* () {
+    const interval = yield* durationSetting("interval", options.interval ?? 1000)
+    const slots = yield* Effect.makeSemaphore(yield* countSetting("concurrency", options.concurrency ?? 16))
+    yield* Effect.forEach(agents, compile, { discard: true })
+    if (new Set(agents.map(({ name }) => name)).size < agents.length) {
+      return yield* invalidSetting("agents", "must have different names")
+    }
+    const store = yield* Store
+    const active = yield* FiberMap.make<string>()
+
+    const resume = (agent: Agent.Any, session: string) =>
+      launch(agent, { session, onlyIfDue: true }).pipe(
+        Effect.ensuring(slots.release(1)),
+        Effect.catchAllCause((cause) => {
+          const error = Cause.squash(cause)
+          const ours = isSurefootError(error) ? error : undefined
+          const overtaken =
+            ours?._tag === "SessionBusy" || (ours?._tag === "InvalidState" && ours.reason === "nothing-to-resume")
+          if (overtaken || ours?._tag === "Suspended" || ours?._tag === "TurnCancelled") return Effect.void
+          const stuck =
+            ours?._tag === "InvalidState" || ours?._tag === "WorkspaceMismatch" || ours?._tag === "StoreCorrupt"
+          return Effect.zipRight(
+            Effect.logWarning(`Session ${session} was woken, and failed.`, cause),
+            stuck ? Effect.sleep(restMillis) : Effect.void
+          )
+        })
+      )
+
+    const sweep = (agent: Agent.Any, filter: Filter) =>
+      Effect.gen(function* () {
+        let cursor: string | undefined
+        do {
+          const page = yield* store.list(
+            { ...filter, agent: agent.name, owner: options.owner, held: false },
+            { limit: 200, cursor }
+          )
+          // A child goes on through its parent.
+          for (const { session, parent } of page.items) {
+            if (parent !== undefined || FiberMap.unsafeHas(active, session)) continue
+            yield* slots.take(1)
+            yield* FiberMap.run(active, session, resume(agent, session))
+          }
+          cursor = page.next
+        } while (cursor !== undefined)
+      })
+
+    const look = Effect.forEach(agents, (agent) =>
+      Effect.flatMap(Clock.currentTimeMillis, (now) =>
+        Effect.zipRight(sweep(agent, { status: "running" }), sweep(agent, { dueBy: now }))
+      )
+    ).pipe(Effect.catchAll((error) => Effect.logWarning("The store could not be listed.", error)))
+    return yield* Effect.forever(Effect.zipRight(look, Effect.sleep(interval)))
+  }).pipe(Effect.scoped)
