@@ -25,9 +25,8 @@ export const make = <A = JsonObject>(schema: JsonObject): AnySchema<A> => {
       vendor: "surefoot",
       jsonSchema: { input: jsonSchema, output: jsonSchema },
       validate: (value) => {
-        const result = Either.try(() => build().validate(value))
-        if (Either.isLeft(result))
-          return { issues: [{ message: `the schema cannot be applied: ${messageOf(result.left.error)}` }] }
+        const result = Either.try({ try: () => build().validate(value), catch: messageOf })
+        if (Either.isLeft(result)) return { issues: [{ message: `the schema cannot be applied: ${result.left}` }] }
         // The caller has said that what fits this schema is an `A`.
         if (result.right.valid) return { value: value as A }
         const issues = innermost(result.right.errors)
