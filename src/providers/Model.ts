@@ -6,8 +6,9 @@ import { excerpt } from "../domain/Text.js"
 import type { Provider } from "../services/Provider.js"
 import type { Options as HttpOptions, WireOptions } from "./wire/Options.js"
 import { type Preset, presets } from "./wire/Presets.js"
+import type { Pin } from "./wire/Sunsets.js"
 
-export { type Preset, presets }
+export { type Pin, type Preset, presets }
 
 /** How to reach a model that is named as `provider/id`. */
 export interface Options extends HttpOptions {
@@ -19,8 +20,11 @@ interface WireModule {
   readonly layer: (id: string, options: WireOptions) => Layer.Layer<Provider, InvalidConfig>
 }
 
-const wires: Partial<Record<Preset["wire"], () => Promise<WireModule>>> = {
-  chat: () => import("./ChatCompletions.js")
+const wires: Record<Preset["wire"], () => Promise<WireModule>> = {
+  chat: () => import("./ChatCompletions.js"),
+  responses: () => import("./OpenAi.js"),
+  messages: () => import("./Anthropic.js"),
+  gemini: () => import("./Gemini.js")
 }
 
 const choose = (

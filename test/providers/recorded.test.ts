@@ -56,7 +56,6 @@ describeWith("the recorded streams", folder, "streams recorded from vendors", ()
   const all: Record<string, Vendor> = JSON.parse(readFileSync(join(folder!, "expected.json"), "utf8"))
   for (const [file, expected] of Object.entries(all)) {
     const wire = file.split("/")[0] as keyof typeof wires
-    if (wire !== "chat") continue
     const bytes = readFileSync(join(folder!, file))
 
     const check = Effect.gen(function* () {

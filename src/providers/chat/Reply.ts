@@ -108,15 +108,14 @@ export const reader = (draft: Draft): Reader => {
     if (call.id === "" && id !== "") byId.set((call.id = id), call)
     call.name ||= name
     // Gemini's compatible route carries its thought signature here.
-    if (delta.extra_content) call.data = { extra: delta.extra_content }
+    if (delta.extra_content) draft.sign(call, { extra: delta.extra_content })
     if (found === undefined) nestings.set(call, new Nesting())
     nestings.get(call)?.feed(piece)
     draft.append(call, piece)
   }
 
   const readFinish = (finish: string) => {
-    if (finish === "content_filter" || refusal !== "")
-      draft.filtered(refusal || "The content filter stopped the reply.")
+    if (finish === "content_filter" || refusal !== "") draft.filtered(refusal)
     else if (/^(error|abort|network_error|insufficient_system_resource)$/.test(finish))
       draft.error = { message: finish }
     else draft.finish = finishes.get(finish) ?? finish

@@ -2,9 +2,11 @@ import * as Either from "effect/Either"
 import type { Json, JsonObject } from "../../domain/Json.js"
 import { type AssistantMessage, type Content, type Message, textOf } from "../../domain/Message.js"
 import type { ModelRequest, ToolSpec } from "../../domain/Model.js"
-import { arrayOf, bodyOf, byIdentity, dataUrl, items, type Pieces, textIn } from "../wire/Body.js"
+import { arrayOf, bodyOf, byIdentity, dataUrl, items, type Pieces, resultIn, textIn } from "../wire/Body.js"
 import { objectAt } from "../wire/Fields.js"
 import type { Preset } from "../wire/Presets.js"
+import { fitted } from "../wire/SchemaFit.js"
+import { strictOutput } from "../wire/StrictOutput.js"
 import { callId, offer } from "../wire/Tools.js"
 import type { Target, Wire } from "../wire/Wire.js"
 
@@ -78,15 +80,14 @@ export const encoder = ({ provider, id, preset, signer }: Target): Wire["encode"
     if (message.role === "user") return { own: items([user(message.content)]) }
     if (message.role === "assistant") return { own: items(assistant(message)) }
     const tool_call_id = callId(ids, message.call, message.providerId)
-    const media = message.content.filter((part) => part.type !== "text")
-    const content = message.content.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n\n")
-    const own = items([{ role: "tool", tool_call_id, content: content || "The result is attached below." }])
+    const { text, media } = resultIn(message.content)
+    const own = items([{ role: "tool", tool_call_id, content: text }])
     if (media.length === 0) return { own }
     return { own, after: items([user([{ type: "text", text: `From ${message.name} (${tool_call_id}):` }, ...media])]) }
   })
 
   const encodeTool = byIdentity(({ name, description, input }: ToolSpec) =>
-    items([{ type: "function", function: { name, description, parameters: { properties: {}, ...input } } }])
+    items([{ type: "function", function: { name, description, parameters: fitted(input) } }])
   )
 
   const conversation = ({ instructions, messages }: ModelRequest): Pieces => {
@@ -103,6 +104,7 @@ export const encoder = ({ provider, id, preset, signer }: Target): Wire["encode"
 
   return (request) => {
     const { tools, choice } = offer(request, preset.toolChoice)
+    const strict = preset.strictOutput && request.output ? strictOutput(request.output) : undefined
     const fields = {
       model: id,
       stream: true,
@@ -112,7 +114,7 @@ export const encoder = ({ provider, id, preset, signer }: Target): Wire["encode"
       tool_choice: typeof choice === "object" ? { type: "function", function: { name: choice.name } } : choice,
       response_format: request.output && {
         type: "json_schema",
-        json_schema: { name: "output", schema: request.output }
+        json_schema: strict?.format ?? { name: "output", schema: request.output }
       },
       ...(request.reasoning && reasoningFields[preset.reasoningField ?? "reasoning_effort"](request.reasoning))
     }
@@ -120,6 +122,9 @@ export const encoder = ({ provider, id, preset, signer }: Target): Wire["encode"
       tools: tools.length > 0 ? arrayOf(tools.map(encodeTool)) : undefined,
       messages: conversation(request)
     }
-    return Either.map(bodyOf(fields, encoded, request.providerOptions?.[provider]), (body) => ({ body }))
+    return Either.map(bodyOf(fields, encoded, request.providerOptions?.[provider]), (body) => ({
+      body,
+      restore: strict?.restore
+    }))
   }
 }

@@ -1,56 +1,32 @@
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
-import * as Random from "effect/Random"
 import type { InvalidConfig, ProviderError } from "../../domain/Errors.js"
-import type { ModelReply } from "../../domain/Model.js"
-import { countSetting, durationSetting, invalidSetting, maxTimerMillis } from "../../domain/Settings.js"
+import type { ModelReply, ModelRequest } from "../../domain/Model.js"
+import { durationSetting, invalidSetting, maxTimerMillis } from "../../domain/Settings.js"
+import { addUsage, costOf, noUsage } from "../../domain/Usage.js"
 import { type Emit, Provider, type ProviderService } from "../../services/Provider.js"
+import { listingOf } from "./Catalogue.js"
 import type { Outcome } from "./Decoder.js"
 import { baseUrlOf, credentialsOf, urlOf } from "./Endpoint.js"
 import { exchange } from "./Exchange.js"
 import * as NodeTransport from "./NodeTransport.js"
 import type { WireOptions } from "./Options.js"
 import { presets } from "./Presets.js"
+import { patienceOf, retrying } from "./Retry.js"
+import { checkSunset, pinned } from "./Sunsets.js"
 import { Transport } from "./Transport.js"
 import type { Encoded, Target, Wire } from "./Wire.js"
 
-const firstRetryMillis = 500
-
-const retrying = <E>(
-  attempt: Effect.Effect<Outcome, E>,
-  emit: Emit<E>,
-  retries: number,
-  maxDelayMs: number,
-  made = 0
-): Effect.Effect<ModelReply, ProviderError | E> =>
-  Effect.flatMap(attempt, (outcome) => {
-    if (Either.isRight(outcome)) return Effect.succeed(outcome.right)
-    const error = outcome.left
-    const asked = ("retryAfterMs" in error ? error.retryAfterMs : undefined) ?? 0
-    if (!error.retryable || made >= retries || asked > maxDelayMs) return Effect.fail(error)
-    return Effect.gen(function* () {
-      const backoff = Math.min(firstRetryMillis * 2 ** made, maxDelayMs)
-      const delayMs = Math.max(asked, Math.ceil(backoff * (yield* Random.nextRange(0.5, 1))))
-      yield* emit([{ _tag: "Restart", error, delayMs }])
-      yield* Effect.sleep(delayMs)
-      return yield* retrying(attempt, emit, retries, maxDelayMs, made + 1)
-    })
-  })
-
-const restored = (reply: ModelReply, { restore }: Encoded): ModelReply =>
-  restore
-    ? {
-        ...reply,
-        content: reply.content.map((part) => (part.type === "text" ? { ...part, text: restore(part.text) } : part))
-      }
-    : reply
+const restored = (content: ModelReply["content"], { restore }: Encoded): ModelReply["content"] =>
+  restore ? content.map((part) => (part.type === "text" ? { ...part, text: restore(part.text) } : part)) : content
 
 const make = (
   vendor: keyof typeof presets,
   wireFor: (target: Target) => Wire,
-  id: string,
+  asked: string,
   options: WireOptions
 ): Effect.Effect<ProviderService, InvalidConfig> =>
   Effect.gen(function* () {
@@ -59,16 +35,20 @@ const make = (
     if (preset.wire !== presets[vendor].wire) {
       return yield* invalidSetting("preset", `is for the ${preset.wire} wire, not ${presets[vendor].wire}`)
     }
-    if (!/^\S(.*\S)?$/.test(id) || !id.isWellFormed()) return yield* invalidSetting("model", "must have an id")
-    const retries = yield* countSetting("retries", options.retries ?? 3, 0)
-    const maxDelayMs = yield* durationSetting("maxRetryDelay", options.maxRetryDelay ?? 60_000)
-    const stallMillis = yield* durationSetting("stallTimeout", options.stallTimeout ?? 120_000)
-    const progressMillis = yield* durationSetting(
-      "progressTimeout",
-      options.progressTimeout ?? Math.min(5 * stallMillis, maxTimerMillis)
-    )
-    if (options.contextWindow !== undefined) yield* countSetting("contextWindow", options.contextWindow)
     const base = yield* baseUrlOf(provider, options.baseUrl ?? preset.baseUrl)
+    const { id, sunset } = yield* pinned(
+      provider,
+      asked,
+      options.pins,
+      preset.baseUrl?.startsWith(`${base.origin}/`) === true
+    )
+    if (!/^\S(.*\S)?$/.test(id) || !id.isWellFormed()) return yield* invalidSetting("model", "must have an id")
+    const patience = yield* patienceOf(options)
+    const { stallMillis } = patience
+    const progressTimeout = options.progressTimeout ?? Math.min(5 * stallMillis, maxTimerMillis)
+    const progressMillis = yield* durationSetting("progressTimeout", progressTimeout)
+    const byUrl = NodeTransport.isLoopback(base) ? undefined : { providerApiUrl: base.origin + base.pathname }
+    const listing = yield* listingOf(id, preset.catalogue ? { providerId: preset.catalogue } : byUrl, options)
     // A preset with no address of its own stands for any vendor, so its host tells one from another.
     const signer = preset.baseUrl === undefined ? `${provider}@${base.hostname}` : provider
     const target = { provider, id, preset, signer }
@@ -96,20 +76,40 @@ const make = (
           )
       })
 
+    const complete = (reply: ModelReply, encoded: Encoded): Effect.Effect<ModelReply> =>
+      Effect.map(Clock.currentTimeMillis, (now) => {
+        const usage = addUsage(noUsage, reply.usage ?? {})
+        const occasion = { now, inputTokens: usage.inputTokens, longCache: encoded.longCache }
+        const billed = options.price ? undefined : reply.cost
+        // A reply whose usage never came has an unknown cost, not none.
+        const cost = billed ?? (reply.usage ? costOf(listing.price(occasion), usage) : null)
+        return { ...reply, content: restored(reply.content, encoded), cost }
+      })
+
+    const answer = <E>(request: ModelRequest, emit: Emit<E>): Effect.Effect<ModelReply, ProviderError | E> =>
+      Effect.flatMap(
+        Effect.suspend(() => wire.encode(request)),
+        (encoded) => Effect.flatMap(retrying(ask(encoded, emit), emit, patience), (reply) => complete(reply, encoded))
+      )
+
+    const nativeOutput = options.nativeOutput ?? preset.nativeOutput ?? wire.nativeOutput
     return {
       model: {
         provider,
         id,
-        nativeOutput: preset.nativeOutput,
-        contextWindow: options.contextWindow,
-        price: options.price
+        sunset,
+        nativeOutput: nativeOutput === "never" ? undefined : nativeOutput,
+        get contextWindow() {
+          return listing.contextWindow()
+        },
+        get price() {
+          return listing.price()
+        }
       },
       respond: (request, emit) =>
-        Effect.suspend(() => wire.encode(request)).pipe(
-          Effect.flatMap((encoded) =>
-            Effect.map(retrying(ask(encoded, emit), emit, retries, maxDelayMs), (reply) => restored(reply, encoded))
-          )
-        )
+        sunset === undefined
+          ? answer(request, emit)
+          : Effect.zipRight(checkSunset(`${provider}/${id}`, sunset, request.step, emit), answer(request, emit))
     }
   })
 

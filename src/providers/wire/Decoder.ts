@@ -68,13 +68,14 @@ export const replyDecoder = (
       if (failure || draft.closed || draft.error) return
       frames++
       const frame = jsonIn(data)
+      // A frame that the body's end cut short is a truncation.
+      if (ended && frame === undefined) return
       if (event === "error") draft.error = isJsonObject(frame) ? frame : { message: data }
       else if (isJsonObject(frame)) {
         if (frame.error) draft.error = frame
         else reader.frame(frame)
       } else if (data.trim() === "[DONE]") draft.closed = true
-      // A frame that the body's end cut short is a truncation, and a ping may carry anything.
-      else if (frame === undefined && !ended && data.trim() !== "" && event !== "ping") {
+      else if (frame === undefined && data.trim() !== "" && event !== "ping") {
         failure = malformed(party, "json", "sent a frame that is not JSON", data)
       }
     }

@@ -53,9 +53,15 @@ export class Draft {
     this.show(part, cut ? text.slice(0, -1) : text)
   }
 
+  /** Sets what must go back to the vendor with a part. */
+  sign(part: DraftPart, data: JsonObject): void {
+    part.data = data
+    this.size += JSON.stringify(data).length
+  }
+
   /** Ends the reply as one that the vendor's content filter stopped. */
-  filtered(why: string): void {
-    this.error = { code: "content_filter", message: why }
+  filtered(why?: string): void {
+    this.error = { code: "content_filter", message: why || "The content filter stopped the reply." }
   }
 
   /** The deltas since the last call. */

@@ -23,7 +23,7 @@ export interface Party {
 }
 
 /** Secrets go first, since a cut could leave half of one. */
-const quote = ({ secrets }: Party, text: string, length?: number): string =>
+export const quote = ({ secrets }: Pick<Party, "secrets">, text: string, length?: number): string =>
   excerpt(
     secrets
       .flatMap((secret) => {

@@ -2,8 +2,10 @@ import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type * as Redacted from "effect/Redacted"
 import type { ProviderError } from "../../domain/Errors.js"
+import type { ModelInfo } from "../../domain/Model.js"
 import type { Price } from "../../domain/Usage.js"
 import type { Preset } from "./Presets.js"
+import type { Pin } from "./Sunsets.js"
 
 /** How to reach a model over HTTP. */
 export interface Options {
@@ -25,6 +27,10 @@ export interface Options {
   readonly contextWindow?: number | undefined
   /** In place of the catalogue's. */
   readonly price?: Price | undefined
+  /** Exact versions and sunset dates, by `provider/id`. */
+  readonly pins?: Readonly<Record<string, Pin>> | undefined
+  /** Whether the server enforces an output schema, in place of what is known of it. `"never"` forces a tool. */
+  readonly nativeOutput?: ModelInfo["nativeOutput"] | "never"
 }
 
 /** The options of one wire's own layer. */

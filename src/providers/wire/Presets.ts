@@ -13,7 +13,7 @@ export interface Preset {
   readonly catalogue?: string | undefined
   /** Whether the server enforces an output schema. Where it does not, typed output goes through a forced tool. */
   readonly nativeOutput?: ModelInfo["nativeOutput"]
-  /** Fits output schemas to OpenAI's strict subset. */
+  /** Chat Completions: fits output schemas to OpenAI's strict subset. */
   readonly strictOutput?: boolean | undefined
   /** The most that `tool_choice` can demand: a named tool (the default), some tool, or nothing. */
   readonly toolChoice?: "named" | "required" | "auto" | undefined
@@ -33,8 +33,7 @@ export const presets = {
     keyVariables: ["OPENAI_API_KEY"],
     keyRequired: true,
     catalogue: "openai",
-    nativeOutput: "always",
-    strictOutput: true
+    nativeOutput: "always"
   },
   anthropic: {
     wire: "messages",
@@ -48,8 +47,7 @@ export const presets = {
     baseUrl: "https://generativelanguage.googleapis.com/v1beta",
     keyVariables: ["GEMINI_API_KEY", "GOOGLE_API_KEY"],
     keyRequired: true,
-    catalogue: "google",
-    nativeOutput: "without-tools"
+    catalogue: "google"
   },
   deepseek: {
     wire: "chat",

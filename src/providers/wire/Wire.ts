@@ -1,7 +1,7 @@
 import type * as Either from "effect/Either"
 import type { RequestRejected } from "../../domain/Errors.js"
 import type { JsonObject } from "../../domain/Json.js"
-import type { ModelRequest } from "../../domain/Model.js"
+import type { ModelInfo, ModelRequest } from "../../domain/Model.js"
 import type { Draft } from "./Draft.js"
 import type { Preset } from "./Presets.js"
 
@@ -19,7 +19,8 @@ export interface Encoded {
   /** Turns an answer to the fitted output schema back into an answer to the original. */
   readonly restore?: ((text: string) => string) | undefined
   /** Stands for everything before the reply, where the reply's signatures are bound to that. */
-  readonly history?: string | undefined
+  readonly history?: number | undefined
+  readonly longCache?: boolean | undefined
 }
 
 /** Fills one draft from one response. */
@@ -37,6 +38,8 @@ export interface Wire {
   readonly headers?: Readonly<Record<string, string>>
   /** The header that takes the key as it is. Without one, the key is a bearer token. */
   readonly keyHeader?: string
+  /** What this model enforces, where that depends on the model and not on the server. */
+  readonly nativeOutput?: ModelInfo["nativeOutput"]
   readonly encode: (request: ModelRequest) => Either.Either<Encoded, RequestRejected>
   readonly reader: (draft: Draft, request: Encoded) => Reader
 }

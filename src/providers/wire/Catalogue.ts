@@ -1,0 +1,85 @@
+import type * as Prices from "@pydantic/genai-prices"
+import * as Effect from "effect/Effect"
+import { createRequire } from "node:module"
+import type { InvalidConfig } from "../../domain/Errors.js"
+import { countSetting, invalidSetting, loadPeer } from "../../domain/Settings.js"
+import type { Price } from "../../domain/Usage.js"
+import type { Options } from "./Options.js"
+
+/** What a price can depend on. */
+export interface Occasion {
+  readonly now: number
+  readonly inputTokens: number
+  /** Whether the prompt is cached for an hour, which costs more to write. */
+  readonly longCache?: boolean | undefined
+}
+
+/** A model's entry. The catalogue is large, so it is loaded by the first question that the user's options leave open. */
+export interface Listing {
+  readonly contextWindow: () => number | undefined
+  /** With no occasion, today's price for a short prompt. */
+  readonly price: (occasion?: Occasion) => Price | undefined
+}
+
+const name = "@pydantic/genai-prices"
+
+/** `ModelInfo` is read synchronously, so loading late takes `require`. In a bundle only the `import` is there. */
+const loader: Effect.Effect<() => typeof Prices, InvalidConfig> = Effect.try(() => {
+  const require = createRequire(import.meta.url)
+  const path = require.resolve(name)
+  // The package's CommonJS build has the same types.
+  return () => require(path) as typeof Prices
+}).pipe(
+  Effect.orElse(() =>
+    Effect.map(
+      loadPeer(name, () => import("@pydantic/genai-prices")),
+      (prices) => () => prices
+    )
+  )
+)
+
+const priceIn = (rates: Prices.ModelPrice, occasion?: Occasion): Price | undefined => {
+  const rate = (key: string) => {
+    const found = rates[key]
+    if (typeof found !== "object") return found
+    return found.tiers.findLast(({ start }) => (occasion?.inputTokens ?? 0) > start)?.price ?? found.base
+  }
+  const input = rate("input_mtok")
+  // A free model has no rates at all, and one with only other rates is not billed by the token.
+  if (input === undefined && Object.keys(rates).length > 0) return undefined
+  return {
+    input: input ?? 0,
+    output: rate("output_mtok") ?? 0,
+    cached: rate("cache_read_mtok"),
+    cacheWrite: (occasion?.longCache ? rate("cache_write_1h_mtok") : undefined) ?? rate("cache_write_mtok")
+  }
+}
+
+const isPrice = ({ input, output, cached = 0, cacheWrite = 0 }: Price): boolean =>
+  [input, output, cached, cacheWrite].every((rate) => Number.isFinite(rate) && rate >= 0)
+
+/** Finds a model under a provider of the catalogue, or else under the one that serves a URL. */
+export const listingOf = (
+  id: string,
+  where: { readonly providerId: string } | { readonly providerApiUrl: string } | undefined,
+  { contextWindow, price }: Pick<Options, "contextWindow" | "price">
+): Effect.Effect<Listing, InvalidConfig> =>
+  Effect.gen(function* () {
+    if (contextWindow !== undefined) yield* countSetting("contextWindow", contextWindow)
+    if (price && !isPrice(price))
+      return yield* invalidSetting("price", "must give dollars of zero or more for input and output")
+    const load = where && (yield* loader)
+    const find = (now?: number) =>
+      load?.().calcPrice({}, id, { ...where, ...(now && { timestamp: new Date(now) }) }) ?? null
+    let found: Prices.PriceCalculationResult | undefined
+    const entry = () => (found === undefined ? (found = find()) : found)
+    return {
+      contextWindow: () => contextWindow ?? entry()?.model.context_window,
+      price: (occasion) => {
+        if (price) return price
+        // A list of prices depends on the date or the time of day.
+        const current = occasion && Array.isArray(entry()?.model.prices) ? find(occasion.now) : entry()
+        return current ? priceIn(current.model_price, occasion) : undefined
+      }
+    }
+  })

@@ -1,0 +1,47 @@
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as Random from "effect/Random"
+import type { InvalidConfig, ProviderError } from "../../domain/Errors.js"
+import type { ModelReply } from "../../domain/Model.js"
+import { countSetting, durationSetting } from "../../domain/Settings.js"
+import type { Emit } from "../../services/Provider.js"
+import type { Options } from "./Options.js"
+
+export type PatienceOptions = Pick<Options, "retries" | "maxRetryDelay" | "stallTimeout">
+
+/** How long a provider waits, and how often it tries again. */
+export interface Patience {
+  readonly retries: number
+  readonly maxDelayMillis: number
+  readonly stallMillis: number
+}
+
+export const patienceOf = (options: PatienceOptions): Effect.Effect<Patience, InvalidConfig> =>
+  Effect.all({
+    retries: countSetting("retries", options.retries ?? 3, 0),
+    maxDelayMillis: durationSetting("maxRetryDelay", options.maxRetryDelay ?? 60_000),
+    stallMillis: durationSetting("stallTimeout", options.stallTimeout ?? 120_000)
+  })
+
+const firstDelayMillis = 500
+
+/** Repeats an attempt while its failure is retryable. What `emit` fails with is never retried, whatever it is. */
+export const retrying = <E>(
+  attempt: Effect.Effect<Either.Either<ModelReply, ProviderError>, E>,
+  emit: Emit<E>,
+  patience: Patience,
+  made = 0
+): Effect.Effect<ModelReply, ProviderError | E> =>
+  Effect.flatMap(attempt, (outcome) => {
+    if (Either.isRight(outcome)) return Effect.succeed(outcome.right)
+    const error = outcome.left
+    const asked = ("retryAfterMs" in error ? error.retryAfterMs : undefined) ?? 0
+    if (!error.retryable || made >= patience.retries || asked > patience.maxDelayMillis) return Effect.fail(error)
+    return Effect.gen(function* () {
+      const backoff = Math.min(firstDelayMillis * 2 ** made, patience.maxDelayMillis)
+      const delayMs = Math.max(asked, Math.ceil(backoff * (yield* Random.nextRange(0.5, 1))))
+      yield* emit([{ _tag: "Restart", error, delayMs }])
+      yield* Effect.sleep(delayMs)
+      return yield* retrying(attempt, emit, patience, made + 1)
+    })
+  })

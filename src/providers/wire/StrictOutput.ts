@@ -1,0 +1,70 @@
+import * as Either from "effect/Either"
+import { isJsonArray, isJsonObject, type Json, type JsonObject, parseJson, toJson } from "../../domain/Json.js"
+import { byIdentity } from "./Body.js"
+import { arrayAt, objectAt, stringAt } from "./Fields.js"
+import { branches, fitted, fittedOrRejected, isCommonFormat, rooted, type Subset } from "./SchemaFit.js"
+
+const strict: Subset = {
+  closed: true,
+  allRequired: true,
+  takes: (keyword, value) =>
+    /^(enum|minimum|maximum|exclusiveMinimum|exclusiveMaximum|multipleOf|minItems|maxItems)$/.test(keyword) ||
+    (keyword === "format" && isCommonFormat(value)) ||
+    // It has no look-around and no back-references.
+    (keyword === "pattern" && !/\(\?<?[=!]|\\[1-9k]/.test(stringAt(value)))
+}
+
+/** Drops each null that stands for an optional field left out. A null that the original schema allows stays. */
+const withoutNulls = (root: JsonObject, schemas: ReadonlyArray<Json | undefined>, value: Json): Json => {
+  const options = (schema: Json | undefined) => branches(root, objectAt(schema))
+  const allows = (schema: Json | undefined, given: Json | undefined) =>
+    options(schema).some((one) => {
+      const literals = one.const === undefined ? one.enum : [one.const]
+      return isJsonArray(literals)
+        ? literals.includes(given ?? null)
+        : given !== null || [one.type].flat().includes("null")
+    })
+  const candidates = schemas.flatMap(options)
+  if (isJsonArray(value)) {
+    const inner = candidates.flatMap((one) => [one.items, one.prefixItems, one.additionalItems].flat()).filter(Boolean)
+    return value.map((item) => (typeof item === "object" ? withoutNulls(root, inner, item) : item))
+  }
+  if (!isJsonObject(value)) return value
+  const fields = Object.entries(value)
+  // A strict answer has every key of the member that it chose.
+  const member = candidates.find(({ properties, required }) => {
+    const listed = objectAt(properties)
+    const fits = ([key, field]: (typeof fields)[number]) =>
+      Object.hasOwn(listed, key) && ((field === null && !arrayAt(required).includes(key)) || allows(listed[key], field))
+    return properties && Object.keys(listed).length === fields.length && fields.every(fits)
+  })
+  const listed = objectAt((member ?? candidates.find((one) => one.properties))?.properties)
+  return Object.fromEntries(
+    fields.flatMap(([key, field = null]) =>
+      field === null && !allows(listed[key], null) ? [] : [[key, withoutNulls(root, [listed[key]], field)]]
+    )
+  )
+}
+
+/** An output schema in OpenAI's form, and what turns its answer back into one for the original. */
+export interface StrictOutput {
+  readonly format: { readonly name: string; readonly strict: boolean; readonly schema: JsonObject }
+  readonly restore?: (text: string) => string
+}
+
+/** Strict where the schema can be, and otherwise as guidance, which OpenAI also accepts. */
+export const strictOutput = byIdentity((output: JsonObject): StrictOutput => {
+  const schema = fittedOrRejected(output, strict)
+  if (Either.isLeft(schema)) return { format: { name: "output", strict: false, schema: fitted(output) } }
+  const root = rooted(output)
+  return {
+    format: { name: "output", strict: true, schema: schema.right },
+    restore: (text) =>
+      text.includes("null")
+        ? Either.match(Either.flatMap(parseJson(text), toJson), {
+            onLeft: () => text,
+            onRight: (answer) => JSON.stringify(withoutNulls(root, [root], answer))
+          })
+        : text
+  }
+})
