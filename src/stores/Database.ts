@@ -36,7 +36,8 @@ export interface DatabaseService {
   /**
    * Commits the queries of `effect` together, safe from a power loss, or none of them if it or any of them fails.
    * Transactions with the same `lock` run one at a time across all processes, so one may read and then write. One inside
-   * another joins it. Keep it short and call no `Store` in it: on SQLite every other writer waits for it.
+   * another commits or fails with the outer one. Keep it short and call no `Store` in it: on SQLite every other writer
+   * waits for it.
    */
   readonly transaction: <A, E, R>(
     lock: string,

@@ -25,8 +25,11 @@ const freePort = async () => {
   return port
 }
 
-/** Starts a private server on the loopback address, with a password. Call `close` when done. */
-export const startPostgres = async () => {
+/**
+ * Starts a private server on the loopback address, with a password. Call `close` when done. No test cuts the power, so
+ * it does not sync; a benchmark passes `"fsync=on"`.
+ */
+export const startPostgres = async (...overrides: Array<string>) => {
   const bin = dirname(realpathSync(initdb!))
   const directory = mkdtempSync(join(tmpdir(), "surefoot-pg-"))
   if (user) chownSync(directory, user.uid, user.gid)
@@ -41,6 +44,7 @@ export const startPostgres = async () => {
   let stop = async (_how: "fast" | "crash" = "fast") => {}
   const start = async () => {
     const settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "shared_buffers=32MB", `port=${port}`]
+    settings.push("fsync=off", ...overrides)
     const server = spawn(join(bin, "postgres"), ["-D", data, ...settings.flatMap((setting) => ["-c", setting])], {
       ...options,
       stdio: ["ignore", "ignore", "pipe"]

@@ -1,8 +1,10 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as ExecutionStrategy from "effect/ExecutionStrategy"
+import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
 import { Socket } from "node:net"
 import { InvalidConfig } from "../../domain/Errors.js"
 import { invalidSetting, loadPeer, maxTimerMillis } from "../../domain/Settings.js"
@@ -86,46 +88,65 @@ export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | 
       // The shape of the rows is the caller's word.
       connection.execute(numbered(text), parameters, undefined) as Effect.Effect<ReadonlyArray<A>, SqlFailure>
 
-    /** One statement, tried for `patience` while it cannot have taken effect, or may take effect twice. */
-    const statement = <A>(text: string, parameters: ReadonlyArray<Value> | undefined, repeatable: boolean) => {
-      const attempt = (pause: number, deadline?: number): Effect.Effect<ReadonlyArray<A>, SqlFailure> => {
+    /** Tries again, for `patience`, after each failure that `isSafe` accepts. */
+    const persist = <A>(effect: Effect.Effect<A, SqlFailure>, isSafe: (failure: SqlFailure) => boolean) => {
+      const attempt = (pause: number, deadline?: number): Effect.Effect<A, SqlFailure> =>
+        Effect.catchAll(effect, (failure) => {
+          const end = deadline ?? performance.now() + patience
+          return !isSafe(failure) || closed || performance.now() >= end
+            ? Effect.fail(failure)
+            : Effect.flatMap(Effect.sleep(pause * Math.random()), () => attempt(Math.min(pause * 2, 500), end))
+        })
+      return translate(detached(attempt(10)))
+    }
+
+    /** One statement, sent again only if it cannot have taken effect, or may take effect twice. */
+    const statement = <A>(text: string, parameters: ReadonlyArray<Value> | undefined, repeatable: boolean) =>
+      Effect.suspend(() => {
         let sent = false
-        return client.reserve.pipe(
-          Effect.flatMap((connection) => {
+        const send = Effect.suspend(() => {
+          sent = false
+          return Effect.flatMap(client.reserve, (connection) => {
             sent = true
             return execute<A>(connection, text, parameters)
-          }),
-          Effect.scoped,
-          Effect.catchAll((failure) => {
-            const safe = wasUndone(failure) || (isDisconnected(failure) && (repeatable || !sent))
-            const end = deadline ?? performance.now() + patience
-            return !safe || closed || performance.now() >= end
-              ? Effect.fail(failure)
-              : Effect.flatMap(Effect.sleep(pause * Math.random()), () => attempt(Math.min(pause * 2, 500), end))
           })
+        })
+        return persist(
+          Effect.scoped(send),
+          (failure) => wasUndone(failure) || (isDisconnected(failure) && (repeatable || !sent))
         )
-      }
-      return translate(detached(Effect.suspend(() => attempt(10))))
-    }
+      })
     const query: Query = (text, parameters) => statement(text, parameters, isSelect(text))
     const repeatable: Query = (text, parameters) => statement(text, parameters, true)
 
+    /** A connection in a transaction, which the server ends if this process freezes, so that its locks come free. */
+    const start = (parent: Scope.Scope) =>
+      Effect.flatMap(Scope.fork(parent, ExecutionStrategy.sequential), (scope) =>
+        Scope.extend(client.reserve, scope).pipe(
+          Effect.tap((connection) =>
+            execute(
+              connection,
+              `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = ${silence}`
+            )
+          ),
+          Effect.onError(() => Scope.close(scope, Exit.void))
+        )
+      )
+
     const begin = Effect.gen(function* () {
-      const connection = yield* translate(Effect.uninterruptible(client.reserve))
+      const connection = yield* persist(start(yield* Effect.scope), isDisconnected)
       const inOrder = Effect.unsafeMakeSemaphore(1).withPermits(1)
       const query: Query = (text, parameters) => translate(detached(inOrder(execute(connection, text, parameters))))
       const script = (text: string) => Effect.asVoid(translate(detached(inOrder(connection.executeRaw(text, [])))))
       let committed = false
       yield* Effect.addFinalizer(() => (committed ? Effect.void : Effect.ignore(script("ROLLBACK"))))
-      // The server ends the transaction of a process that has frozen, and so frees its locks.
-      yield* script(`BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = ${silence}`)
       return {
         query,
         script,
         lock: (lock) => Effect.asVoid(query("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", [keyOf(lock)])),
         commit: Effect.map(script("COMMIT"), () => void (committed = true))
       } satisfies Transaction
-    })
+    }).pipe(Effect.uninterruptible)
 
     const [found] = yield* repeatable<{ encoding: string; ready: number }>(
       "SELECT current_setting('server_encoding') AS encoding, to_regclass('surefoot_versions') IS NOT NULL AS ready"
@@ -146,8 +167,15 @@ export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | 
     }
 
     const { tell, watch } = watchers(settings.poll, () => tell())
+    // It is not tried again: those who miss it will poll.
+    const announce = (channel: string) =>
+      Effect.flatMap(client.reserve, (connection) =>
+        execute(connection, "SELECT pg_notify(?, ?)", [pgChannel, channel])
+      ).pipe(Effect.scoped, Effect.ignore, detached)
     let relaying: Fiber.Fiber<void> | undefined
-    const startRelay = Effect.sync(() => (relaying ??= closed ? Fiber.void : Effect.runFork(relay(Pg, url, tell))))
+    const startRelay = Effect.sync(
+      () => (relaying ??= closed ? Fiber.void : Effect.runFork(relay(Pg, { url, announce, tell })))
+    )
     yield* Effect.addFinalizer(() => Fiber.interrupt(relaying ?? Fiber.void))
 
     return {
@@ -157,7 +185,7 @@ export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | 
       query,
       repeatable,
       begin,
-      announce: (channel) => Effect.ignore(statement("SELECT pg_notify(?, ?)", [pgChannel, channel], false)),
+      announce,
       watch: (hear) => Effect.zipRight(startRelay, watch(hear))
     }
   })

@@ -4,50 +4,64 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Redacted from "effect/Redacted"
 import * as Stream from "effect/Stream"
+import { randomUUID } from "node:crypto"
 import { Socket } from "node:net"
-import type { Hear } from "../sql/Driver.js"
+import type { Driver, Hear } from "../sql/Driver.js"
 
 /** The one PostgreSQL channel that all of ours travel on, as payloads. */
 export const pgChannel = "surefoot"
 
+interface Ends {
+  readonly url: Redacted.Redacted
+  readonly announce: Driver["announce"]
+  readonly tell: Hear
+}
+
 /**
- * Passes on notifications until it is interrupted, and connects again whenever it must. `PgClient.listen` stays silent
- * when its connection drops, so it gets a client of its own, whose sockets can be watched.
+ * Listens until the connection drops. `PgClient.listen` says neither when it has begun nor when its connection is gone,
+ * so it is sent a greeting until it hears one, and has a client of its own whose sockets can be watched.
  */
-export const relay = (Pg: typeof PgClient, url: Redacted.Redacted, tell: Hear): Effect.Effect<never> =>
+const listenOnce = (Pg: typeof PgClient, { announce, tell, url }: Ends) =>
   Effect.gen(function* () {
     const dropped = yield* Effect.makeLatch()
+    const greeted = yield* Effect.makeLatch()
+    const greeting = randomUUID()
     const sockets: Array<Socket> = []
-    let listening = false
+    let connected = false
     const stream = () => {
       const socket = new Socket().setKeepAlive(true, 10_000).unref()
-      if (listening) socket.once("close", () => dropped.unsafeOpen())
+      if (connected) socket.once("close", () => dropped.unsafeOpen())
       sockets.push(socket)
       return socket
     }
-    const context = yield* Layer.build(Pg.layer({ url, stream, idleTimeout: 1, applicationName: "surefoot listener" }))
-    listening = true
-    yield* Context.get(context, Pg.PgClient)
-      .listen(pgChannel)
-      .pipe(
-        Stream.runForEach((channel) => Effect.sync(() => tell(channel))),
-        Effect.ignore,
-        Effect.ensuring(dropped.open),
-        Effect.forkScoped
-      )
-    // Saying goodbye on a connection that has silently died would never end.
+    const hear = (channel: string) => {
+      if (channel !== greeting) return tell(channel)
+      greeted.unsafeOpen()
+      // Anything may have been written while nobody listened.
+      tell()
+    }
+    // The pause grows because a pooler may pass on no notification at all.
+    const greet = (pause: number): Effect.Effect<never> =>
+      Effect.flatMap(Effect.delay(announce(greeting), pause), () => greet(Math.min(pause * 2, 60_000)))
+
+    const listen = Effect.gen(function* () {
+      const options = { url, stream, idleTimeout: 1, connectTimeout: 10_000, applicationName: "surefoot listener" }
+      const client = Context.get(yield* Layer.build(Pg.layer(options)), Pg.PgClient)
+      connected = true
+      yield* Effect.forkScoped(Effect.raceFirst(greeted.await, greet(20)))
+      yield* Stream.runForEach(client.listen(pgChannel), (channel) => Effect.sync(() => hear(channel)))
+    })
+    yield* listen.pipe(Effect.scoped, Effect.exit, Effect.ensuring(dropped.open), Effect.forkScoped)
+    // This runs first, since a goodbye on a connection that has silently died would never end.
     yield* Effect.addFinalizer(() => Effect.sync(() => sockets.forEach((socket) => socket.destroy())))
-    // Looks once for what was written before LISTEN took effect.
-    yield* Effect.forkScoped(Effect.delay(Effect.sync(tell), 200))
     yield* dropped.await
-  }).pipe(
-    Effect.scoped,
-    Effect.exit,
-    Effect.zipRight(
-      Effect.async<void>((resume) => {
-        const timer = setTimeout(() => resume(Effect.void), 500).unref()
-        return Effect.sync(() => clearTimeout(timer))
-      })
-    ),
-    Effect.forever
-  )
+  }).pipe(Effect.scoped)
+
+const rest = Effect.async<void>((resume) => {
+  const timer = setTimeout(() => resume(Effect.void), 500).unref()
+  return Effect.sync(() => clearTimeout(timer))
+})
+
+/** Passes on notifications until it is interrupted, and connects again whenever it must. */
+export const relay = (Pg: typeof PgClient, ends: Ends): Effect.Effect<never> =>
+  Effect.forever(Effect.zipRight(listenOnce(Pg, ends), rest))

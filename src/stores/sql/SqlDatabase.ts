@@ -27,7 +27,7 @@ interface Running {
   readonly channels: Set<string>
   /** A fiber forked in a transaction can outlive it, and is then on its own. */
   ended: boolean
-  /** PostgreSQL cannot go on after a failed statement, so neither dialect does. */
+  /** After a failed statement PostgreSQL cannot go on, and SQLite may have rolled back by itself. */
   failure?: DatabaseError
 }
 
@@ -61,12 +61,13 @@ export const make = (driver: Driver): DatabaseService => {
     dialect: driver.dialect,
     sql: { serial: driver.sql.serial, bytes: driver.sql.bytes, now: driver.sql.now },
     query: <A extends object>(sql: string, parameters: ReadonlyArray<Value> = []) =>
-      withRunning((running) =>
-        Effect.mapBoth((running?.transaction ?? driver).query<A>(sql, parameters.map(escape)), {
+      withRunning((running) => {
+        if (running?.failure !== undefined) return Effect.fail(running.failure)
+        return Effect.mapBoth((running?.transaction ?? driver).query<A>(sql, parameters.map(escape)), {
           onSuccess: (rows) => rows.map(unescapeRow),
           onFailure: (error) => (running === undefined ? error : (running.failure ??= error))
         })
-      ),
+      }),
     transaction: (lock, effect) =>
       withRunning((running) =>
         running === undefined ? transact(lock, effect) : Effect.zipRight(running.transaction.lock(lock), effect)

@@ -158,11 +158,20 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
     }
   })
 
-  // When the sweep fails, each waiter looks for itself and meets the error.
-  const sweeping = Effect.unsafeMakeSemaphore(1).withPermits(1)(
-    Effect.catchAll(sweep, () => Effect.sync(bells.ringAll))
-  )
-  const hear: Hear = (channel) => (channel === undefined ? void Effect.runFork(sweeping) : bells.ring(channel))
+  let sweeping = false
+  let sweepAgain = false
+  const hear: Hear = (channel) => {
+    if (channel !== undefined) return bells.ring(channel)
+    sweepAgain = sweeping
+    if (sweeping) return
+    sweeping = true
+    Effect.runFork(sweep).addObserver((exit) => {
+      // Each waiter then looks for itself, and meets the error.
+      if (exit._tag === "Failure") bells.ringAll()
+      sweeping = false
+      if (sweepAgain) hear()
+    })
+  }
   const listen = (channel: string) => Effect.zipRight(driver.watch(hear), bells.listen(channel))
   const announce = (channel: string) =>
     Effect.suspend(() => {

@@ -1,5 +1,7 @@
 import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
 import type Libsql from "libsql"
+import assert from "node:assert"
 import type { DatabaseError, Value } from "../Database.js"
 import { isBusy, toStoreError } from "./failures.js"
 
@@ -9,6 +11,7 @@ export interface Connection {
   /** For a statement that gives no rows: a third of the cost of `all`. */
   readonly run: (sql: string, parameters: ReadonlyArray<Value>) => void
   readonly exec: (sql: string) => void
+  /** Ends the transaction, if there is one. It never throws: the failure that led to it is the one to report. */
   readonly rollback: () => void
   readonly close: () => void
 }
@@ -33,7 +36,10 @@ export const make = (database: Libsql.Database): Connection => {
   const statements = new Map<string, Libsql.Statement>()
   // libsql ends the process when a closed connection is used, so a late caller gets an error from here instead.
   let open: Libsql.Database | undefined = database
-  const use = () => open ?? Effect.runSync(Effect.dieMessage("the store's layer has been closed"))
+  const use = () => {
+    assert(open !== undefined, "its layer has been closed")
+    return open
+  }
   const prepare = (sql: string) => {
     let statement = statements.get(sql)
     if (statement === undefined) {
@@ -48,7 +54,7 @@ export const make = (database: Libsql.Database): Connection => {
       prepare(sql).all(parameters.map(bind)).map(withBytes) as Array<A>,
     run: (sql, parameters) => void prepare(sql).run(parameters.map(bind)),
     exec: (sql) => void use().exec(sql),
-    rollback: () => void (open?.inTransaction && open.exec("ROLLBACK")),
+    rollback: () => void Either.try(() => open?.inTransaction && open.exec("ROLLBACK")),
     close: () => {
       statements.clear()
       open?.close()

@@ -87,7 +87,7 @@ export const make = (
         )
       )
       const connection = (side ??= yield* Scope.extend(connect(Sqlite, path, patience), scope))
-      yield* Effect.addFinalizer(() => Effect.ignore(attempt(path, connection.rollback)))
+      yield* Effect.addFinalizer(() => Effect.sync(connection.rollback))
       yield* patiently(path, patience, () => connection.exec("BEGIN IMMEDIATE"))
       const script = (text: string) => attempt(path, () => connection.exec(text))
       return {

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { closeSync, fdatasync, openSync } from "node:fs"
+import { close, fdatasync, openSync } from "node:fs"
 import type { DatabaseError } from "../Database.js"
 import { type Connection, pause } from "./Connection.js"
 import { isBusy, toStoreError } from "./failures.js"
@@ -40,7 +40,7 @@ const makeSync = (path: string): Writer["sync"] => {
       // SQLite keeps no lock on this file, so closing it here drops none.
       const log = openSync(`${path}-wal`, "r+")
       fdatasync(log, (cause) => {
-        closeSync(log)
+        close(log, () => undefined)
         finish(cause)
       })
     } catch (cause) {
@@ -59,7 +59,7 @@ export const make = (path: string, connection: Connection, patience: number): Wr
   const queue = new Set<Job>()
   let scheduled = false
 
-  /** Commits the jobs and gives their replies, or puts them back and gives the reason when the database is busy. */
+  /** Commits the jobs and gives their replies. While the database is busy, those with patience left are put back. */
   const commit = (jobs: ReadonlyArray<Job>): ReadonlyArray<() => void> => {
     try {
       // Not a prepared statement: libsql leaves a busy one running, and no later commit would succeed.

@@ -18,14 +18,15 @@ export const isBusy = (cause: unknown): boolean => [BUSY, LOCKED, PROTOCOL].incl
 export const notOurs = (path: string, what: string, cause?: unknown): StoreCorrupt =>
   new StoreCorrupt({ reason: "format", message: `${path} is ${what}.`, cause })
 
+export const damaged = (path: string, how: string, cause?: unknown): StoreCorrupt =>
+  new StoreCorrupt({ reason: "integrity", message: `${path} is damaged or cut short: ${how}.`, cause })
+
 /** Translates a failure of SQLite or of the file system. */
 export const toStoreError = (path: string, cause: unknown): DatabaseError => {
   const code = extendedCode(cause) & 0xff
   const detail = excerpt(messageOf(cause))
   if (code === NOTADB) return notOurs(path, "not a SQLite database", cause)
-  if (code === CORRUPT) {
-    return new StoreCorrupt({ reason: "integrity", message: `${path} is damaged or cut short: ${detail}.`, cause })
-  }
+  if (code === CORRUPT) return damaged(path, detail, cause)
   if (isBusy(cause)) {
     return new StoreUnavailable({ reason: "locked", message: `Another writer has kept ${path} locked.`, cause })
   }

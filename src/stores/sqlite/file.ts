@@ -10,12 +10,13 @@ import type { DatabaseError } from "../Database.js"
 import { createVersions, tooNew } from "../sql/migrate.js"
 import { formatVersion } from "../sql/tables.js"
 import * as Connection from "./Connection.js"
-import { attempt, notOurs } from "./failures.js"
+import { attempt, damaged, notOurs } from "./failures.js"
 
 /** "Sure" in ASCII, which marks the file's header as ours. */
 const applicationId = 0x53757265
 
-/** Small pages and early checkpoints keep the write-ahead log under half a megabyte. */
+// Small pages and early checkpoints keep the write-ahead log under half a megabyte.
+const pageSize = 2048
 const settings = `
   PRAGMA synchronous = NORMAL;
   PRAGMA checkpoint_fullfsync = ON;
@@ -27,12 +28,14 @@ const settings = `
 interface Header {
   readonly application_id: number
   readonly user_version: number
+  readonly page_size: number
   readonly objects: number
 }
 
 const readHeader = (connection: Connection.Connection) =>
   connection.all<Header>(
-    "SELECT *, (SELECT count(*) FROM sqlite_schema) AS objects FROM pragma_application_id, pragma_user_version"
+    `SELECT *, (SELECT count(*) FROM sqlite_schema) AS objects
+     FROM pragma_application_id, pragma_user_version, pragma_page_size`
   )[0]
 
 /** Whether the database is still blank. One that is neither blank nor readable by this release is refused. */
@@ -54,12 +57,17 @@ const inspect = (Sqlite: typeof Libsql, path: string) =>
     (connection) => attempt(path, () => readHeader(connection)),
     (connection) => Effect.sync(connection.close)
   ).pipe(
-    Effect.flatMap((header) => judge(path, header)),
+    Effect.tap((header) => judge(path, header)),
+    // SQLite notices missing pages, but fills a part of one with zeros.
+    Effect.flatMap((header) => attempt(path, () => statSync(path).size % (header?.page_size ?? pageSize))),
+    Effect.flatMap((rest) => (rest === 0 ? Effect.void : Effect.fail(damaged(path, "its last page is incomplete")))),
     // The file alone looks damaged in the middle of a checkpoint. The connection that reads the log too will know.
     Effect.catchIf(
       (error) => error.reason === "integrity" && existsSync(`${path}-wal`),
       () => Effect.void
-    )
+    ),
+    // The checkpoint may have ended, and its log been removed, in between.
+    Effect.retry({ times: 1, while: (error) => error.reason === "integrity" })
   )
 
 /** Creates the file if there is none, for its owner alone, and gives its real path if it is one that we may use. */
@@ -96,14 +104,14 @@ export const connect = (
       (connection) => Effect.sync(connection.close)
     )
     const blank = yield* judge(path, yield* patiently(() => readHeader(connection)))
-    yield* patiently(() => connection.exec(`PRAGMA page_size = 2048; PRAGMA journal_mode = WAL; ${settings}`))
+    yield* patiently(() => connection.exec(`PRAGMA page_size = ${pageSize}; PRAGMA journal_mode = WAL; ${settings}`))
     if (blank) {
       yield* patiently(() => connection.exec("BEGIN IMMEDIATE"))
       yield* Effect.gen(function* () {
         const stillBlank = yield* judge(path, yield* attempt(path, () => readHeader(connection)))
         const mark = `PRAGMA application_id = ${applicationId}; PRAGMA user_version = ${formatVersion}; ${createVersions};`
         yield* attempt(path, () => connection.exec(`${stillBlank ? mark : ""} COMMIT`))
-      }).pipe(Effect.ensuring(Effect.ignore(attempt(path, connection.rollback))))
+      }).pipe(Effect.ensuring(Effect.sync(connection.rollback)))
     }
     return connection
   })
