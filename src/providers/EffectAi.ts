@@ -1,0 +1,116 @@
+import type { LanguageModel, Service } from "@effect/ai/LanguageModel"
+import type * as Prompt from "@effect/ai/Prompt"
+import type * as Tool from "@effect/ai/Tool"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
+import type { InvalidConfig } from "../domain/Errors.js"
+import type { JsonObject } from "../domain/Json.js"
+import type { ModelRequest, ToolSpec } from "../domain/Model.js"
+import { invalidSetting, loadPeer } from "../domain/Settings.js"
+import { Provider } from "../services/Provider.js"
+import { bridge, type BridgeOptions, type Piece } from "./aisdk/Bridge.js"
+import { type Turn, turnsOf } from "./aisdk/Turns.js"
+import { piecesOf, toProviderError } from "./effectai/Parts.js"
+
+/** Our settings for the model. Its key, address and sampling stay with its own layer. */
+export type Options = BridgeOptions
+
+// The data is the metadata that the same library gave with the part.
+const optionsOf = (data: JsonObject) => data as Prompt.ProviderOptions
+
+const messageFor = (turn: Turn): Prompt.MessageEncoded => {
+  switch (turn.role) {
+    case "system":
+      return turn
+    case "user":
+      return {
+        role: turn.role,
+        content: turn.content.map((part) =>
+          part.type === "text"
+            ? { type: "text", text: part.text }
+            : {
+                type: "file",
+                mediaType: part.mediaType,
+                fileName: part.type === "file" ? part.name : undefined,
+                // OpenAI's adapter drops a file that is given as base64, in silence.
+                data: Buffer.from(part.data, "base64")
+              }
+        )
+      }
+    case "assistant":
+      return {
+        role: turn.role,
+        content: turn.content.map((part) =>
+          part.type === "call"
+            ? { type: "tool-call", id: part.id, name: part.name, params: part.input, options: optionsOf(part.data) }
+            : { type: part.type, text: part.text, options: optionsOf(part.data) }
+        )
+      }
+    case "tool":
+      return {
+        role: turn.role,
+        content: turn.content.map(({ id, isError, name, text }) => ({
+          type: "tool-result",
+          id,
+          name,
+          isFailure: isError,
+          result: text,
+          providerExecuted: false
+        }))
+      }
+  }
+}
+
+/** An empty struct lets any arguments through as they are, for the run to check, and the model sees our schema. */
+const toolFor = (tools: typeof Tool, { description, input, name }: ToolSpec): Tool.Any =>
+  tools
+    .make(name, { description })
+    .setParameters(Schema.Struct({}).annotations({ jsonSchema: { properties: {}, ...input } }))
+
+const ignoredIn = (request: ModelRequest): ReadonlyArray<Piece> => {
+  const settings = ["maxOutputTokens", "temperature", "reasoning", "providerOptions"] as const
+  const given = settings.filter((name) => request[name] !== undefined).join(", ")
+  const message = `@effect/ai cannot be given ${given} with a request: set that on the language model's own layer.`
+  return given !== "" && request.step === 1 ? [{ type: "notice", message }] : []
+}
+
+const streamFrom = (
+  model: Service,
+  tools: typeof Tool,
+  request: ModelRequest,
+  signer: string
+): Stream.Stream<Piece, unknown> => {
+  const { toolChoice } = request
+  const parts = model.streamText({
+    prompt: turnsOf(request, signer).map(messageFor),
+    toolkit: {
+      tools: Object.fromEntries(request.tools.map((spec) => [spec.name, toolFor(tools, spec)])),
+      handle: () => Effect.dieMessage("Tools are run by the turn")
+    },
+    toolChoice: typeof toolChoice === "object" ? { tool: toolChoice.name } : toolChoice,
+    disableToolCallResolution: true
+  })
+  return Stream.concat(Stream.fromIterable(ignoredIn(request)), Stream.mapConcat(parts, piecesOf))
+}
+
+/**
+ * An `@effect/ai` language model as the `Provider`. That service does not say which model it is, so `model` names it
+ * as `provider/id`, for reports, its price and its window.
+ */
+export const layer = (model: string, options: Options = {}): Layer.Layer<Provider, InvalidConfig, LanguageModel> =>
+  Layer.effect(
+    Provider,
+    Effect.gen(function* () {
+      const [, provider, id] = /^([^/]+)\/(.+)$/.exec(model) ?? []
+      if (provider === undefined || id === undefined) return yield* invalidSetting("model", "must be PROVIDER/ID")
+      const [models, tools] = yield* loadPeer("@effect/ai", () =>
+        Promise.all([import("@effect/ai/LanguageModel"), import("@effect/ai/Tool")])
+      )
+      const service = yield* models.LanguageModel
+      const signer = `effect-ai:${provider}`
+      const stream = (request: ModelRequest) => streamFrom(service, tools, request, signer)
+      return yield* bridge("@effect/ai", { model: { provider, id }, signer, stream, toError: toProviderError }, options)
+    })
+  )

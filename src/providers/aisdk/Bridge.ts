@@ -1,0 +1,181 @@
+import * as Cause from "effect/Cause"
+import * as Chunk from "effect/Chunk"
+import * as Clock from "effect/Clock"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as Option from "effect/Option"
+import * as Redacted from "effect/Redacted"
+import * as Stream from "effect/Stream"
+import { decode, encode, type InvalidConfig, isProviderError, type ProviderError } from "../../domain/Errors.js"
+import { type Json, type JsonObject, toJson } from "../../domain/Json.js"
+import type { Finish, ModelInfo, ModelRequest } from "../../domain/Model.js"
+import { addUsage, costOf, noUsage, type Usage } from "../../domain/Usage.js"
+import type { Emit, ProviderService } from "../../services/Provider.js"
+import { listingOf } from "../wire/Catalogue.js"
+import { maxReplySize, type Outcome } from "../wire/Decoder.js"
+import { Draft, type DraftPart } from "../wire/Draft.js"
+import { malformed, type Party, refused, unavailable } from "../wire/Failure.js"
+import { objectAt } from "../wire/Fields.js"
+import type { Options as HttpOptions } from "../wire/Options.js"
+import { patienceOf, retrying } from "../wire/Retry.js"
+
+/** What a bridge adds to another library's model. */
+export interface BridgeOptions extends Pick<HttpOptions, "retries" | "maxRetryDelay" | "contextWindow" | "price"> {
+  /** How long the model may give nothing. A library hides keep-alives, so the default is ten minutes. */
+  readonly stallTimeout?: Duration.DurationInput | undefined
+  /** The model's keys, which a bridge cannot see. No error quotes these, nor anything in the usual shape of a key. */
+  readonly secrets?: ReadonlyArray<Redacted.Redacted> | undefined
+}
+
+/** One part of a library's stream. `metadata` is keyed by vendor. */
+export type Piece =
+  | {
+      readonly type: "text" | "reasoning"
+      readonly id: string
+      readonly delta: string
+      readonly ends: boolean
+      readonly metadata: unknown
+    }
+  | { readonly type: "call-start" }
+  | { readonly type: "call-delta"; readonly size: number }
+  | {
+      readonly type: "call"
+      readonly id: string
+      readonly name: string
+      readonly input: string
+      readonly metadata: unknown
+    }
+  | { readonly type: "model"; readonly id: string }
+  | { readonly type: "notice"; readonly message: string }
+  /** Without a `reason`, the library ended its stream though the server never said that it was done. */
+  | { readonly type: "finish"; readonly reason: string | undefined; readonly usage: Usage }
+  | { readonly type: "error"; readonly error: unknown }
+
+export interface Bridged {
+  readonly model: ModelInfo
+  readonly signer: string
+  readonly stream: (request: ModelRequest) => Stream.Stream<Piece, unknown>
+  /** The one translation of the library's failures. */
+  readonly toError: (party: Party, failure: unknown, now: number) => ProviderError
+}
+
+export const jsonOf = (value: unknown): Json => Either.getOrNull(toJson(value))
+
+/** What a server sent inside a stream in place of the reply. */
+export const streamError = (party: Party, error: unknown): ProviderError =>
+  refused(party, { status: undefined, headers: {}, body: JSON.stringify({ error: jsonOf(error) }), now: 0 })
+
+/** A signature may come with a part's start, with any delta or with its end. */
+const merged = (data: JsonObject | undefined, metadata: unknown): JsonObject | undefined =>
+  Object.entries(objectAt(jsonOf(metadata))).reduce(
+    (all, [vendor, fields]) => ({ ...all, [vendor]: { ...objectAt(all?.[vendor]), ...objectAt(fields) } }),
+    data
+  )
+
+const finishes: Readonly<Record<string, Finish>> = { "tool-calls": "calls" }
+
+const attempt = <E>(bridged: Bridged, party: Party, request: ModelRequest, stall: number, emit: Emit<E>) =>
+  Effect.gen(function* () {
+    const draft = new Draft()
+    const open = new Map<string, DraftPart>()
+    const notices: Array<string> = []
+    let unfinishedCalls = 0
+
+    const take = (piece: Piece, now: number): ProviderError | undefined => {
+      switch (piece.type) {
+        case "text":
+        case "reasoning": {
+          const key = `${piece.type} ${piece.id}`
+          const part = open.get(key) ?? draft.open(piece.type)
+          if (piece.ends) open.delete(key)
+          else open.set(key, part)
+          draft.append(part, piece.delta)
+          // Reasoning is always marked as this vendor's, so that it goes back to this one alone.
+          part.data = merged(part.data ?? (piece.type === "reasoning" ? {} : undefined), piece.metadata)
+          return
+        }
+        case "call": {
+          const data = merged(undefined, piece.metadata)
+          draft.append(Object.assign(draft.open("call"), { id: piece.id, name: piece.name, data }), piece.input)
+          return void unfinishedCalls--
+        }
+        case "call-start":
+          return void unfinishedCalls++
+        case "call-delta":
+          return void (draft.size += piece.size)
+        case "model":
+          return void (draft.model = piece.id)
+        case "notice":
+          return void notices.push(piece.message)
+        case "error":
+          return bridged.toError(party, piece.error, now)
+        case "finish":
+          if (piece.reason === "content-filter") {
+            return streamError(party, { code: "content_filter", message: "A content filter stopped the reply." })
+          }
+          if (piece.reason === "error") return unavailable(party, "server", "ended its reply with an error")
+          draft.finish = piece.reason && (finishes[piece.reason] ?? piece.reason)
+          if (piece.usage.inputTokens + piece.usage.outputTokens > 0) draft.usage = piece.usage
+      }
+    }
+
+    // A library may throw where it promised to fail, and that is not a bug of ours.
+    const pull = yield* Stream.suspend(() => bridged.stream(request)).pipe(
+      Stream.catchAllCause((cause) => Stream.succeed<Piece>({ type: "error", error: Cause.squash(cause) })),
+      Stream.toPull
+    )
+    while (true) {
+      const next = yield* Effect.timeoutOption(Effect.option(pull), stall)
+      if (Option.isNone(next)) return Either.left(unavailable(party, "stalled", `sent nothing for ${stall} ms`))
+      if (Option.isNone(next.value)) break
+      const now = yield* Clock.currentTimeMillis
+      let failure: ProviderError | undefined
+      for (const piece of Chunk.toReadonlyArray(next.value.value)) failure ??= take(piece, now)
+      const deltas = [...notices.splice(0).map((message) => ({ _tag: "Notice", message }) as const), ...draft.take()]
+      if (deltas.length > 0) yield* emit(deltas)
+      if (draft.size > maxReplySize) failure ??= malformed(party, "too-large", `sent over ${maxReplySize} characters`)
+      if (failure) return Either.left(failure)
+    }
+    if (draft.finish === undefined || (unfinishedCalls > 0 && draft.finish !== "length")) {
+      return Either.left(unavailable(party, "truncated", "ended its stream before the reply was whole"))
+    }
+    return Either.right(draft.reply(draft.finish, bridged.signer))
+  }).pipe(Effect.scoped)
+
+/** An error's JSON form blots out what looks like a key in a foreign message. */
+const blotted = (text: string): string => encode(new Error(text)).message
+
+const withoutKeys = (error: ProviderError): ProviderError => {
+  const body = "body" in error && error.body !== undefined ? blotted(error.body) : undefined
+  const copy = decode({ ...encode(error), message: blotted(error.message), ...(body && { body }) })
+  return isProviderError(copy) ? copy : error
+}
+
+/** A `Provider` over another library's stream, with our retries, stall timeout and strictness about the ending. */
+export const bridge = (
+  library: string,
+  bridged: Bridged,
+  options: BridgeOptions
+): Effect.Effect<ProviderService, InvalidConfig> =>
+  Effect.gen(function* () {
+    const { id, provider } = bridged.model
+    const patience = yield* patienceOf({ ...options, stallTimeout: options.stallTimeout ?? "10 minutes" })
+    const listing = yield* listingOf(id, { providerId: provider }, options)
+    const secrets = (options.secrets ?? []).map((secret) => Redacted.value(secret).trim()).filter(Boolean)
+    const party = { provider, id, origin: library, secrets }
+    return {
+      model: { ...bridged.model, contextWindow: listing.contextWindow(), price: listing.price() },
+      respond: <E>(request: ModelRequest, emit: Emit<E>) => {
+        const once: Effect.Effect<Outcome, E> = attempt(bridged, party, request, patience.stallMillis, emit)
+        const answered = retrying(Effect.map(once, Either.mapLeft(withoutKeys)), emit, patience)
+        return Effect.zipWith(answered, Clock.currentTimeMillis, (reply, now) => {
+          const usage = reply.usage && addUsage(noUsage, reply.usage)
+          return {
+            ...reply,
+            cost: usage ? costOf(listing.price({ now, inputTokens: usage.inputTokens }), usage) : null
+          }
+        })
+      }
+    }
+  })
