@@ -36,17 +36,26 @@ const pools = new Map<string, Http.Agent>()
 const proxies = new Map<string, Dispatcher>()
 
 const direct = (protocol: string, { Agent, request }: Pick<typeof Http, "Agent" | "request">): TransportService => {
-  const agent = pools.get(protocol) ?? new Agent(pooling)
-  pools.set(protocol, agent)
+  const pool = pools.get(protocol) ?? new Agent(pooling)
+  pools.set(protocol, pool)
   return {
     send: ({ url, headers, body }, listener) =>
       Effect.sync(() => {
-        const connection = relay(listener, () => sent.destroy())
-        const sent = request(url, { method: "POST", agent, headers }, (response) => {
-          listener.head(response.statusCode ?? 0, response.headers)
-          connection.read(response)
+        let mayResend = true
+        const connection = relay(listener, () => {
+          mayResend = false
+          sent.destroy()
         })
-        sent.on("error", listener.fail).end(body)
+        const start = (agent: Http.Agent | false): Http.ClientRequest =>
+          request(url, { method: "POST", agent, headers }, (response) => {
+            mayResend = false
+            listener.head(response.statusCode ?? 0, response.headers)
+            connection.read(response)
+          })
+            // A server may close an idle socket just as it is reused, as llama.cpp does after every stream.
+            .on("error", (error) => (mayResend && sent.reusedSocket ? (sent = start(false)) : listener.fail(error)))
+            .end(body)
+        let sent = start(pool)
         return connection
       })
   }
