@@ -9,18 +9,14 @@ export interface Bells {
   readonly ringAll: () => void
   /** Gives an effect that waits for a ring since it last returned. Several rings count as one. */
   readonly listen: (name: string) => Effect.Effect<Effect.Effect<void>, never, Scope.Scope>
-  /** The names that somebody listens to. */
-  readonly names: () => ReadonlyArray<string>
 }
 
 export const make = (): Bells => {
   const listeners = new Map<string, Set<Effect.Latch>>()
   const ring = (name: string) => listeners.get(name)?.forEach((latch) => latch.unsafeOpen())
-  const names = () => [...listeners.keys()]
   return {
     ring,
-    names,
-    ringAll: () => names().forEach(ring),
+    ringAll: () => [...listeners.keys()].forEach(ring),
     listen: (name) =>
       Effect.suspend(() => {
         const latch = Effect.unsafeMakeLatch()
@@ -37,16 +33,17 @@ export const make = (): Bells => {
   }
 }
 
-/** Emits what `next` finds, and waits for a ring whenever it finds nothing. It listens first, so it misses none. */
+/**
+ * Emits what `next` finds, and waits for a ring whenever it finds nothing. It listens before it looks, so it misses
+ * none, and only while it is pulled, which costs less than a scope around the stream.
+ */
 export const follow = <A, E>(
-  listen: Effect.Effect<Effect.Effect<void>, E, Scope.Scope>,
+  listen: Effect.Effect<Effect.Effect<void>, never, Scope.Scope>,
   next: Effect.Effect<ReadonlyArray<A>, E>
-): Stream.Stream<A, E> =>
-  Stream.unwrapScoped(
-    Effect.map(listen, (rung) => {
-      const some: Effect.Effect<Chunk.Chunk<A>, E> = Effect.flatMap(next, (found) =>
-        found.length > 0 ? Effect.succeed(Chunk.unsafeFromArray(found)) : Effect.zipRight(rung, some)
-      )
-      return Stream.repeatEffectChunk(some)
-    })
-  )
+): Stream.Stream<A, E> => {
+  const some = (rung: Effect.Effect<void>): Effect.Effect<Chunk.Chunk<A>, E> =>
+    Effect.flatMap(next, (found) =>
+      found.length > 0 ? Effect.succeed(Chunk.unsafeFromArray(found)) : Effect.flatMap(rung, () => some(rung))
+    )
+  return Stream.repeatEffectChunk(Effect.scoped(Effect.flatMap(listen, some)))
+}

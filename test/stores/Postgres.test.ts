@@ -43,7 +43,9 @@ const proxy = async (url) => {
 
 describePostgres("the PostgreSQL store", ({ server }) => {
   const behindProxy = async (options?) => {
-    const wire = await proxy(await server().database())
+    const url = await server().database()
+    await (await connect(layer(url))).close()
+    const wire = await proxy(url)
     const connected = await connect(layer(wire.url, { lease: "1 hour", connections: 1, ...options }))
     return { ...connected, wire, journal: await connected.keep(connected.store.open("s")) }
   }

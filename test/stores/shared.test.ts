@@ -43,15 +43,19 @@ const processes = (fresh) => {
     expect([await run(store.read("s")), await names({ held: true })]).toEqual([[{ seq: 1, fresh: true }], ["s"]])
   })
 
-  it("eight processes create one database and take turns at one session", async () => {
+  it("racing processes create one database and take turns at one session", async () => {
     const location = await fresh()
-    const workers = Array.from({ length: 8 }, () => worker())
+    // A process takes a second to load the PostgreSQL client.
+    const count = location.startsWith("postgres:") ? 3 : 8
+    const workers = Array.from({ length: count }, () => worker())
     const all = (...call) => Promise.all(workers.map((each) => each.call(...call)))
     await all("pid")
-    expect(await all("connect", location)).toEqual(Array(8).fill("ok"))
-    expect(await all("compete", "s", 5)).toEqual(Array(8).fill("ok"))
+    expect(await all("connect", location)).toEqual(Array(count).fill("ok"))
+    expect(await all("compete", "s", 5)).toEqual(Array(count).fill("ok"))
     const entries = await run((await connect(Location.layer(location))).store.read("s"))
-    expect(workers.map(({ child }) => entries.filter(({ pid }) => pid === child.pid).length)).toEqual(Array(8).fill(5))
+    expect(workers.map(({ child }) => entries.filter(({ pid }) => pid === child.pid).length)).toEqual(
+      Array(count).fill(5)
+    )
   })
 }
 

@@ -63,7 +63,8 @@ export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | 
       url,
       applicationName: "surefoot",
       maxConnections: settings.connections,
-      connectTimeout: patience,
+      // A handshake takes several round trips, however little patience there is for locks.
+      connectTimeout: Math.max(patience, 5000),
       types: { getTypeParser: parserOf },
       stream: () => {
         const socket = new Socket()

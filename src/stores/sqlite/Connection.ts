@@ -8,6 +8,8 @@ import { isBusy, toStoreError } from "./failures.js"
 /** One libsql connection with its prepared statements. Its methods block, and throw what libsql throws. */
 export interface Connection {
   readonly all: <A>(sql: string, parameters?: ReadonlyArray<Value>) => ReadonlyArray<A>
+  /** The first row, with no bytes in it, at half the cost of `all`. */
+  readonly first: <A>(sql: string, parameters: ReadonlyArray<Value>) => A | undefined
   /** For a statement that gives no rows: a third of the cost of `all`. */
   readonly run: (sql: string, parameters: ReadonlyArray<Value>) => void
   readonly exec: (sql: string) => void
@@ -52,6 +54,19 @@ export const make = (database: Libsql.Database): Connection => {
     // The shape of the rows is the caller's word.
     all: <A>(sql: string, parameters: ReadonlyArray<Value> = []) =>
       prepare(sql).all(parameters.map(bind)).map(withBytes) as Array<A>,
+    first: <A>(sql: string, parameters: ReadonlyArray<Value>) => {
+      const statement = prepare(sql)
+      // After a failure here, libsql would run the statement with these parameters for ever.
+      let failed = true
+      try {
+        const row = statement.get(parameters.map(bind))
+        failed = false
+        // The shape of the row is the caller's word.
+        return row as A | undefined
+      } finally {
+        if (failed) statements.delete(sql)
+      }
+    },
     run: (sql, parameters) => void prepare(sql).run(parameters.map(bind)),
     exec: (sql) => void use().exec(sql),
     rollback: () => void Either.try(() => open?.inTransaction && open.exec("ROLLBACK")),

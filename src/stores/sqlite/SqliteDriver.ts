@@ -31,8 +31,8 @@ const insertSession = `INSERT INTO surefoot_sessions (id, length, created_at, up
 
 const updateSummary = `UPDATE surefoot_sessions SET (summary, ${filterColumns}) = (?, ?, ?, ?, ?, ?, ?, ?) WHERE number = ?`
 
-const append = ({ all, run }: Connection, { ack, after, entries, lease, listed, summary, time }: Append): Outcome => {
-  const [found] = all<{ number: number | null; length: number | null; unchanged: number | null }>(
+const append = ({ first, run }: Connection, { ack, after, entries, lease, listed, summary, time }: Append): Outcome => {
+  const found = first<{ number: number | null; length: number | null; unchanged: number | null }>(
     `SELECT number, length, summary = ? AS unchanged
      FROM surefoot_leases LEFT JOIN surefoot_sessions ON id = session WHERE fence = ? AND holder = ?`,
     [listed, lease.fence, lease.holder]
@@ -44,7 +44,7 @@ const append = ({ all, run }: Connection, { ack, after, entries, lease, listed, 
   let number = found.number
   if (number === null) {
     const values = [lease.key, length, time, time, listed, ...filterValues(summary)]
-    number = all<{ number: number }>(insertSession, values)[0]?.number ?? null
+    number = first<{ number: number }>(insertSession, values)?.number ?? null
   } else {
     run("UPDATE surefoot_sessions SET length = ?, updated_at = ? WHERE number = ?", [length, time, number])
     // Setting an indexed column rewrites its index even when the value is the same.
