@@ -37,8 +37,10 @@ const make = (client: HttpClient.HttpClient, init: RequestInit | undefined): Tra
           onSuccess: listener.end,
           onFailure: (cause) => listener.fail(rootOf(Cause.squash(cause)))
         }),
-        // The client's span records the request's headers, and `fetch` would carry most of them across a redirect.
+        // The client's own span would keep the request, credentials included. The run's span covers the same time.
+        Effect.locally(HttpClient.currentTracerDisabledWhen, () => true),
         Effect.locallyWith(Headers.currentRedactedNames, (names) => [...names, ...Object.keys(headers)]),
+        // `fetch` would carry most headers across a redirect.
         Effect.provideService(FetchHttpClient.RequestInit, { ...init, redirect: "manual" }),
         Effect.interruptible,
         Effect.forkDaemon

@@ -93,6 +93,9 @@ const make = (
       )
 
     const nativeOutput = options.nativeOutput ?? preset.nativeOutput ?? wire.nativeOutput
+    if (![undefined, "always", "without-tools", "never"].includes(nativeOutput)) {
+      return yield* invalidSetting("nativeOutput", 'must be "always", "without-tools" or "never"')
+    }
     return {
       model: {
         provider,
