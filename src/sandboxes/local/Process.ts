@@ -1,14 +1,18 @@
 import * as Effect from "effect/Effect"
 import { type ChildProcess, spawn } from "node:child_process"
+import type { Socket } from "node:net"
 import { SandboxFailed } from "../../domain/Errors.js"
 import { messageOf } from "../../domain/Text.js"
 import type { CommandResult } from "../../services/Sandbox.js"
 import { type CommandOptions, type Sink, supervise } from "./Command.js"
+import { inputFile, outputPipe } from "./Stdio.js"
 
 export interface ProcessOptions extends CommandOptions {
   readonly cwd: string
   /** The whole environment: nothing is inherited. */
   readonly env: Readonly<Record<string, string>>
+  /** Takes what the program writes to descriptor 4, which is open only when this is given. */
+  readonly onReport?: ((text: string) => void) | undefined
 }
 
 /**
@@ -16,7 +20,7 @@ export interface ProcessOptions extends CommandOptions {
  * the command and when we die, even by SIGKILL. The watcher then kills the process group and, where /proc lists them,
  * the session's other groups, which `timeout` and `set -m` make.
  */
-const tether = `
+export const tether = `
 {
   trap '' HUP INT TERM
   read -r _ <&3
@@ -26,7 +30,7 @@ const tether = `
     [ "$4" = $$ ] && [ "$3" != $$ ] && kill -9 "-$3"
   done
   kill -9 0
-} >/dev/null 2>&1 &
+} >/dev/null 2>&1 4>&- &
 (exec "$@" 3<&-)
 status=$?
 { kill -9 $!; wait $!; } 2>/dev/null
@@ -38,7 +42,8 @@ const drainMillis = 100
 const toSandboxFailed = (program: string, cwd: string, cause: unknown): SandboxFailed =>
   new SandboxFailed({ reason: "exec", message: `${program} could not start in ${cwd}: ${messageOf(cause)}`, cause })
 
-const killGroup = ({ pid }: ChildProcess): void => {
+/** Kills the process group that a detached child leads. */
+export const killGroup = ({ pid }: ChildProcess): void => {
   try {
     if (pid !== undefined) process.kill(-pid, "SIGKILL")
   } catch {
@@ -47,28 +52,25 @@ const killGroup = ({ pid }: ChildProcess): void => {
 }
 
 /** The timers here wait for the operating system, so they are real ones even under `TestClock`. */
-const watch = (child: ChildProcess, sink: Sink, stdin: ProcessOptions["stdin"]) => {
-  const lifeline = child.stdio[3]
+const watch = (child: ChildProcess, readers: ReadonlyArray<Socket>) => {
+  const pipes = [...child.stdio, ...readers]
   let timer: NodeJS.Timeout | undefined
-  const closed = new Promise<void>((resolve) => child.once("close", () => resolve()))
+  const closed = [child, ...readers].map((each) => new Promise((resolve) => each.once("close", resolve)))
   const exited = new Promise<number | null>((resolve, reject) => child.once("exit", resolve).once("error", reject))
   child.once("exit", () => {
     clearTimeout(timer)
     killGroup(child)
     // A daemon that left the group may hold the pipes for ever. What was written before the exit is read by then.
-    timer = setTimeout(() => setImmediate(() => child.stdio.forEach((pipe) => pipe?.destroy())), drainMillis)
+    timer = setTimeout(() => setImmediate(() => pipes.forEach((pipe) => pipe?.destroy())), drainMillis)
   })
   // An interrupt may come before anything waits for the exit.
   exited.catch(() => {})
   // A command may end without reading its input.
-  for (const pipe of child.stdio) pipe?.on("error", () => {})
-  child.stdout?.on("data", (chunk: Buffer) => sink("stdout", chunk))
-  child.stderr?.on("data", (chunk: Buffer) => sink("stderr", chunk))
-  child.stdin?.end(stdin)
+  for (const pipe of pipes) pipe?.on("error", () => {})
   const stop = async () => {
-    lifeline?.destroy()
+    child.stdio[3]?.destroy()
     timer ??= setTimeout(() => killGroup(child), watcherMillis)
-    await closed
+    await Promise.all(closed)
     clearTimeout(timer)
   }
   return { exited, stop }
@@ -83,25 +85,37 @@ export const run = (
   argv: readonly [string, ...Array<string>],
   options: ProcessOptions
 ): Effect.Effect<CommandResult, SandboxFailed> => {
-  const { cwd, env, stdin } = options
+  const { cwd, env, stdin, onReport } = options
   const failed = (cause: unknown) => toSandboxFailed(argv[0], cwd, cause)
   const start = (sink: Sink) =>
-    watch(
-      spawn("/bin/sh", ["-c", tether, "sh", ...argv], {
-        cwd,
-        env,
-        detached: true,
-        stdio: [stdin === undefined ? "ignore" : "pipe", "pipe", "pipe", "pipe"]
-      }),
-      sink,
-      stdin
-    )
-  return supervise(
-    (sink) =>
-      Effect.try({ try: () => start(sink), catch: failed }).pipe(
-        Effect.acquireRelease(({ stop }) => Effect.promise(stop)),
-        Effect.map(({ exited }) => Effect.tryPromise({ try: () => exited, catch: failed }))
-      ),
-    options
-  )
+    Effect.gen(function* () {
+      const onStdout = (chunk: Buffer) => sink("stdout", chunk)
+      const onStderr = (chunk: Buffer) => sink("stderr", chunk)
+      const input = stdin === undefined ? "ignore" : yield* inputFile(stdin)
+      const outputs = [yield* outputPipe(onStdout), yield* outputPipe(onStderr)]
+      const stdio = [input, outputs[0]?.fd, outputs[1]?.fd, undefined, onReport ? undefined : "ignore"] as const
+      const launch = () => {
+        const child = spawn("/bin/sh", ["-c", tether, "sh", ...argv], {
+          cwd,
+          env,
+          detached: true,
+          stdio: stdio.map((each) => each ?? "pipe")
+        })
+        for (const pipe of outputs) pipe?.handOver()
+        const watched = watch(
+          child,
+          outputs.flatMap((pipe) => pipe?.reader ?? [])
+        )
+        child.stdin?.end(stdin)
+        child.stdout?.on("data", onStdout)
+        child.stderr?.on("data", onStderr)
+        child.stdio[4]?.on("data", (chunk: Buffer) => onReport?.(chunk.toString()))
+        return watched
+      }
+      const { exited } = yield* Effect.acquireRelease(Effect.try({ try: launch, catch: failed }), ({ stop }) =>
+        Effect.promise(stop)
+      )
+      return Effect.tryPromise({ try: () => exited, catch: failed })
+    })
+  return supervise(start, options)
 }
