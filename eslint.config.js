@@ -28,7 +28,7 @@ const layering = rows.flatMap((row, index) => {
 })
 
 export default defineConfig(
-  { ignores: ["dist", "**/node_modules", ".ci/tools"] },
+  { ignores: ["dist", "**/node_modules"] },
   js.configs.recommended,
   ts.configs.recommended,
   {

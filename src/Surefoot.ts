@@ -33,7 +33,8 @@ export const layer = <
   options: Omit<Any, "store" | "sandbox" | "hooks"> & {
     readonly store?: StorePart
     readonly sandbox?: SandboxPart
-    readonly hooks?: HooksPart
+    // The second member gives a hook that is written in place its parameter types.
+    readonly hooks?: HooksPart | ReadonlyArray<Hook>
   }
 ): Layer.Layer<
   Provider | Store | Sandbox | Hooks,

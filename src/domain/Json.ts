@@ -75,7 +75,7 @@ const copyObject = (value: object, depth: number): Json | NotJson => {
 export const toJson = (value: unknown): Either.Either<Json, string> => {
   const copied = copy(value, 0)
   return copied instanceof NotJson
-    ? Either.left(`$${copied.path.slice(0, 200)} is ${copied.what}`)
+    ? Either.left(`$${copied.path.slice(0, 100)} is ${copied.what}`)
     : Either.right(copied)
 }
 

@@ -9,6 +9,8 @@ import { issueLine, issuesOf, messageOf } from "../domain/Text.js"
 /** An `effect/Schema` or `@effect/schema` schema, by the shape that they share. */
 interface EffectSchema<A> {
   readonly Type: A
+  /** The run has no services to give a schema. */
+  readonly Context: never
   readonly ast: object
 }
 
@@ -101,7 +103,7 @@ const asJson = (value: unknown): Effect.Effect<Json, Issues> => Either.mapLeft(t
 const legacyTypeId = Symbol.for("@effect/schema/Schema")
 
 const partsOf = (schema: AnySchema): Effect.Effect<Parts, string> => {
-  // A schema that needs services does not fit `AnySchema` users' types, so its context is `never` here.
+  // `AnySchema` admits only schemas that need no services.
   if (Schema.isSchema(schema)) return Effect.succeed(fromEffect(schema as Schema.Schema<unknown>))
   if (Object(schema) === schema) {
     if (legacyTypeId in schema) return fromLegacy(schema)

@@ -79,7 +79,11 @@ const Fn = Schema.declare((value) => typeof value === "function", { message: () 
 const ToolSettings = Schema.Struct({
   name: Schema.String,
   description: Schema.String,
-  sideEffect: Schema.optional(Schema.Literal("none", "idempotent", "once")),
+  sideEffect: Schema.optional(
+    Schema.Literal("none", "idempotent", "once").annotations({
+      message: () => ({ message: 'must be "none", "idempotent" or "once"', override: true })
+    })
+  ),
   approval: Schema.optional(Schema.Union(Schema.Boolean, Fn)),
   timeout: Schema.optional(TimeBound),
   run: Fn,

@@ -7,7 +7,8 @@ export const root = fileURLToPath(new URL("../..", import.meta.url))
 
 const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8"))
 
-const paths = Object.fromEntries(
+/** Each public name, with the source file behind it. */
+export const paths = Object.fromEntries(
   Object.entries<{ default?: string }>(manifest.exports).flatMap(([subpath, target]) =>
     target.default
       ? [[`surefoot${subpath.slice(1)}`, [join(root, target.default.replace(/dist(.*)js$/, "src$1ts"))]]]
@@ -41,6 +42,7 @@ export const bundle = (entry: string | URL) => {
     platform: "node",
     target: "node20",
     external,
+    nodePaths: [join(root, "node_modules")],
     tsconfigRaw: { compilerOptions: { paths } },
     banner: {
       js: 'import { createRequire as __require0 } from "node:module"; const require = __require0(import.meta.url);'

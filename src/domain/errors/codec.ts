@@ -35,7 +35,7 @@ export const errorClasses = new Map(Object.values(Classes).map((Class) => [Strin
 const credentials =
   /(?<=:\/\/)[^\s/@]{1,512}(?=@)|(?<=\b(?:bearer|basic) )[\w.~+/=-]{8,}|(?<=(?:key|token|secret|password)["']?[=:] ?["']?)[^\s&"',]{6,}|\b(?:sk-|AIza)[\w-]{8,}/gi
 
-const redactedMessage = (failure: unknown): string =>
+export const redactedMessage = (failure: unknown): string =>
   excerpt(messageOf(failure), 1000).replace(credentials, "<redacted>")
 
 const nameOf = (failure: unknown): string => {

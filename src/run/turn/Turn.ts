@@ -73,8 +73,8 @@ export interface Turn extends Services {
   /** The requests that the approver has left unanswered in this run. */
   readonly declined: Set<string>
   readonly asking: Effect.Semaphore
-  /** The context window, which an overflow may show to be smaller than the model's info says. */
-  window: number | undefined
+  /** The context window as an overflow reported it, which may be smaller than the model's info says. */
+  window?: number | undefined
 }
 
 export const stageContext = ({ agent, state }: Pick<Turn, "agent" | "state">): StageContext => ({

@@ -78,8 +78,10 @@ const compact = (turn: Turn, window: number, size: number): Effect.Effect<boolea
   })
 
 export const compactIfFull = (turn: Turn): Effect.Effect<unknown, RunError> => {
-  const { window } = turn
-  if (window === undefined || turn.agent.agent.compaction === false) return Effect.void
+  // A lone prompt cannot be shortened, and a provider may load its catalogue to tell its window.
+  if (turn.state.context.length < 2 || turn.agent.agent.compaction === false) return Effect.void
+  const window = turn.window ?? turn.provider.model.contextWindow
+  if (window === undefined) return Effect.void
   const size = sizeOf(turn)
   return size > limitOf(turn, window) ? compact(turn, window, size) : Effect.void
 }
@@ -87,7 +89,7 @@ export const compactIfFull = (turn: Turn): Effect.Effect<unknown, RunError> => {
 export const compactAfterOverflow = (turn: Turn, overflow: ContextOverflow): Effect.Effect<boolean, RunError> => {
   if (turn.agent.agent.compaction === false) return Effect.succeed(false)
   const guess = sizeOf(turn)
-  const window = overflow.limit ?? Math.min(turn.window ?? Infinity, guess)
+  const window = overflow.limit ?? Math.min(turn.window ?? turn.provider.model.contextWindow ?? Infinity, guess)
   if (overflow.limit !== undefined) turn.window = window
   return compact(turn, window, Math.max(overflow.requested ?? guess, window))
 }

@@ -72,8 +72,10 @@ export const review = (
   )
 
 export const compose = (turn: Turn): Effect.Effect<ModelRequest, HookError> =>
-  hasHook(turn, "beforeStep")
-    ? Effect.flatMap(review(turn, turn.state.context.slice()), (verdict) =>
-        Effect.map(applyPreparation(turn, "beforeStep", verdict), () => requestOf(turn, verdict))
-      )
-    : Effect.sync(() => requestOf(turn))
+  Effect.suspend(() =>
+    hasHook(turn, "beforeStep")
+      ? Effect.flatMap(review(turn, turn.state.context.slice()), (verdict) =>
+          Effect.map(applyPreparation(turn, "beforeStep", verdict), () => requestOf(turn, verdict))
+        )
+      : Effect.succeed(requestOf(turn))
+  )

@@ -1,0 +1,44 @@
+import { existsSync, readFileSync } from "node:fs"
+import { dirname, join, relative } from "node:path"
+import ts from "typescript"
+import { expect, it } from "vitest"
+import { paths, root } from "../support/bundle.js"
+import { blocksOf, filesIn, pages } from "./blocks.js"
+
+it("the type tests, the examples and every block of the manual compile", { timeout: 600_000 }, async () => {
+  const blocks = new Map(
+    pages.flatMap((page) =>
+      blocksOf(page).map(({ line, code }) => [join(root, `${page}.${line}.ts`), `${code}export {}`])
+    )
+  )
+  const files = [...filesIn("test/types", ".ts"), ...filesIn("examples", ".ts")].map((file) => join(root, file))
+  const { config } = ts.readConfigFile(join(root, "tsconfig.json"), ts.sys.readFile)
+  const options = {
+    ...ts.convertCompilerOptionsFromJson(config.compilerOptions, root).options,
+    rootDir: root,
+    declaration: false,
+    noEmit: true,
+    paths
+  }
+  const host = ts.createCompilerHost(options)
+  host.readFile = (file) => blocks.get(file) ?? ts.sys.readFile(file)
+  const program = ts.createProgram([...files, ...blocks.keys()], options, host)
+
+  const problems = []
+  for (const file of program.getRootFileNames().map((name) => program.getSourceFile(name))) {
+    problems.push(...program.getSyntacticDiagnostics(file), ...program.getSemanticDiagnostics(file))
+    // The runner must hear from its worker now and then.
+    await new Promise(setImmediate)
+  }
+  expect(blocks.size).toBeGreaterThan(0)
+  expect(problems.map((problem) => ts.formatDiagnostic(problem, host).slice(0, 600))).toEqual([])
+})
+
+it("every link between pages leads somewhere, and the README lists every page", () => {
+  const links = (page) =>
+    Array.from(readFileSync(join(root, page), "utf8").matchAll(/\]\((?!https?:)([^)#]+)/g), ([, link]) =>
+      join(root, dirname(page), link)
+    )
+  expect(pages.flatMap(links).filter((file) => !existsSync(file))).toEqual([])
+  expect(links("README.md").map((file) => relative(root, file))).toEqual(expect.arrayContaining(pages.slice(1)))
+})

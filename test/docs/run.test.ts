@@ -1,0 +1,36 @@
+import { execFile } from "node:child_process"
+import { writeFileSync } from "node:fs"
+import { join } from "node:path"
+import { promisify } from "node:util"
+import { expect, it } from "vitest"
+import { bundle, root } from "../support/bundle.js"
+import { testDirectory } from "../support/directory.js"
+import { modelServer } from "../support/ModelServer.js"
+import { blocksOf } from "./blocks.js"
+
+const run = async (file) => {
+  const env = { PATH: process.env.PATH, HOME: testDirectory(), ANTHROPIC_API_KEY: "test-key" }
+  return (await promisify(execFile)(process.execPath, [bundle(file)], { env })).stdout
+}
+
+const runBlock = (code) => {
+  const file = join(testDirectory(), "block.ts")
+  writeFileSync(file, code)
+  return run(file)
+}
+
+it("the README's example runs, against a loopback server in the vendor's place", async () => {
+  const server = await modelServer([{ calls: [{ name: "refund", input: { orderId: "42", amount: 250 } }] }])
+  const [example, ...others] = blocksOf("README.md")
+  const code = example.code.replace("Surefoot.layer({", `Surefoot.layer({ baseUrl: "${server.url}",`)
+  expect([others, code.includes(server.url)]).toEqual([[], true])
+  expect(await runBlock(code)).toBe("Waiting for approval of { orderId: '42', amount: 250 }\n")
+})
+
+it("the testing page's own test passes", async () => {
+  await expect(runBlock(blocksOf("docs/testing.md")[0].code)).resolves.toBe("")
+})
+
+it("the example of typed output runs", async () => {
+  expect(await run(join(root, "examples/typed-output.ts"))).toBe("8 missing, after 3 steps\n")
+})
