@@ -50,7 +50,8 @@ export const Fact = Schema.Union(
   TaggedStruct("CallStarted", { call: String, once: Boolean, input: optional(JsonObject) }),
   TaggedStruct("CallPaused", { call: String, withdrawn: optional(Array(String)) }),
   TaggedStruct("CallEnded", { call: String, output: Json, isError: Boolean }),
-  TaggedStruct("CallReleased", { call: String }),
+  TaggedStruct("Reconciled", { call: String }),
+  TaggedStruct("CallReleased", { call: String, name: optional(String) }),
   TaggedStruct("OnceStarted", { call: String, name: String }),
   TaggedStruct("OnceEnded", { call: String, name: String, value: Json, failed: optional(Boolean) }),
   TaggedStruct("Requested", {

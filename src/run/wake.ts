@@ -3,7 +3,7 @@ import * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as FiberMap from "effect/FiberMap"
-import { type InvalidAgent, type InvalidConfig, isSurefootError } from "../domain/Errors.js"
+import { type InvalidAgent, type InvalidConfig, isHookError, isSurefootError } from "../domain/Errors.js"
 import { countSetting, durationSetting, invalidSetting } from "../domain/Settings.js"
 import type { Filter } from "../domain/Stored.js"
 import type { Hooks } from "../services/Hooks.js"
@@ -28,6 +28,11 @@ type ServicesOf<A> = A extends Agent.Agent<unknown, unknown, infer R> ? R : neve
 /** How long a session is left alone after a failure that changed nothing, and so would come again at once. */
 const restMillis = 60_000
 
+const stuck = new Set<string | undefined>(["InvalidState", "WorkspaceMismatch", "StoreCorrupt"])
+
+/** How many handoffs in a row are followed, so that two agents cannot pass a turn back and forth for ever. */
+const maxHandoffs = 8
+
 /**
  * Resumes these agents' sessions that have crashed or are due to wake, for as long as it runs. Any number of processes
  * may run it on one store. A resumed turn's failure is logged, and stays in its session for a person to see.
@@ -50,8 +55,15 @@ export const wake = <const Agents extends ReadonlyArray<Agent.Any>>(
     const store = yield* Store
     const active = yield* FiberMap.make<string>()
 
+    // Nobody else is there to take a handoff to its agent.
+    const follow = (agent: Agent.Any, session: string, handoffs: number): Effect.Effect<unknown, unknown> =>
+      Effect.catchAll(launch(agent, { session, onlyIfDue: handoffs === 0 }), (error) => {
+        const next = isHookError(error) && error._tag === "Handoff" && agents.find(({ name }) => name === error.agent)
+        return next && handoffs < maxHandoffs ? follow(next, session, handoffs + 1) : Effect.fail(error)
+      })
+
     const resume = (agent: Agent.Any, session: string) =>
-      launch(agent, { session, onlyIfDue: true }).pipe(
+      follow(agent, session, 0).pipe(
         Effect.ensuring(slots.release(1)),
         Effect.catchAllCause((cause) => {
           const error = Cause.squash(cause)
@@ -59,11 +71,9 @@ export const wake = <const Agents extends ReadonlyArray<Agent.Any>>(
           const overtaken =
             ours?._tag === "SessionBusy" || (ours?._tag === "InvalidState" && ours.reason === "nothing-to-resume")
           if (overtaken || ours?._tag === "Suspended" || ours?._tag === "TurnCancelled") return Effect.void
-          const stuck =
-            ours?._tag === "InvalidState" || ours?._tag === "WorkspaceMismatch" || ours?._tag === "StoreCorrupt"
           return Effect.zipRight(
             Effect.logWarning(`Session ${session} was woken, and failed.`, cause),
-            stuck ? Effect.sleep(restMillis) : Effect.void
+            Cause.isInterruptedOnly(cause) || stuck.has(ours?._tag) ? Effect.sleep(restMillis) : Effect.void
           )
         })
       )

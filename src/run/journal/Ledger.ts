@@ -1,3 +1,4 @@
+import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { SessionBusy, StoreCorrupt, StoreUnavailable } from "../../domain/Errors.js"
@@ -13,6 +14,27 @@ export type WriteError = SessionBusy | StoreUnavailable
 export type Tell = (events: ReadonlyArray<RunEvent>) => Effect.Effect<void>
 
 /**
+ * The facts that the world outside acts on, and so are synced. Were one lost, an effect could be repeated, a key or a
+ * request's id could come to mean another call, or a person's word could be undone.
+ */
+const mustOutlastPower = (fact: Fact): boolean => {
+  switch (fact._tag) {
+    case "CallStarted":
+    case "OnceStarted":
+    case "Delegated":
+    case "Requested":
+    case "Reconciled":
+      return true
+    case "Answered":
+      return fact.by === undefined
+    case "TurnEnded":
+      return fact.status === "cancelled"
+    default:
+      return false
+  }
+}
+
+/**
  * A held journal and its state. Facts are staged, which changes the state at once, and then written together.
  * Their events are told only after they are stored.
  */
@@ -24,7 +46,7 @@ export class Ledger {
   private acks: Array<number> = []
   private sync = false
   /** After a failed append the state is ahead of the store, so nothing more may be written. */
-  private broken: WriteError | undefined
+  private broken: Cause.Cause<WriteError> | undefined
   private readonly lock = Effect.unsafeMakeSemaphore(1)
 
   constructor(
@@ -34,15 +56,15 @@ export class Ledger {
     public tell?: Tell | undefined
   ) {}
 
-  stage(facts: ReadonlyArray<Fact>, options?: { readonly sync?: boolean; readonly ack?: number }): void {
+  stage(facts: ReadonlyArray<Fact>, options?: { readonly ack?: number }): void {
     const at = this.now()
     for (const fact of facts) {
       const entry = { seq: this.state.seq + 1, v: entryVersion, at, fact } as const
       if (this.tell) for (const event of eventsOf(this.state, fact, true)) this.events.push(event)
       apply(this.state, entry)
       this.entries.push(entry)
+      this.sync ||= mustOutlastPower(fact)
     }
-    if (options?.sync) this.sync = true
     if (options?.ack !== undefined) this.acks.push(options.ack)
   }
 
@@ -51,13 +73,8 @@ export class Ledger {
     if (this.tell) this.events.push(...events)
   }
 
-  /** Leaves the staged events untold: they belong to another turn than the one that the reader asked for. */
-  hush(): void {
-    this.events = []
-  }
-
   private readonly write = Effect.suspend((): Effect.Effect<ReadonlyArray<RunEvent>, WriteError> => {
-    if (this.broken) return Effect.fail(this.broken)
+    if (this.broken) return Effect.failCause(this.broken)
     const { entries, events, acks: ack, sync } = this
     this.events = []
     if (entries.length === 0 && ack.length === 0) return Effect.succeed(events)
@@ -65,10 +82,14 @@ export class Ledger {
     this.acks = []
     this.sync = false
     this.touched = true
-    return Effect.matchEffect(this.journal.append(entries, { summary: summaryOf(this.state), ack, sync }), {
-      onSuccess: () => Effect.succeed(events),
-      onFailure: (error) => Effect.fail((this.broken = error))
-    })
+    const summary = summaryOf(this.state)
+    return Effect.matchCauseEffect(
+      Effect.suspend(() => this.journal.append(entries, { summary, ack, sync })),
+      {
+        onSuccess: () => Effect.succeed(events),
+        onFailure: (cause) => Effect.failCause((this.broken = cause))
+      }
+    )
   }).pipe(Effect.uninterruptible, this.lock.withPermits(1))
 
   /** Writes all that is staged, by this fiber or any other. */
@@ -76,9 +97,9 @@ export class Ledger {
     this.tell && events.length > 0 ? this.tell(events) : Effect.void
   )
 
-  record(facts: ReadonlyArray<Fact>, options?: { readonly sync?: boolean }): Effect.Effect<void, WriteError> {
+  record(facts: ReadonlyArray<Fact>): Effect.Effect<void, WriteError> {
     return Effect.suspend(() => {
-      this.stage(facts, options)
+      this.stage(facts)
       return this.flush
     })
   }

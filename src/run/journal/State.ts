@@ -42,6 +42,8 @@ export interface TurnState {
   readonly digest: string | undefined
   input: ReadonlyArray<Content>
   agent: string
+  /** The agent that was prompted. After a handoff it is not the one that has the turn. */
+  readonly prompted: string
   status: Status
   maxSteps: number | undefined
   deadlineMs: number | undefined
@@ -143,6 +145,7 @@ export const newTurn = (
   digest,
   input,
   agent,
+  prompted: agent,
   status: "running",
   maxSteps: undefined,
   deadlineMs: undefined,
@@ -184,15 +187,43 @@ export const openCalls = (state: State): Array<CallState> =>
 export const openRequests = (state: State): Array<InputRequest> =>
   Array.from(state.requests.values(), ({ request }) => request)
 
-/** Whether a call that is not running now may have had an effect that must not be repeated. */
-export const isInDoubt = (call: CallState): boolean =>
-  call.result === undefined &&
-  ((call.phase === "started" && call.once) || Array.from(call.memo?.effects.values() ?? []).includes(undefined))
+/** Whether an id is this call's, or that of a call or request below it. */
+export const isWithin = (id: string, call: string): boolean =>
+  id === call || id.startsWith(`${call}.`) || id.startsWith(`${call}/`)
+
+/** The open requests of a call, and of the calls that it made. */
+export const requestsOf = (state: State, call: CallState): Array<OpenRequest> =>
+  Array.from(state.requests.values()).filter(({ holder }) => isWithin(holder, call.id))
+
+/** Something that started and has no recorded end: a `once` call, or the effect of a `call.once` with this name. */
+export interface Doubt {
+  readonly id: string
+  readonly call: CallState
+  readonly name?: string
+}
+
+/** What a call that is not running now may have done, and must not do again. */
+export const doubtsOf = (call: CallState): Array<Doubt> => {
+  const doubts: Array<Doubt> = []
+  if (call.result !== undefined) return doubts
+  for (const [name, ended] of call.memo?.effects ?? []) {
+    if (ended === undefined) doubts.push({ id: `${call.id}@${encodeURIComponent(name.toWellFormed())}`, call, name })
+  }
+  if (call.phase === "started" && call.once) doubts.push({ id: call.id, call })
+  return doubts
+}
+
+export const isInDoubt = (call: CallState): boolean => doubtsOf(call).length > 0
 
 export const callsInDoubt = (state: State): Array<CallInDoubt> =>
   openCalls(state)
-    .filter(isInDoubt)
-    .map(({ id, name, input }) => ({ call: id, name, input, idempotencyKey: idempotencyKeyOf(state, id) }))
+    .flatMap(doubtsOf)
+    .map(({ id, call }) => ({
+      call: id,
+      name: call.name,
+      input: call.input,
+      idempotencyKey: idempotencyKeyOf(state, call.id)
+    }))
 
 export const reportOf = (state: State, turn = turnOf(state)): PartialReport => {
   let { usage, cost } = turn

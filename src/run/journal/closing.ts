@@ -1,8 +1,7 @@
 import { encode } from "../../domain/Errors.js"
 import type { Fact, FactOf } from "../../domain/Fact.js"
 import { type CallResult, errorResult } from "../../domain/Result.js"
-import { isWithin } from "./fold.js"
-import { type CallState, isInDoubt, openCalls, type State } from "./State.js"
+import { type CallState, isInDoubt, isWithin, openCalls, type State } from "./State.js"
 
 export const callEnded = (call: string, result: CallResult): Fact => ({ _tag: "CallEnded", call, ...result })
 
@@ -43,6 +42,10 @@ export const endCall = (state: State, call: CallState, result: CallResult): Arra
     : []),
   callEnded(call.id, result)
 ]
+
+/** A call, and the calls that it made. */
+export const familyOf = (state: State, call: CallState): Array<CallState> =>
+  Array.from(state.calls.values()).filter(({ id }) => isWithin(id, call.id))
 
 /** The child sessions that calls have started. */
 export const childrenOf = (calls: ReadonlyArray<CallState>): Array<string> =>

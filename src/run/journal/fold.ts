@@ -9,7 +9,17 @@ import type { Entry } from "../../domain/Stored.js"
 import { excerpt } from "../../domain/Text.js"
 import { addCost, addUsage, noUsage } from "../../domain/Usage.js"
 import { shorten } from "./shorten.js"
-import { type CallState, emptyState, memoOf, newTurn, type State, turnOf, type TurnState } from "./State.js"
+import {
+  type CallState,
+  emptyState,
+  isWithin,
+  memoOf,
+  newTurn,
+  requestsOf,
+  type State,
+  turnOf,
+  type TurnState
+} from "./State.js"
 
 const push = (state: State, message: Message): void => {
   state.messages.push(message)
@@ -53,9 +63,6 @@ const wake = (state: State, id: string | undefined): void => {
   if (call.phase === "paused") call.phase = "ready"
   wake(state, call.parent)
 }
-
-export const isWithin = (id: string, call: string): boolean =>
-  id === call || id.startsWith(`${call}.`) || id.startsWith(`${call}/`)
 
 const takeOver = (state: State, turn: TurnState, fact: FactOf<"TurnStarted" | "TurnResumed">): void => {
   if (fact.agent !== turn.agent) turn.prepared = undefined
@@ -116,10 +123,9 @@ const answered = (state: State, turn: TurnState, { request: id, answer, by }: Fa
 }
 
 const reconciled = (state: State, turn: TurnState, id: string, at: number): void => {
-  if (turn.status !== "failed") return
   turn.childDoubts = turn.childDoubts.filter(({ call }) => call !== id)
   turn.reconciledAt = at
-  wake(state, state.calls.get(id)?.parent)
+  wake(state, id.split(/[/@]/)[0])
 }
 
 const spent = (turn: TurnState, { session, usage, cost }: Omit<FactOf<"ChildSpent">, "_tag">): void =>
@@ -136,13 +142,11 @@ const applyToCall = (state: State, call: CallState, fact: Extract<Fact, { readon
     case "CallPaused":
       for (const id of fact.withdrawn ?? []) state.requests.delete(id)
       call.began = true
-      call.phase = Array.from(state.requests.values()).some(({ holder }) => isWithin(holder, call.id))
-        ? "paused"
-        : "ready"
+      call.phase = requestsOf(state, call).length > 0 ? "paused" : "ready"
       return
     case "CallReleased":
-      call.phase = "ready"
-      for (const [name, value] of call.memo?.effects ?? []) if (value === undefined) call.memo?.effects.delete(name)
+      if (fact.name === undefined) call.phase = "ready"
+      else call.memo?.effects.delete(fact.name)
       return
     case "CallEnded":
       if (call.result !== undefined) return
@@ -227,6 +231,8 @@ const applyFact = (state: State, turn: TurnState, fact: Fact, at: number): void 
     }
     case "Answered":
       return answered(state, turn, fact)
+    case "Reconciled":
+      return reconciled(state, turn, fact.call, at)
     case "ChildSpent":
       return spent(turn, fact)
     case "SandboxUsed":
@@ -248,7 +254,6 @@ const applyFact = (state: State, turn: TurnState, fact: Fact, at: number): void 
       return
     }
     default: {
-      if (fact._tag === "CallEnded" || fact._tag === "CallReleased") reconciled(state, turn, fact.call, at)
       const call = state.calls.get(fact.call)
       if (call !== undefined) applyToCall(state, call, fact)
     }
@@ -259,9 +264,8 @@ const applyFact = (state: State, turn: TurnState, fact: Fact, at: number): void 
 export const apply = (state: State, { seq, at, fact }: JournalEntry): void => {
   const turn = turnOf(state)
   // The time between a crash and its recovery was not spent running.
-  if (turn.status === "running" && fact._tag !== "TurnResumed" && fact._tag !== "TurnStarted") {
-    turn.elapsedMs += Math.max(0, at - state.at)
-  }
+  const recovers = fact._tag === "TurnResumed" || fact._tag === "TurnStarted" || fact._tag === "Reconciled"
+  if (turn.status === "running" && !recovers) turn.elapsedMs += Math.max(0, at - state.at)
   applyFact(state, turn, fact, at)
   state.seq = turnOf(state).lastSeq = seq
   state.at = at

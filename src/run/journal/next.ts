@@ -1,4 +1,4 @@
-import { type CallState, isInDoubt, type State, turnOf } from "./State.js"
+import { type CallState, isInDoubt, requestsOf, type State, turnOf } from "./State.js"
 
 /** What a turn does next. */
 export type Action = "Prepare" | "Work" | "Conclude" | "GiveUp" | "Step"
@@ -18,6 +18,6 @@ export type CallAction = "Done" | "Doubt" | "Wait" | "Gate" | "Execute"
 export const nextCallAction = (state: State, call: CallState): CallAction => {
   if (call.result !== undefined) return "Done"
   if (isInDoubt(call)) return "Doubt"
-  if (call.phase === "paused" || state.requests.has(call.id)) return "Wait"
+  if ((call.phase === "paused" && requestsOf(state, call).length > 0) || state.requests.has(call.id)) return "Wait"
   return call.phase === "gate" ? "Gate" : "Execute"
 }

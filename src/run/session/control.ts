@@ -12,11 +12,11 @@ import type { Control } from "../../domain/Fact.js"
 import { type Json, toJson } from "../../domain/Json.js"
 import { Store } from "../../services/Store.js"
 import { checked, type Input, maxContent, Name, toContent, tooLarge } from "../input.js"
-import { cancel as cancelIn } from "../journal/cancel.js"
-import { endCall } from "../journal/closing.js"
+import { cancelChildren, cancel as cancelIn } from "../journal/cancel.js"
+import { prefixOf } from "../journal/children.js"
+import { childrenOf, endCall, familyOf } from "../journal/closing.js"
 import { hold } from "../journal/Ledger.js"
-import { isClosed, isInDoubt } from "../journal/State.js"
-import { prefixOf } from "../turn/delegate.js"
+import { doubtsOf, isClosed } from "../journal/State.js"
 import { load, type ReadError } from "./inspect.js"
 
 export const checkName: (what: string, name: string) => Effect.Effect<string, InvalidInput> = (what, name) =>
@@ -75,7 +75,10 @@ export type Outcome = { readonly ran: true; readonly output: Json } | { readonly
 
 const checkOutcome = checked(Outcome, "The outcome", "options")
 
-/** Says what became of a call in doubt. Once none is left, the turn can be resumed. */
+/**
+ * Says what became of a call in doubt. Once none is left, the turn can be resumed. An id that ends in `@name` stands
+ * for that `call.once` alone: `output` is then its value, and the tool goes on from there.
+ */
 export const reconcile = (
   session: string,
   call: string,
@@ -83,26 +86,35 @@ export const reconcile = (
 ): Effect.Effect<void, ReadError | SessionBusy | InvalidInput, Store> =>
   Effect.gen(function* () {
     yield* checkOutcome(outcome)
-    const ledger = yield* hold(yield* Store, session)
+    const store = yield* Store
+    const ledger = yield* hold(store, session)
     const { state } = ledger
     if (state.seq === 0) return yield* new NoSuchSession({ session, message: `There is no session ${session}.` })
 
-    const [own = ""] = call.split("/")
+    const [own = ""] = call.split(/[/@]/)
     const found = state.calls.get(own)
     const child = Array.from(found?.memo?.children.values() ?? []).find((id) => call.startsWith(prefixOf(own, id)))
-    if (child !== undefined) yield* reconcile(child, call.slice(prefixOf(own, child).length), outcome)
-    else if (found === undefined || own !== call || !isInDoubt(found)) {
+    const reconciled = { _tag: "Reconciled", call } as const
+    if (child !== undefined) {
+      yield* reconcile(child, call.slice(prefixOf(own, child).length), outcome)
+      return yield* ledger.record([reconciled])
+    }
+    const doubt = found && doubtsOf(found).find(({ id }) => id === call)
+    if (doubt === undefined) {
       return yield* new InvalidInput({
         reason: "unknown-answer",
         message: `Session ${session} has no call ${call} in doubt.`,
         remedy: "Reconcile a call that ResumeReplayBlocked or Session.get lists."
       })
     }
-    const facts =
-      outcome.ran && found !== undefined && child === undefined
-        ? endCall(state, found, { output: yield* storable("the output", outcome.output), isError: false })
-        : [{ _tag: "CallReleased", call } as const]
-    yield* ledger.record(facts, { sync: true })
+    const { name } = doubt
+    if (!outcome.ran) return yield* ledger.record([reconciled, { _tag: "CallReleased", call: own, name }])
+    const output = yield* storable("the output", outcome.output)
+    if (name !== undefined)
+      return yield* ledger.record([reconciled, { _tag: "OnceEnded", call: own, name, value: output }])
+    const children = childrenOf(familyOf(state, doubt.call))
+    yield* ledger.record([reconciled, ...endCall(state, doubt.call, { output, isError: false })])
+    yield* cancelChildren(store, children)
   }).pipe(Effect.scoped)
 
 /** Deletes a session, and the child sessions that it started. */

@@ -17,9 +17,10 @@ import type { Entry, Listed, Page, Status } from "../../domain/Stored.js"
 import { addCost, addUsage, type Cost, noUsage, type Usage } from "../../domain/Usage.js"
 import { Store } from "../../services/Store.js"
 import { checked } from "../input.js"
+import { doubtsBelow } from "../journal/children.js"
 import { eventsOf } from "../journal/events.js"
 import { apply, checkEntry, fold } from "../journal/fold.js"
-import { callsInDoubt, emptyState, openRequests, reportOf, type State, summaryOf, turnOf } from "../journal/State.js"
+import { callsInDoubt, emptyState, openRequests, reportOf, type State, summaryOf } from "../journal/State.js"
 
 export type ReadError = NoSuchSession | StoreUnavailable | StoreCorrupt
 
@@ -62,7 +63,8 @@ const itemOf = ({ held, ...listed }: Listed): Item => ({
 /** Reads a session. It takes no lease, so it works while a turn runs. */
 export const get = (session: string): Effect.Effect<Info, ReadError, Store> =>
   Effect.gen(function* () {
-    const [listed] = (yield* (yield* Store).list({ session }, { limit: 1 })).items
+    const store = yield* Store
+    const [listed] = (yield* store.list({ session }, { limit: 1 })).items
     if (listed === undefined) return yield* new NoSuchSession({ session, message: `There is no session ${session}.` })
     const state = yield* load(session)
     const item = itemOf({ ...listed, ...summaryOf(state), held: listed.held || listed.status !== "running" })
@@ -77,7 +79,7 @@ export const get = (session: string): Effect.Effect<Info, ReadError, Store> =>
       messages: state.messages,
       turns,
       requests: openRequests(state),
-      inDoubt: item.status === "running" ? [] : [...callsInDoubt(state), ...turnOf(state).childDoubts],
+      inDoubt: item.status === "running" ? [] : [...callsInDoubt(state), ...(yield* doubtsBelow(store, state))],
       children: state.children,
       state: state.hookState,
       usage: turns.reduce((sum, { report }) => addUsage(sum, report.usage), noUsage),

@@ -32,16 +32,17 @@ const Line = Schema.Union(
   Schema.Struct({ message: Control })
 )
 
-const linesOf = (session: string): Effect.Effect<Array<JsonObject>, ReadError, Store> =>
+const linesOf = (session: string, above = -1): Effect.Effect<Array<JsonObject>, ReadError, Store> =>
   Effect.gen(function* () {
     const store = yield* Store
     // Only a holder can see the inbox. A session that is held elsewhere is having its messages read anyway.
     const journal = yield* Effect.option(Effect.scoped(store.open(session)))
     const held = journal._tag === "Some" && journal.value.entries.length > 0 ? journal.value : undefined
     const entries = held?.entries ?? (yield* store.read(session))
-    const { children } = yield* fold(session, entries)
+    const { children, depth } = yield* fold(session, entries)
+    if (depth <= above) return []
     const nested = yield* Effect.forEach(children, (child) =>
-      Effect.catchTag(linesOf(child), "NoSuchSession", () => Effect.succeed([]))
+      Effect.catchTag(linesOf(child, depth), "NoSuchSession", () => Effect.succeed([]))
     )
     return [
       { session },

@@ -10,15 +10,16 @@ import type { Turn } from "./Turn.js"
 /** Why a tool was stopped before its end. */
 export interface Halt {
   readonly requests?: ReadonlyArray<OpenRequest>
-  /** A child's requests that it no longer waits for. */
-  readonly withdrawn?: ReadonlyArray<string>
   readonly error?: RunError
 }
 
 /** One run of a tool from its top, which ends in a result or in a halt. */
 export class Attempt {
   readonly halts: Array<Halt> = []
-  fiber: Fiber.RuntimeFiber<unknown, unknown> | undefined
+  /** Requests of its children that they no longer wait for. */
+  readonly withdrawn: Array<string> = []
+  private fiber: Fiber.RuntimeFiber<unknown, unknown> | undefined
+  private locks: Map<string, Effect.Semaphore> | undefined
   private busy = 0
   private seen: Map<string, number> | undefined
 
@@ -33,9 +34,24 @@ export class Attempt {
    */
   key(kind: string, subject: string): string {
     const base = `${kind}:${subject.length > 64 ? createHash("sha256").update(subject).digest("base64url") : subject}`
-    const count = ((this.seen ??= new Map()).get(base) ?? 0) + 1
+    const count = ((this.seen ??= new Map<string, number>()).get(base) ?? 0) + 1
     this.seen.set(base, count)
     return `${base}#${count}`
+  }
+
+  /** Takes the fiber that runs the tool, which may have run up to a halt already. */
+  adopt(fiber: Fiber.RuntimeFiber<unknown, unknown>): void {
+    this.fiber = fiber
+    this.stopIfIdle()
+  }
+
+  /** Makes the tool's fibers take turns with a name. */
+  exclusive<A, E, R>(name: string, work: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
+    return Effect.suspend(() => {
+      const lock = (this.locks ??= new Map<string, Effect.Semaphore>()).get(name) ?? Effect.unsafeMakeSemaphore(1)
+      this.locks.set(name, lock)
+      return lock.withPermits(1)(work)
+    })
   }
 
   /** Stops the tool, as soon as none of its guarded work is in flight. */
@@ -72,8 +88,8 @@ export class Attempt {
    * Stages facts at once, and gives the write. A failure to write is no tool's to catch, so it is kept as a halt, and
    * the caller must then halt too.
    */
-  write(facts: ReadonlyArray<Fact>, sync = false): Effect.Effect<boolean> {
-    this.turn.ledger.stage(facts, { sync })
+  write(facts: ReadonlyArray<Fact>): Effect.Effect<boolean> {
+    this.turn.ledger.stage(facts)
     return Effect.match(this.turn.ledger.flush, {
       onSuccess: () => true,
       onFailure: (error) => {

@@ -5,9 +5,8 @@ import type { FactOf } from "../../domain/Fact.js"
 import { canonicalJson, toJson } from "../../domain/Json.js"
 import { Answer, AnswerSchema, type InputRequest, needsPerson } from "../../domain/Request.js"
 import { checked, maxContent, tooLarge } from "../input.js"
-import { isWithin } from "../journal/fold.js"
 import type { WriteError } from "../journal/Ledger.js"
-import type { CallState, OpenRequest, State } from "../journal/State.js"
+import { type CallState, type OpenRequest, requestsOf, type State } from "../journal/State.js"
 import type { Turn } from "./Turn.js"
 
 const unknownAnswer = (message: string) => new InvalidInput({ reason: "unknown-answer", message })
@@ -79,7 +78,11 @@ const settle = (turn: Turn, open: OpenRequest, ask: boolean): Effect.Effect<void
     const { request } = open
     if (!state.requests.has(request.request)) return Effect.void
     const fact = automatic(turn, open)
-    if (fact !== undefined) return ledger.record([fact])
+    if (fact !== undefined) {
+      // Staged in this very step, or another call could take the same signal.
+      ledger.stage([fact])
+      return ledger.flush
+    }
     if (!ask || approver === undefined || !needsPerson(request) || declined.has(request.request)) return Effect.void
     return Effect.gen(function* () {
       // The person may have allowed this tool for the session while we waited for them.
@@ -97,8 +100,4 @@ export const settleRequests = (
   call: CallState,
   ask: boolean
 ): Effect.Effect<void, WriteError | InvalidInput> =>
-  Effect.forEach(
-    Array.from(turn.state.requests.values()).filter(({ holder }) => isWithin(holder, call.id)),
-    (open) => settle(turn, open, ask),
-    { discard: true }
-  )
+  Effect.forEach(requestsOf(turn.state, call), (open) => settle(turn, open, ask), { discard: true })

@@ -1,14 +1,21 @@
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { createHash, randomUUID } from "node:crypto"
-import { InvalidInput, InvalidState, NoSuchSession, type RunError, WorkspaceMismatch } from "../../domain/Errors.js"
+import {
+  Handoff,
+  InvalidInput,
+  InvalidState,
+  NoSuchSession,
+  type RunError,
+  WorkspaceMismatch
+} from "../../domain/Errors.js"
 import type { Fact, FactOf } from "../../domain/Fact.js"
 import { canonicalJson } from "../../domain/Json.js"
 import type { Content } from "../../domain/Message.js"
 import { cancelled, closeCalls } from "../journal/cancel.js"
-import { endCall, turnEnded } from "../journal/closing.js"
-import { isWithin } from "../journal/fold.js"
-import { isClosed, openCalls, type State, summaryOf, turnOf, type TurnState } from "../journal/State.js"
+import { doubtsBelow } from "../journal/children.js"
+import { endCall, turnEnded, unknownOutcome } from "../journal/closing.js"
+import { isClosed, isWithin, openCalls, type State, summaryOf, turnOf, type TurnState } from "../journal/State.js"
 import { newAnswers } from "./answers.js"
 import { blockedBy, clearDoubts } from "./doubt.js"
 import { denial } from "./gate.js"
@@ -59,7 +66,8 @@ const startTurn = (turn: Turn, start: Start, prompt: Prompt, fields: RunFields):
       // What closes the last turn is no part of this one's events.
       ledger.tell = undefined
       yield* clearDoubts(turn)
-      if (last.childDoubts.length > 0) return yield* blockedBy(session, last.childDoubts)
+      const below = yield* doubtsBelow(turn.store, state)
+      if (below.length > 0) return yield* blockedBy(session, below)
     }
 
     const verdict = yield* screen(turn, prompt.input, { steered: false, turn: last.number + 1 })
@@ -83,7 +91,7 @@ const startTurn = (turn: Turn, start: Start, prompt: Prompt, fields: RunFields):
   })
 
 /** Checks that each open call can still run. One that cannot may yet be denied, and these facts end it. */
-const checkCalls = (turn: Turn, answers: ReadonlyArray<FactOf<"Answered">>) =>
+const checkCalls = (turn: Turn, { parent }: Start, answers: ReadonlyArray<FactOf<"Answered">>) =>
   Effect.gen(function* () {
     const { state } = turn
     const facts: Array<Fact> = []
@@ -101,8 +109,12 @@ const checkCalls = (turn: Turn, answers: ReadonlyArray<FactOf<"Answered">>) =>
         }))
       if (issues?.length === 0) continue
       const denied = [verdict, ...own.map(({ answer }) => answer)].find((answer) => answer?._tag === "Deny")
-      if (denied !== undefined) facts.push(...endCall(state, call, denial(denied.reason)))
-      else if (issues !== undefined && changed !== undefined && changed !== call.input && verdict !== call.verdict) {
+      if (denied !== undefined) {
+        const result = call.began ? unknownOutcome("The call was denied when it had begun.") : denial(denied.reason)
+        facts.push(...endCall(state, call, result))
+      } else if (issues !== undefined && changed !== undefined && !call.began) {
+        // An answer that is recorded, here or in a parent, cannot be taken back, so the model is shown the issues.
+        if (parent !== undefined || verdict === call.verdict) continue
         const message = `The changed input of ${call.id} does not fit ${call.name}: ${issues.join("; ")}.`
         return yield* new InvalidInput({ reason: "unknown-answer", message })
       } else {
@@ -125,8 +137,10 @@ const isDue = ({ state, ledger, inbox }: Turn): boolean => {
 const resumeTurn = (turn: Turn, start: Start, fields: RunFields): Effect.Effect<Begun, RunError> =>
   Effect.gen(function* () {
     const { state, ledger } = turn
-    const given = Object.keys(start.answers ?? {})
-    const answers = yield* newAnswers(state, start.answers ?? {})
+    // A parent hands down every answer that it has, also to requests that the child has since settled by itself.
+    const offered = Object.entries(start.answers ?? {}).filter(([id]) => !start.parent || state.requests.has(id))
+    const given = offered.map(([id]) => id)
+    const answers = yield* newAnswers(state, Object.fromEntries(offered))
     // An answer that comes twice gets the result that it led to.
     const answered = answers.length === 0 ? state.answers.get(given[0] ?? "")?.turn : undefined
     if (answered !== undefined && isClosed(state, answered)) return { _tag: "Past", turn: answered }
@@ -140,10 +154,10 @@ const resumeTurn = (turn: Turn, start: Start, fields: RunFields): Effect.Effect<
       const open = Array.from(state.requests.keys()).join(", ")
       return yield* new InvalidInput({ reason: "missing-answer", message: `No answer was given for ${open}.` })
     }
-    const endings = yield* checkCalls(turn, answers)
+    const endings = yield* checkCalls(turn, start, answers)
     ledger.stage([{ _tag: "TurnResumed", ...fields }])
     ledger.announce(openCalls(state).map(({ id, name, input }) => ({ _tag: "ToolCalled", call: id, name, input })))
-    yield* ledger.record([...answers, ...endings], { sync: answers.length > 0 })
+    yield* ledger.record([...answers, ...endings])
     return { _tag: "Ready", isNew: false }
   })
 
@@ -170,5 +184,9 @@ export const begin = (turn: Turn, start: Start): Effect.Effect<Begun, RunError |
     if (prompt !== undefined && keyed === undefined) return yield* startTurn(turn, start, prompt, fields)
     // A parent that is resumed wants its child to try again, whatever stopped it.
     if (keyed !== undefined && (start.parent ? isClosed : stands)(state, keyed)) return { _tag: "Past", turn: keyed }
+    if (keyed !== undefined && keyed.prompted === fields.agent && keyed.agent !== fields.agent) {
+      const explanation = "It has the turn that this key began."
+      return yield* new Handoff({ agent: keyed.agent, explanation, message: `The turn was handed to ${keyed.agent}.` })
+    }
     return yield* resumeTurn(turn, start, fields)
   })

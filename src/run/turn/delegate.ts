@@ -1,17 +1,19 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import { isTurnError, ResumeReplayBlocked, type RunError, type Suspended, ToolFailure } from "../../domain/Errors.js"
+import { isTurnError, type RunError, ToolFailure } from "../../domain/Errors.js"
 import type { RunEvent } from "../../domain/Event.js"
 import { canonicalJson } from "../../domain/Json.js"
 import type { Report } from "../../domain/Report.js"
-import type { Answer } from "../../domain/Request.js"
+import type { Answer, InputRequest } from "../../domain/Request.js"
 import { Approver } from "../../services/Approver.js"
 import { Sandbox, type SandboxService } from "../../services/Sandbox.js"
 import type { Agent } from "../Agent.js"
 import { type Input, toContent } from "../input.js"
+import { prefixOf } from "../journal/children.js"
 import { idempotencyKeyOf, memoOf, turnOf } from "../journal/State.js"
 import type { Attempt, Halt } from "./Attempt.js"
+import { blockedBy } from "./doubt.js"
 import { outsideOnce } from "./pauses.js"
 import type { Turn } from "./Turn.js"
 
@@ -43,20 +45,14 @@ const answersUnder = ({ state }: Turn, prefix: string): Record<string, Answer> =
   )
 
 /** The child's requests become the parent's, under ids that say where they lead. */
-const mirror = ({ turn, call }: Attempt, prefix: string, { requests }: Suspended): Halt => {
+const mirror = ({ turn, call, withdrawn }: Attempt, prefix: string, requests: ReadonlyArray<InputRequest>): Halt => {
   const mirrored = requests.map((one) => ({ ...one, request: prefix + one.request, call: prefix + one.call }))
   const open = Array.from(turn.state.requests.keys()).filter((id) => id.startsWith(prefix))
+  withdrawn.push(...open.filter((id) => !mirrored.some(({ request }) => request === id)))
   return {
-    requests: mirrored
-      .filter(({ request }) => !open.includes(request))
-      .map((request) => ({ request, holder: call.id })),
-    withdrawn: open.filter((id) => !mirrored.some(({ request }) => request === id))
+    requests: mirrored.filter(({ request }) => !open.includes(request)).map((request) => ({ request, holder: call.id }))
   }
 }
-
-/** Where a child's ids begin, seen from its parent: `call/number/`. */
-export const prefixOf = (call: string, session: string): string =>
-  `${call}/${session.slice(session.lastIndexOf("-") + 1)}/`
 
 export const delegate = <Output, E, R>(
   attempt: Attempt,
@@ -87,8 +83,7 @@ export const delegate = <Output, E, R>(
         const message = `No more subagents: the limits are ${maxDepth} levels, and ${maxChildren} children in a turn.`
         return yield* new ToolFailure({ message })
       }
-      if (!(yield* attempt.write([{ _tag: "Delegated", call: call.id, key, session }], true)))
-        return yield* attempt.halt()
+      if (!(yield* attempt.write([{ _tag: "Delegated", call: call.id, key, session }]))) return yield* attempt.halt()
     }
 
     const prefix = prefixOf(call.id, session)
@@ -100,15 +95,16 @@ export const delegate = <Output, E, R>(
     }
     const child = Effect.mapInputContext(turn.launch(agent, start, follow(session)), forChild(turn))
     const result = yield* attempt.guarded(Effect.either(child))
-    if (Either.isRight(result)) return result.right
-    const error = result.left
-    if (!isTurnError(error)) return yield* Effect.fail(error)
-    if (error._tag === "Suspended") return yield* attempt.halt(mirror(attempt, prefix, error))
-    if (error._tag === "TurnCancelled")
-      return yield* new ToolFailure({ message: `The agent ${agent.name} was cancelled.` })
-    if (error._tag !== "ResumeReplayBlocked") return yield* error
-    const calls = error.calls.map((one) => ({ ...one, call: prefix + one.call }))
-    return yield* attempt.halt({ error: new ResumeReplayBlocked({ calls, message: error.message }) })
+    const error = Either.isLeft(result) && isTurnError(result.left) ? result.left : undefined
+    if (error?._tag === "Suspended") return yield* attempt.halt(mirror(attempt, prefix, error.requests))
+    if (error?._tag === "ResumeReplayBlocked") {
+      const calls = error.calls.map((one) => ({ ...one, call: prefix + one.call }))
+      return yield* attempt.halt({ error: blockedBy(state.session, calls) })
+    }
+    if (Either.isRight(result) || error?._tag === "TurnCancelled") mirror(attempt, prefix, [])
+    return yield* error?._tag === "TurnCancelled"
+      ? new ToolFailure({ message: `The agent ${agent.name} was cancelled.` })
+      : result
   })
   // The turn machine is untyped inside: the agent's own types are those of its output, its tools and their services.
   return run as Effect.Effect<Report<Output>, E | RunError | ToolFailure, R>

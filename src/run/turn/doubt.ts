@@ -26,8 +26,9 @@ const lookUp = (turn: Turn, call: CallState): Effect.Effect<void, HookFailed | W
       Effect.exit
     )
     if (Exit.isFailure(found)) return yield* Effect.logWarning(`The lookup of ${call.id} failed.`, found.cause)
-    if (Option.isNone(found.value)) return yield* turn.ledger.record([{ _tag: "CallReleased", call: call.id }])
-    yield* finishCall(turn, call, yield* encodeResult(tool, found.value.value))
+    if (Option.isSome(found.value)) yield* finishCall(turn, call, yield* encodeResult(tool, found.value.value))
+    // That the call as a whole took no effect says nothing of a `call.once` on its way there, which stays in doubt.
+    else if (call.phase === "started" && call.once) yield* turn.ledger.record([{ _tag: "CallReleased", call: call.id }])
   })
 
 export const blockedBy = (session: string, calls: ReadonlyArray<CallInDoubt>): ResumeReplayBlocked => {

@@ -47,19 +47,16 @@ const charge = ({ budget }: Turn, call: CallState) => {
   return Effect.scoped(Effect.flatMap(budget.reserve(one), (reservation) => reservation.settle(one)))
 }
 
-/** The intent of a `once` call is on disk before it starts. A call with no effect needs none. */
+/** A call's intent is on disk before it starts. A call with no effect needs none. */
 const declare = (turn: Turn, { sideEffect }: CompiledTool, call: CallState, input: JsonObject) => {
   if (sideEffect === "none" && input === call.input) return Effect.void
   const once = sideEffect === "once"
-  return turn.ledger.record([{ _tag: "CallStarted", call: call.id, once, ...(input !== call.input && { input }) }], {
-    sync: once
-  })
+  return turn.ledger.record([{ _tag: "CallStarted", call: call.id, once, ...(input !== call.input && { input }) }])
 }
 
 /** The pause is recorded only now that the tool has stopped, because it is what takes the call out of doubt. */
-const recordHalts = ({ turn, call, halts }: Attempt): Effect.Effect<void, RunError> => {
+const recordHalts = ({ turn, call, halts, withdrawn }: Attempt): Effect.Effect<void, RunError> => {
   const requests = halts.flatMap(({ requests = [] }) => requests.map((open): Fact => ({ _tag: "Requested", ...open })))
-  const withdrawn = halts.flatMap(({ withdrawn = [] }) => withdrawn)
   const paused: Fact = { _tag: "CallPaused", call: call.id, ...(withdrawn.length > 0 && { withdrawn }) }
   const error = halts.find(({ error }) => error)?.error
   return Effect.flatMap(turn.ledger.record([...requests, paused]), () => (error ? Effect.fail(error) : Effect.void))
@@ -77,9 +74,9 @@ const failed = (turn: Turn, tool: CompiledTool, call: CallState, cause: Cause.Ca
   return Effect.zipRight(Effect.ignore(finishCall(turn, call, result)), Effect.failCause(cause))
 }
 
-const timedOut = ({ sideEffect, timeoutMs }: CompiledTool) => {
+const timedOut = ({ sideEffect, timeoutMs }: CompiledTool, call: CallState) => {
   const why = `The call timed out after ${timeoutMs} ms.`
-  return sideEffect === "none" ? errorResult(why) : unknownOutcome(why)
+  return sideEffect === "none" && call.memo === undefined ? errorResult(why) : unknownOutcome(why)
 }
 
 /** Runs a call's tool once, and records its result or its pause. It fails with the tool's own error. */
@@ -113,14 +110,14 @@ export const execute = (
       Effect.flatMap(Effect.scoped(run), (returned) => encodeResult(tool, returned))
     )
     const fiber = yield* Effect.fork(observed(turn, call.name, labels, described))
-    attempt.fiber = fiber
+    attempt.adopt(fiber)
 
     const inTime =
       tool.timeoutMs === undefined || Option.isSome(yield* Effect.timeoutOption(Fiber.await(fiber), tool.timeoutMs))
     const exit = yield* inTime ? Fiber.await(fiber) : Fiber.interrupt(fiber)
     if (Exit.isSuccess(exit)) return yield* finishCall(turn, call, exit.value)
     if (Cause.isInterruptedOnly(exit.cause)) {
-      if (!inTime) return yield* finishCall(turn, call, timedOut(tool))
+      if (!inTime) return yield* finishCall(turn, call, timedOut(tool, call))
       if (attempt.halts.length > 0) return yield* recordHalts(attempt)
     }
     return yield* failed(turn, tool, call, exit.cause)

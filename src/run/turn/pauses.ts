@@ -35,6 +35,9 @@ const decodeAs = <S extends AnySchema>(codec: Codec, json: Json, what: string) =
 
 type Asked = Pick<InputRequest, "kind" | "message" | "schema" | "wakeAt">
 
+/** Each pause runs the tool again from its top, so one that pauses in a loop must not go on for ever. */
+const maxPauses = 1000
+
 /** Gives the recorded answer, or stops the tool until there is one. */
 const pause = (attempt: Attempt, asked: Asked): Effect.Effect<Json, ToolFailure> =>
   Effect.flatMap(outsideOnce, () => {
@@ -45,6 +48,7 @@ const pause = (attempt: Attempt, asked: Asked): Effect.Effect<Json, ToolFailure>
     const known = call.memo?.requests.get(key)
     if (known === undefined) {
       const number = memoOf(call).requests.size + attempt.halts.filter(({ requests }) => requests?.[0]?.key).length + 1
+      if (number > maxPauses) return failure(`A call may pause at most ${maxPauses} times.`)
       const request = {
         request: `${call.id}:${number}`,
         ...asked,
@@ -92,9 +96,9 @@ const after = ({ turn }: Attempt, duration: Duration.DurationInput): Effect.Effe
 const runOnce = <A, E, R>(attempt: Attempt, name: string, codec: Codec, effect: Effect.Effect<A, E, R>) =>
   Effect.gen(function* () {
     const call = attempt.call.id
-    // Another fiber of the tool may have taken the name, or an earlier one may have been cut short.
+    // The tool itself has cut an earlier run of it short, which leaves the call in doubt.
     if (attempt.call.memo?.effects.has(name)) return Option.none()
-    if (!(yield* attempt.write([{ _tag: "OnceStarted", call, name }], true))) return Option.none()
+    if (!(yield* attempt.write([{ _tag: "OnceStarted", call, name }]))) return Option.none()
     const result = yield* Effect.either(Effect.locally(effect, insideOnce, true))
     const outcome = Either.isLeft(result)
       ? { value: excerpt(messageOf(result.left)), failed: true }
@@ -108,14 +112,13 @@ const once =
   (attempt: Attempt): Call["once"] =>
   <S extends AnySchema, E, R>(name: string, schema: S, effect: Effect.Effect<TypeOf<S>, E, R>) =>
     Effect.gen(function* () {
-      yield* outsideOnce
       const codec = yield* codecFor(schema)
       const ended = attempt.call.memo?.effects.get(name)
       if (ended?.failed) return yield* failure(`"${name}" failed earlier, and is not run again: ${String(ended.value)}`)
       if (ended !== undefined) return yield* decodeAs<S>(codec, ended.value, `The recorded value of "${name}"`)
       const value = yield* attempt.guarded(runOnce(attempt, name, codec, effect))
       return Option.isSome(value) ? value.value : yield* attempt.halt()
-    })
+    }).pipe((work) => Effect.zipRight(outsideOnce, attempt.exclusive(name, work)))
 
 /** The part of `Call` that waits, and that remembers across waits. */
 export const pausesOf = (attempt: Attempt): Pick<Call, "ask" | "approve" | "sleep" | "waitFor" | "defer" | "once"> => ({

@@ -7,7 +7,7 @@ import type { Issues } from "../Codec.js"
 import type { CompiledTool } from "../compile.js"
 import { checkMedia, maxContent } from "../input.js"
 import { cancelChildren } from "../journal/cancel.js"
-import { childrenOf, endCall } from "../journal/closing.js"
+import { childrenOf, endCall, familyOf } from "../journal/closing.js"
 import type { WriteError } from "../journal/Ledger.js"
 import type { CallState } from "../journal/State.js"
 import { consult, hasHook } from "./stages.js"
@@ -47,5 +47,6 @@ export const finishCall = (
         }
       )
     : end(result)
-  return result.isError && call.memo ? Effect.zipLeft(ended, cancelChildren(turn.store, childrenOf([call]))) : ended
+  if (call.memo === undefined) return ended
+  return Effect.zipLeft(ended, cancelChildren(turn.store, childrenOf(familyOf(turn.state, call))))
 }
