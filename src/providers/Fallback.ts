@@ -27,18 +27,23 @@ const dearer = (a: Price, b: Price): Price => ({
   cacheWrite: Math.max(a.cacheWrite ?? a.input, b.cacheWrite ?? b.input)
 })
 
-/** A run shapes its request, and a budget reserves for it, before anyone knows which of the two will answer. */
-const eitherOf = (a: ModelInfo, b: ModelInfo, takesOverflow: boolean): ModelInfo => {
-  const windows = [a.contextWindow, b.contextWindow].filter((tokens) => tokens !== undefined)
-  return {
-    provider: a.provider,
-    id: a.id,
-    contextWindow: takesOverflow ? b.contextWindow : windows.length > 0 ? Math.min(...windows) : undefined,
-    price: a.price && b.price && dearer(a.price, b.price),
-    sunset: a.sunset && b.sunset && (a.sunset > b.sunset ? a.sunset : b.sunset),
-    nativeOutput: a.nativeOutput === "always" ? b.nativeOutput : b.nativeOutput && a.nativeOutput
-  }
-}
+/**
+ * A run shapes its request, and a budget reserves for it, before anyone knows which of the two will answer. Reading a
+ * window or a price may load the catalogue, so that waits until they are asked for.
+ */
+const eitherOf = (a: ModelInfo, b: ModelInfo, takesOverflow: boolean): ModelInfo => ({
+  provider: a.provider,
+  id: a.id,
+  get contextWindow() {
+    const windows = [takesOverflow ? undefined : a.contextWindow, b.contextWindow].filter((size) => size !== undefined)
+    return windows.length > 0 ? Math.min(...windows) : undefined
+  },
+  get price() {
+    return a.price && b.price && dearer(a.price, b.price)
+  },
+  sunset: a.sunset && b.sunset && (a.sunset > b.sunset ? a.sunset : b.sunset),
+  nativeOutput: a.nativeOutput === "always" ? b.nativeOutput : b.nativeOutput && a.nativeOutput
+})
 
 const ask = <E>(
   provider: ProviderService,

@@ -1,8 +1,9 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Cause, Config, ConfigProvider, Effect, Logger, Redacted, TestClock } from "effect"
-import { Errors, type Message, type ProviderService } from "surefoot"
+import { Agent, Errors, type Message, type ProviderService, Run, Surefoot } from "surefoot"
 import * as Cache from "surefoot/providers/Cache"
 import * as Model from "surefoot/providers/Model"
+import * as Memory from "surefoot/stores/Memory"
 import { scopedModelServer } from "../support/ModelServer.js"
 import { ask, providerOf, says } from "./asking.js"
 
@@ -97,6 +98,19 @@ describe("Cache", () => {
       expect(replies.map(({ text }) => text === long)).toEqual([true, true])
       expect(logs).toEqual([expect.stringContaining("not cached"), expect.stringContaining("seed is NaN")])
     })
+  )
+
+  it.effect("a run refuses input that cannot be digested before the cache sees it", () =>
+    Effect.gen(function* () {
+      const history = [
+        { role: "assistant", content: [{ type: "call", id: "a", name: "read", input: { n: NaN } }] }
+      ] as const
+      const error = yield* Effect.flip(Run.prompt(Agent.make({ name: "a" }), "Hi", { history }))
+      expect(error._tag).toBe("InvalidInput")
+    }).pipe(
+      Effect.provide(Cache.layer({ ...options, ...counting() })),
+      Effect.provide(Surefoot.layer({ model: "ollama/unused", store: Memory.layer }))
+    )
   )
 
   it.scoped("tenants share one cache and never a reply, before and after a snapshot", () =>

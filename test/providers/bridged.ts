@@ -1,8 +1,9 @@
 import { expect, it } from "@effect/vitest"
-import { Effect, Fiber, type Layer, Redacted, TestClock } from "effect"
+import { Effect, Fiber, type Layer, Redacted, Schema, TestClock } from "effect"
 import { inspect } from "node:util"
-import { Errors, type Message, type ModelReply, Provider } from "surefoot"
+import { Agent, Errors, type Message, type ModelReply, Provider, Run, Surefoot, Tool } from "surefoot"
 import type { Options } from "surefoot/providers/EffectAi"
+import * as Memory from "surefoot/stores/Memory"
 import { type Reply, scopedModelServer } from "../support/ModelServer.js"
 import { ask, requestOf } from "./asking.js"
 
@@ -89,6 +90,25 @@ export const bridgeSuite = (layerFor: (url: string, options: Options) => Layer.L
         usage: { inputTokens: 1000, cachedTokens: 400 }
       })
     })
+  )
+
+  it.scopedLive("a run goes through a tool to a typed answer", () =>
+    Effect.gen(function* () {
+      const { provide } = yield* serving([
+        { calls: [{ name: "double", input: { n: 2 } }] },
+        { calls: [{ name: "final_answer", input: { n: 4 } }] }
+      ])
+      const input = Schema.Struct({ n: Schema.Number })
+      const seen: Array<number> = []
+      const double = Tool.make({
+        name: "double",
+        description: "Doubles",
+        input,
+        run: ({ n }) => Effect.sync(() => (seen.push(n), 2 * n))
+      })
+      const report = yield* provide(Run.prompt(Agent.make({ name: "a", tools: [double], output: input }), "Go"))
+      expect([seen, report.output]).toEqual([[2], { n: 4 }])
+    }).pipe(Effect.provide(Surefoot.layer({ model: "ollama/unused", store: Memory.layer })))
   )
 
   it.scoped.each<[string, Reply, object]>([

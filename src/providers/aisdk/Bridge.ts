@@ -8,6 +8,7 @@ import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
 import * as Stream from "effect/Stream"
 import { decode, encode, type InvalidConfig, isProviderError, type ProviderError } from "../../domain/Errors.js"
+import { redactedMessage } from "../../domain/errors/codec.js"
 import { type Json, type JsonObject, toJson } from "../../domain/Json.js"
 import type { Finish, ModelInfo, ModelRequest } from "../../domain/Model.js"
 import { addUsage, costOf, noUsage, type Usage } from "../../domain/Usage.js"
@@ -143,12 +144,10 @@ const attempt = <E>(bridged: Bridged, party: Party, request: ModelRequest, stall
     return Either.right(draft.reply(draft.finish, bridged.signer))
   }).pipe(Effect.scoped)
 
-/** An error's JSON form blots out what looks like a key in a foreign message. */
-const blotted = (text: string): string => encode(new Error(text)).message
-
+/** A copy through the JSON form, because a library's own error may hold the request and its headers. */
 const withoutKeys = (error: ProviderError): ProviderError => {
-  const body = "body" in error && error.body !== undefined ? blotted(error.body) : undefined
-  const copy = decode({ ...encode(error), message: blotted(error.message), ...(body && { body }) })
+  const body = "body" in error && error.body !== undefined ? redactedMessage(error.body) : undefined
+  const copy = decode({ ...encode(error), message: redactedMessage(error.message), ...(body && { body }) })
   return isProviderError(copy) ? copy : error
 }
 

@@ -4,7 +4,8 @@ import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import { type InvalidConfig, ProviderUnauthorized } from "../../domain/Errors.js"
-import { excerpt, messageOf } from "../../domain/Text.js"
+import { messageOf } from "../../domain/Text.js"
+import { quote } from "../wire/Failure.js"
 import { countAt, jsonIn, objectAt, stringAt } from "../wire/Fields.js"
 import * as NodeTransport from "../wire/NodeTransport.js"
 import { Transport, type TransportService } from "../wire/Transport.js"
@@ -94,14 +95,7 @@ export const tokenEndpoint = (client: Client): Effect.Effect<Exchange, InvalidCo
           form.set(name, Redacted.isRedacted(value) ? Redacted.value(value) : value)
           if (Redacted.isRedacted(value)) secrets.push(Redacted.value(value))
         }
-        const quoted = (text: string) =>
-          excerpt(
-            secrets
-              .filter(Boolean)
-              .flatMap((one) => [encodeURIComponent(one), one])
-              .reduce((rest, one) => rest.replaceAll(one, "<redacted>"), text),
-            300
-          )
+        const quoted = (text: string) => quote({ secrets: secrets.filter(Boolean) }, text, 300)
         const askedAt = yield* Clock.currentTimeMillis
         const { status, text } = yield* post(transport, client.url, headers, form).pipe(
           Effect.timeoutFail({ duration: client.timeoutMillis, onTimeout: () => "it did not answer in time" }),
