@@ -1,10 +1,9 @@
 import type * as Clock from "effect/Clock"
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import * as FiberId from "effect/FiberId"
 import type { ProviderError } from "../../domain/Errors.js"
 import type { Emit } from "../../services/Provider.js"
+import { alarm } from "./Alarm.js"
 import { type Decoder, type Outcome, refusalDecoder, replyDecoder } from "./Decoder.js"
 import { Draft } from "./Draft.js"
 import { broken, type Party, unavailable } from "./Failure.js"
@@ -25,18 +24,19 @@ export interface Attempt {
 const run = <E>(attempt: Attempt, emit: Emit<E>, clock: Clock.Clock): Effect.Effect<Outcome, E> => {
   const { party, stallMillis, progressMillis } = attempt
   const draft = new Draft()
-  let connection: Connection | undefined
   let decoder: Decoder | undefined
   let chunks: Array<Uint8Array> = []
   /** Set when no more bytes will come. */
   let ending: { readonly fault?: ProviderError } | undefined
   let outcome: Outcome | undefined
+  let closed = false
   /** Set while the fiber waits for the socket, and unset while it emits. */
-  let waiting: ((next: Effect.Effect<Outcome, E>) => void) | undefined
+  let waiting: ((next: Effect.Effect<Outcome | undefined, E>) => void) | undefined
   /** When a byte last came, when the model last said something, and when the fiber last left to emit. */
   let heardAt = clock.unsafeCurrentTimeMillis()
   let progressAt = heardAt
   let leftAt = heardAt
+  let disarm: (() => void) | undefined
 
   const decode = () => {
     const size = draft.size
@@ -62,39 +62,29 @@ const run = <E>(attempt: Attempt, emit: Emit<E>, clock: Clock.Clock): Effect.Eff
     const deltas = draft.take()
     if (deltas.length === 0 && outcome === undefined) return
     waiting = undefined
-    const next = outcome ? Effect.succeed(outcome) : read
-    resume(
-      deltas.length > 0
-        ? Effect.flatMap(
-            Effect.suspend(() => emit(deltas)),
-            () => next
-          )
-        : next
-    )
+    resume(deltas.length > 0 ? Effect.suspend(() => Effect.as(emit(deltas), outcome)) : Effect.succeed(outcome))
   }
-
-  const read: Effect.Effect<Outcome, E> = Effect.suspend(() =>
-    Effect.async<Outcome, E>((resume) => {
-      // The time that a slow reader takes is not the server's.
-      const away = clock.unsafeCurrentTimeMillis() - leftAt
-      heardAt += away
-      progressAt += away
-      waiting = resume
-      connection?.resume()
-      deliver()
-    })
-  )
 
   const stop = (fault?: ProviderError) => {
     ending ??= fault ? { fault } : {}
     deliver()
   }
 
-  let closed = false
+  /** One alarm for the whole stream: a chunk moves the deadline, and never touches the timer. */
+  const watch = () => {
+    disarm = undefined
+    if (waiting === undefined) return
+    const now = clock.unsafeCurrentTimeMillis()
+    const silence = heardAt + stallMillis - now
+    const left = Math.min(silence, progressAt + progressMillis - now)
+    if (left > 0) return void (disarm = alarm(clock, left, watch))
+    const what = silence > 0 ? `sent only keep-alives for ${progressMillis} ms` : `sent nothing for ${stallMillis} ms`
+    stop(unavailable(party, "stalled", what))
+  }
+
   const listener: Listener = {
     head: (status, headers) => {
-      const response = { party, status, headers, now: clock.unsafeCurrentTimeMillis() }
-      heardAt = response.now
+      const response = { party, status, headers, now: (heardAt = clock.unsafeCurrentTimeMillis()) }
       decoder =
         status < 300 ? replyDecoder(response, draft, attempt.reader(draft), attempt.signer) : refusalDecoder(response)
     },
@@ -108,26 +98,28 @@ const run = <E>(attempt: Attempt, emit: Emit<E>, clock: Clock.Clock): Effect.Eff
     fail: (cause) => closed || stop(broken(party, cause, decoder !== undefined))
   }
 
-  /** One sleep for the whole stream: a chunk moves the deadline, and never touches the timer. */
-  const watch: Effect.Effect<void> = Effect.suspend(() => {
-    const now = waiting ? clock.unsafeCurrentTimeMillis() : leftAt
-    const silence = heardAt + stallMillis - now
-    const left = Math.min(silence, progressAt + progressMillis - now)
-    if (left > 0) return Effect.flatMap(clock.sleep(Duration.millis(left)), () => watch)
-    const what = silence > 0 ? `sent only keep-alives for ${progressMillis} ms` : `sent nothing for ${stallMillis} ms`
-    return Effect.sync(() => stop(unavailable(party, "stalled", what)))
-  })
+  const read = (connection: Connection): Effect.Effect<Outcome, E> =>
+    Effect.flatMap(
+      Effect.async<Outcome | undefined, E>((resume) => {
+        // The time that a slow reader takes is not the server's.
+        const away = clock.unsafeCurrentTimeMillis() - leftAt
+        heardAt += away
+        progressAt += away
+        waiting = resume
+        connection.resume()
+        deliver()
+        if (disarm === undefined) watch()
+      }),
+      (result) => (result ? Effect.succeed(result) : read(connection))
+    )
 
-  return Effect.acquireUseRelease(
-    Effect.zip(attempt.transport.send(attempt.request, listener), Effect.forkDaemon(Effect.interruptible(watch))),
-    ([opened]) => ((connection = opened), read),
-    ([opened, watchdog]) =>
-      Effect.sync(() => {
-        closed = true
-        waiting = undefined
-        watchdog.unsafeInterruptAsFork(FiberId.none)
-        opened.close(outcome !== undefined && (ending ? !ending.fault : Either.isRight(outcome)))
-      })
+  return Effect.acquireUseRelease(attempt.transport.send(attempt.request, listener), read, (connection) =>
+    Effect.sync(() => {
+      closed = true
+      waiting = undefined
+      disarm?.()
+      connection.close(outcome !== undefined && (ending ? !ending.fault : Either.isRight(outcome)))
+    })
   )
 }
 
