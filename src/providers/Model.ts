@@ -4,6 +4,7 @@ import { InvalidConfig } from "../domain/Errors.js"
 import { invalidSetting } from "../domain/Settings.js"
 import { excerpt } from "../domain/Text.js"
 import type { Provider } from "../services/Provider.js"
+import type { Options as LocalOptions } from "./Local.js"
 import type { Options as HttpOptions, WireOptions } from "./wire/Options.js"
 import { type Preset, presets } from "./wire/Presets.js"
 import type { Pin } from "./wire/Sunsets.js"
@@ -14,6 +15,8 @@ export { type Pin, type Preset, presets }
 export interface Options extends HttpOptions {
   /** Providers of your own, by name, beside the built-in ones or in their place. */
   readonly presets?: Readonly<Record<string, Preset>> | undefined
+  /** The sampling, device and download of a `local/` model, which takes only `contextWindow` from the rest. */
+  readonly local?: Omit<LocalOptions, "model" | "contextWindow"> | undefined
 }
 
 interface WireModule {
@@ -39,6 +42,13 @@ const choose = (
   const [, prefix = "", id = ""] = /^([^/]*)\/(.+)$/s.exec(name) ?? []
   const provider = known.has(prefix) ? prefix : prefix.toLowerCase()
   const preset = known.get(provider)
+  if (preset === undefined && provider === "local") {
+    const local = { ...options.local, model: id, contextWindow: options.contextWindow }
+    return Effect.map(
+      Effect.promise(() => import("./Local.js")),
+      (Local) => Local.layer(local)
+    )
+  }
   if (preset === undefined) {
     const message = `The model ${JSON.stringify(excerpt(name, 100))} is not a known provider, a slash and an id.`
     return new InvalidConfig({ reason: "invalid", field: "model", message, remedy })

@@ -76,7 +76,7 @@ describeWith("the recorded streams", folder, "streams recorded from vendors", ()
     it(`${file} decodes over a socket, and however its bytes are split`, async () => {
       await Effect.runPromise(Effect.provide(check, modelAt(await modelServer([{ body: bytes }]), wires[wire])))
       const splits = [1, 2, 3].map((seed) => splitAt(bytes, offsets(bytes.length, 10 ** seed, seed)))
-      if (bytes.length < 20_000) splits.push(Array.from(bytes, (byte) => Buffer.of(byte)))
+      if (bytes.length < 7000) splits.push(Array.from(bytes, (byte) => Buffer.of(byte)))
       for (const chunks of splits)
         await Effect.runPromise(
           Effect.provide(

@@ -154,3 +154,18 @@ it("Gemini is told in words what it cannot enforce, and gets older spellings and
     $defs: { Node: { type: "object", properties: { next }, required: [] } }
   })
 })
+
+it.each(["itself", "the next one twice"])(
+  "a definition that extends %s gives a schema of bounded size",
+  async (how) => {
+    const $defs = Object.fromEntries(
+      Array.from({ length: 40 }, (_, index) => {
+        const next = { allOf: [{ $ref: `#/$defs/d${how === "itself" ? index : index + 1}` }, { title: "t" }] }
+        return [`d${index}`, { type: "object", properties: index < 39 ? { a: next, b: next } : {} }]
+      })
+    )
+    const server = await modelServer(["Hi"])
+    await run(respond({ tools: [{ name: "f", description: "f", input: { ...$defs.d0, $defs } }] }), modelAt(server))
+    expect(JSON.stringify(server.requests[0]!.body).length).toBeLessThan(200_000)
+  }
+)

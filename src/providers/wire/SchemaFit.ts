@@ -40,28 +40,33 @@ const leadsBack = (root: JsonObject, ref: string): boolean => {
   return reached.has(ref)
 }
 
-/** An intersection as one schema. */
-const intersected = (root: JsonObject, { allOf, ...own }: JsonObject): JsonObject => {
+const firstSight = (): ((ref: string) => boolean) => {
+  const seen = new Set<string>()
+  return (ref) => !seen.has(ref) && Boolean(seen.add(ref))
+}
+
+/** An intersection as one schema. A reference that may not be inlined stays, and then stands for the whole. */
+const intersected = (root: JsonObject, { allOf, ...own }: JsonObject, mayInline = firstSight()): JsonObject => {
   const members = arrayAt(allOf).map(objectAt)
   if (members.length < 2) return { ...members[0], ...own }
-  return [...members.map((one) => (one.$ref ? resolve(root, stringAt(one.$ref)) : one)), own].reduce((all, one) => ({
-    ...all,
-    ...one,
-    ...(one.properties && { properties: { ...objectAt(all.properties), ...objectAt(one.properties) } }),
-    ...(one.required && { required: [...new Set([...arrayAt(all.required), ...arrayAt(one.required)])] })
-  }))
+  return members
+    .map((one) => (typeof one.$ref === "string" && mayInline(one.$ref) ? resolve(root, one.$ref) : one))
+    .map((one) => intersected(root, one, mayInline))
+    .concat(own)
+    .reduce((all, one) => ({
+      ...all,
+      ...one,
+      ...(one.properties && { properties: { ...objectAt(all.properties), ...objectAt(one.properties) } }),
+      ...(one.required && { required: [...new Set([...arrayAt(all.required), ...arrayAt(one.required)])] })
+    }))
 }
 
 /** The plain schemas that a value may match, through references and unions. */
-export const branches = (
-  root: JsonObject,
-  schema: JsonObject,
-  followed = new Set<string>()
-): ReadonlyArray<JsonObject> => {
+export const branches = (root: JsonObject, schema: JsonObject, mayFollow = firstSight()): ReadonlyArray<JsonObject> => {
   const node = intersected(root, schema)
   const { $ref, anyOf = node.oneOf } = node
-  if (typeof $ref === "string") return followed.has($ref) ? [] : branches(root, resolve(root, $ref), followed.add($ref))
-  return isJsonArray(anyOf) ? anyOf.flatMap((member) => branches(root, objectAt(member), followed)) : [node]
+  if (typeof $ref === "string") return mayFollow($ref) ? branches(root, resolve(root, $ref), mayFollow) : []
+  return isJsonArray(anyOf) ? anyOf.flatMap((member) => branches(root, objectAt(member), mayFollow)) : [node]
 }
 
 const unionOf = (members: ReadonlyArray<Json | undefined>): Json => {
@@ -91,6 +96,9 @@ export const rooted = (schema: JsonObject): JsonObject => {
 
 const structure =
   /^(type|title|description|properties|required|additionalProperties|items|prefixItems|additionalItems|anyOf|oneOf)$/
+/** Definitions that each use the next one twice would otherwise grow without end. */
+const maxInlined = 1000
+
 const bookkeeping = /^(\$.*|definitions)$/
 
 const mapFields = (fields: JsonObject, change: (value: Json | undefined, key: string) => Json): JsonObject =>
@@ -106,6 +114,7 @@ const rewrite = (
   const root = rooted(original)
   const { takes = () => true, closed, allRequired, recursion } = subset
   const problems: Array<string> = []
+  let inlined = 0
   const cycles = new Map<string, boolean>()
   const isCycle = (ref: string) => cycles.get(ref) ?? cycles.set(ref, leadsBack(root, ref)).get(ref)
 
@@ -142,7 +151,7 @@ const rewrite = (
   }
 
   const fit = (schema: Json | undefined, path: string): JsonObject => {
-    const node = intersected(root, objectAt(schema))
+    const node = intersected(root, objectAt(schema), (ref) => !isCycle(ref) && inlined++ < maxInlined)
     const { $ref, title, description, anyOf = node.oneOf } = node
     if (typeof $ref === "string") {
       if (recursion === "never" && isCycle($ref)) problems.push(`${path} is recursive`)

@@ -24,7 +24,7 @@ const withoutNulls = (root: JsonObject, schemas: ReadonlyArray<Json | undefined>
         ? literals.includes(given ?? null)
         : given !== null || [one.type].flat().includes("null")
     })
-  const candidates = schemas.flatMap(options)
+  const candidates = [...new Set(schemas)].flatMap(options)
   if (isJsonArray(value)) {
     const inner = candidates.flatMap((one) => [one.items, one.prefixItems, one.additionalItems].flat()).filter(Boolean)
     return value.map((item) => (typeof item === "object" ? withoutNulls(root, inner, item) : item))
