@@ -40,15 +40,6 @@ describe.each([
     })
   )
 
-  it.scoped("content that the adapter cannot send is RequestRejected", () =>
-    Effect.gen(function* () {
-      const { provide } = yield* serving([])
-      const content = [{ type: "file", mediaType: "application/zip", data: "AAAA" }] as const
-      const error = yield* Effect.flip(provide(ask("", { messages: [{ role: "user", content }] })))
-      expect(error).toMatchObject({ _tag: "RequestRejected", reason: "unsupported-content" })
-    })
-  )
-
   it.effect("a known model has its price from the catalogue", () =>
     Effect.gen(function* () {
       const { model } = yield* Effect.provide(Provider, AiSdk.layer(modelAt("http://127.0.0.1", "openai", "gpt-4o")))

@@ -90,15 +90,6 @@ describe("EffectAi with @effect/ai-anthropic", () => {
       })
   )
 
-  it.scoped("content that the adapter cannot send is RequestRejected", () =>
-    Effect.gen(function* () {
-      const { provide } = yield* serving([])
-      const content = [{ type: "file", mediaType: "application/zip", data: "AAAA" }] as const
-      const error = yield* Effect.flip(provide(ask("", { messages: [{ role: "user", content }] })))
-      expect(error).toMatchObject({ _tag: "RequestRejected", reason: "unsupported-content" })
-    })
-  )
-
   it.effect("a name with no provider is InvalidConfig", () =>
     Effect.gen(function* () {
       const layer = Layer.provide(EffectAi.layer("test"), anthropic("http://127.0.0.1"))

@@ -143,6 +143,15 @@ export const bridgeSuite = (layerFor: (url: string, options: Options) => Layer.L
     })
   )
 
+  it.scoped("content that the adapter cannot send is RequestRejected", () =>
+    Effect.gen(function* () {
+      const { provide } = yield* serving([])
+      const content = [{ type: "file", mediaType: "application/zip", data: "AAAA" }] as const
+      const error = yield* Effect.flip(provide(ask("", { messages: [{ role: "user", content }] })))
+      expect(error).toMatchObject({ _tag: "RequestRejected", reason: "unsupported-content" })
+    })
+  )
+
   it.scoped("a server that is not there is ProviderUnavailable", () =>
     Effect.gen(function* () {
       const { provide, server } = yield* serving([])
