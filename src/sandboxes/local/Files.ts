@@ -59,9 +59,13 @@ const kindOf = (entry: Dirent): DirectoryEntry["kind"] =>
 
 /**
  * A box's file operations on a directory of this machine. `root` is a real path. Nothing is written under any of the
- * `protectedNames`, which are in lower case, nor where one of them at the top leads.
+ * `protectedNames`, which are in lower case, nor where one of them at the top leads, nor under `protectedPaths`.
  */
-export const make = (root: string, protectedNames: ReadonlyArray<string>): Pick<Box, "read" | "write" | "list"> => {
+export const make = (
+  root: string,
+  protectedNames: ReadonlyArray<string>,
+  protectedPaths: ReadonlyArray<string> = []
+): Pick<Box, "read" | "write" | "list"> => {
   const locate = (path: string): Effect.Effect<string, InvalidPath> =>
     Effect.suspend(() => {
       if (path.includes("\0")) return invalid(path, "holds a NUL")
@@ -73,6 +77,8 @@ export const make = (root: string, protectedNames: ReadonlyArray<string>): Pick<
 
   const protectorOf = (path: string, real: string): string | undefined => {
     const names = [resolve(root, path), real].flatMap((each) => relative(root, each).split(sep)).map(folded)
+    const listed = protectedPaths.find((each) => isWithin(folded(each), folded(real)))
+    if (listed !== undefined) return relative(root, listed)
     return protectedNames.find((name) => {
       const target = destination(join(root, name))
       return names.includes(name) || (target !== undefined && isWithin(root, target) && isWithin(target, real))

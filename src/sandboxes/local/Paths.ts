@@ -12,13 +12,16 @@ export const folded = (name: string): string =>
     .toUpperCase()
     .toLowerCase()
 
-const orUndefined = (attempt: () => string): string | undefined => {
+/** The result of a file operation that may well find nothing there. */
+export const orUndefined = <A>(attempt: () => A): A | undefined => {
   try {
     return attempt()
   } catch {
     return undefined
   }
 }
+
+export const linkTarget = (path: string): string | undefined => orUndefined(() => readlinkSync(path))
 
 /**
  * Where an absolute path leads once every link is followed, whether or not anything is there. A dangling link counts,
@@ -30,7 +33,7 @@ export const destination = (path: string, budget = { links: 40 }): string | unde
   const parent = destination(dirname(path), budget)
   if (parent === undefined) return undefined
   const here = join(parent, basename(path))
-  const target = orUndefined(() => readlinkSync(here))
+  const target = linkTarget(here)
   if (target === undefined) return here
   return budget.links-- > 0 ? destination(resolve(parent, target), budget) : undefined
 }

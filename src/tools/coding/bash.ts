@@ -13,6 +13,7 @@ const endingOf = ({ exitCode, limit }: CommandResult, timeout: number): string =
   if (limit === "time") return `[Timed out: stopped at the time limit, which was at most ${timeout} ms.]`
   if (limit !== undefined) return `[Stopped at the sandbox's ${limit} limit.]`
   if (exitCode === null) return "[Ended by a signal.]"
+  if (exitCode === 139) return "[Exit code 139: a segmentation fault, from a bad address or from the stack limit.]"
   return exitCode === 0 ? "" : `[Exit code ${exitCode}.]`
 }
 

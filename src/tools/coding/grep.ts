@@ -30,7 +30,10 @@ const withRipgrep = (box: Box, pattern: string, files: ReadonlyArray<string>) =>
     if (exitCode === noRipgrep) return undefined
     if (limit !== undefined) return yield* refuse(`The search reached the sandbox's ${limit} limit. Narrow it.`)
     if (stdout === "" && stderr !== "") return yield* refuse(`The search failed: ${excerpt(stderr.trim())}`)
-    return stdout.split(/\r?\n/).filter((line) => line !== "")
+    return stdout
+      .replace(/^\.\/(?=-:)/gm, "")
+      .split(/\r?\n/)
+      .filter((line) => line !== "")
   })
 
 /** Reads each file and matches it here. A script's timeout is the only thing that can stop a runaway expression. */

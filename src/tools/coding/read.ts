@@ -66,7 +66,7 @@ class Page {
       const shown = left > 0 ? `${text}[… ${bound}${left} more bytes of this line left out]` : text.replace(/\r$/, "")
       this.lines.push(shown + ending)
       this.valid &&= left > 0 || isUtf8(this.start)
-      this.bytes += this.start.length + 1
+      this.bytes += Buffer.byteLength(shown) + 1
       this.full = this.lines.length >= this.limit || this.bytes >= maxPageBytes - maxLineBytes
       this.start = Buffer.alloc(0)
     }

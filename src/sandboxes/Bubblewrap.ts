@@ -1,0 +1,160 @@
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { existsSync, readFileSync } from "node:fs"
+import { dirname } from "node:path"
+import { setImmediate, setTimeout } from "node:timers/promises"
+import { type InvalidConfig, SandboxFailed, SandboxUnavailable } from "../domain/Errors.js"
+import { invalidSetting } from "../domain/Settings.js"
+import { excerpt } from "../domain/Text.js"
+import { type Box, Sandbox, type SandboxService } from "../services/Sandbox.js"
+import type { CommandOptions } from "./local/Command.js"
+import { findProgram, ripgrep, searchPath, shell } from "./local/Environment.js"
+import { asExecFailure, checkIsolation, enclose, type IsolationOptions, namingLimit } from "./local/Isolation.js"
+import { isWithin, linkTarget, orUndefined } from "./local/Paths.js"
+import * as Process from "./local/Process.js"
+
+/** The workspace, what commands may reach besides it, and their limits. `maxMemory` bounds each process. */
+export type Options = IsolationOptions
+
+const systemDirectories = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"]
+const systemPath = ["/usr/local/bin", "/usr/bin", "/bin"]
+const ripgrepPath = "/run/surefoot/rg"
+
+/** /etc as a whole holds secrets, so only what programs need is taken from it. */
+const etc = {
+  always: ["alternatives", "ld.so.cache", "passwd", "group", "hosts", "localtime"],
+  online: [
+    "resolv.conf",
+    "nsswitch.conf",
+    "ssl/certs",
+    "ssl/cert.pem",
+    "pki/tls/certs",
+    "pki/ca-trust",
+    "ca-certificates"
+  ]
+}
+
+const readOnly = (path: string): ReadonlyArray<string> => (existsSync(path) ? ["--ro-bind", path, path] : [])
+
+const systemArguments = (network: boolean): ReadonlyArray<string> => [
+  ...["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--new-session"],
+  // In a namespace of its own, a command could get out from under the mounts that protect files.
+  "--disable-userns",
+  ...(network ? ["--share-net"] : []),
+  ...systemDirectories.flatMap((path) => {
+    const target = linkTarget(path)
+    return target === undefined ? readOnly(path) : ["--symlink", target, path]
+  }),
+  ...[...etc.always, ...(network ? etc.online : [])].flatMap((name) => readOnly(`/etc/${name}`)),
+  ...["--proc", "/proc", "--dev", "/dev"]
+]
+
+const unavailable = (message: string, remedy: string, cause?: unknown): SandboxUnavailable =>
+  new SandboxUnavailable({ reason: "engine", message, remedy, cause })
+
+const programs = Effect.suspend(() => {
+  if (process.platform !== "linux") {
+    const message = `bubblewrap needs Linux, and this is ${process.platform}.`
+    return new SandboxUnavailable({ reason: "unsupported", message, remedy: "Use the container sandbox." })
+  }
+  const bwrap = findProgram("bwrap")
+  const prlimit = findProgram("prlimit", systemPath)
+  if (bwrap === undefined) {
+    return unavailable("bwrap is not on PATH.", "Install bubblewrap, as with `sudo apt install bubblewrap`.")
+  }
+  if (prlimit === undefined) return unavailable("prlimit is not installed.", "Install util-linux.")
+  return Effect.succeed({ bwrap, prlimit })
+})
+
+/**
+ * bwrap exits a moment before the kernel has killed what the command left behind, and the protected paths must stay
+ * covered until then. The sandbox's first process is the last to end.
+ */
+const untilEnded = async (pid: string): Promise<void> => {
+  const isRunning = () => /\) [^ZX] /.test(orUndefined(() => readFileSync(`/proc/${pid}/stat`, "latin1")) ?? "")
+  for (let round = 0; round < 5000 && isRunning(); round++) await (round < 20 ? setImmediate() : setTimeout(1))
+}
+
+const runInside = (
+  bwrap: string,
+  args: ReadonlyArray<string>,
+  options: CommandOptions & Pick<Process.ProcessOptions, "env">
+) =>
+  Effect.suspend(() => {
+    let report = ""
+    const onReport = (text: string) => (report += text)
+    return Process.run([bwrap, "--json-status-fd", "4", ...args], { ...options, cwd: "/", onReport }).pipe(
+      Effect.ensuring(Effect.promise(() => untilEnded(/"child-pid": (\d+)/.exec(report)?.[1] ?? "none"))),
+      // Only the report tells bwrap's own failure from a command that exits with 1.
+      Effect.filterOrFail(
+        ({ limit }) => limit !== undefined || report.includes('"exit-code"'),
+        ({ stderr }) =>
+          new SandboxFailed({
+            reason: "exec",
+            message: `bubblewrap could not run a command: ${excerpt(stderr.trim())}`
+          })
+      )
+    )
+  })
+
+const remedyFor = (message: string): string =>
+  /unknown option|setuid/i.test(message)
+    ? "Install bubblewrap 0.8 or later, without the setuid bit."
+    : "Allow bwrap to make user namespaces: on Ubuntu give it an AppArmor profile with `userns,`, elsewhere check " +
+      "`sysctl user.max_user_namespaces`; inside a container, use the container's own isolation instead."
+
+/** The programs that have run a command, so that `acquire` does not prove it again for each turn. */
+const proven = new Set<string>()
+
+/** Runs an empty command in bubblewrap, and fails with the fix if that cannot be done. */
+export const check: Effect.Effect<void, SandboxUnavailable> = Effect.flatMap(programs, ({ bwrap, prlimit }) =>
+  proven.has(bwrap)
+    ? Effect.void
+    : runInside(bwrap, [...systemArguments(false), "--", prlimit, "--version"], {
+        env: {},
+        keptOutput: 4096,
+        maxOutput: 4096
+      }).pipe(
+        Effect.mapBoth({
+          onFailure: (cause) => unavailable(cause.message, remedyFor(cause.message), cause),
+          onSuccess: () => void proven.add(bwrap)
+        })
+      )
+)
+
+/** Runs each command in fresh Linux namespaces, where it sees the workspace, the system's programs and little else. */
+export const make = (options: Options): Effect.Effect<SandboxService, InvalidConfig> =>
+  Effect.gen(function* () {
+    const isolation = yield* checkIsolation("bubblewrap", options, [])
+    const { root, readable, writable, network, maxMemory, maxProcesses, bounded } = isolation
+    if (options.maxProcesses !== undefined && process.getuid?.() === 0) {
+      return yield* invalidSetting("maxProcesses", "cannot be enforced by bubblewrap for root: run as another user")
+    }
+    const rg = yield* ripgrep
+    const visible = [...systemDirectories, root, ...readable, ...writable]
+    const path = searchPath().filter((entry) => visible.some((directory) => isWithin(directory, entry)))
+    const env = { PATH: [...new Set([dirname(ripgrepPath), ...path, ...systemPath])].join(":"), ...isolation.env }
+    const system = [...systemArguments(network), ...(rg === undefined ? [] : ["--ro-bind", rg, ripgrepPath])]
+    const limited = [`--data=${maxMemory}`, `--nproc=${maxProcesses}`, "--core=0", "--", ...shell(systemPath)]
+
+    const acquire = Effect.gen(function* () {
+      yield* check
+      const { bwrap, prlimit } = yield* programs
+      const { files, mounts } = yield* enclose(isolation)
+      const exec: Box["exec"] = (command, exec) =>
+        Effect.gen(function* () {
+          const binds = (yield* Effect.mapError(mounts, asExecFailure)).flatMap(({ source, target, writable }) => [
+            writable ? "--bind" : "--ro-bind",
+            source,
+            target
+          ])
+          const args = [...system, ...binds, "--remount-ro", "/", "--chdir", root, "--", prlimit, ...limited, command]
+          return namingLimit(yield* runInside(bwrap, args, { ...bounded(exec), env }))
+        }).pipe(Effect.scoped)
+      return { ...files, exec, settle: () => Effect.void }
+    })
+    return { workspace: () => Effect.succeed(root), acquire: () => acquire }
+  })
+
+/** The bubblewrap sandbox. A session is bound to the directory's real path. */
+export const layer = (options: Options): Layer.Layer<Sandbox, InvalidConfig> => Layer.effect(Sandbox, make(options))

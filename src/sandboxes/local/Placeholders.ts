@@ -1,0 +1,99 @@
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import { randomUUID } from "node:crypto"
+import * as fs from "node:fs"
+import { basename, join } from "node:path"
+import { setTimeout } from "node:timers/promises"
+import * as Owner from "./Owner.js"
+import { orUndefined } from "./Paths.js"
+
+// A mount needs something to cover, so a protected path that does not exist is given a placeholder. Removing one would
+// undo the mount in every sandbox that has it, so each sandbox leaves a hold in `.surefoot`, and only the last to
+// leave clears up. Holds and most placeholders are empty directories, which git does not see.
+
+/** What stands in where git would stumble over a directory. Neither changes what git does. */
+const contents = { commondir: "././\n", config: "# Held by a Surefoot sandbox.\n" }
+
+export type Kind = "directory" | keyof typeof contents
+
+export interface Placeholder {
+  readonly path: string
+  readonly kind: Kind
+}
+
+const sticky = 0o1000
+const holdName = /^\.(hold|leaving)-([^-]+)-/
+
+/** Whether a sandbox put this here, and will take it away. */
+export const isPlaceholder = (path: string): boolean =>
+  orUndefined(() => {
+    const stats = fs.lstatSync(path, { throwIfNoEntry: false })
+    if (stats?.isDirectory()) {
+      const marked = (stats.mode & sticky) !== 0 || holdName.test(basename(path))
+      return marked && fs.readdirSync(path).every((name) => holdName.test(name))
+    }
+    const isContent = (text: string) => stats?.size === text.length && fs.readFileSync(path, "utf8") === text
+    return stats?.isFile() && Object.values(contents).some(isContent)
+  }) === true
+
+/** Whether it was made is not looked at here: a mount on a path that is missing fails, and the command never runs. */
+const place = ({ path, kind }: Placeholder): void =>
+  orUndefined(() => {
+    if (fs.lstatSync(path, { throwIfNoEntry: false }) !== undefined) return
+    if (kind !== "directory") return fs.writeFileSync(path, contents[kind], { flag: "wx" })
+    fs.mkdirSync(path, sticky | 0o755)
+    // Only Linux takes the sticky bit from mkdir.
+    if (process.platform !== "linux") fs.chmodSync(path, sticky | 0o755)
+  })
+
+const remove = ({ path, kind }: Placeholder): void =>
+  orUndefined(() => (isPlaceholder(path) ? (kind === "directory" ? fs.rmdirSync : fs.unlinkSync)(path) : undefined))
+
+/** The names of the holds whose owners live. The others are removed. */
+const liveHolds = (directory: string): ReadonlyArray<string> =>
+  fs.readdirSync(directory).filter((name) => {
+    const owner = holdName.exec(name)?.[2]
+    if (owner === undefined || !Owner.isDead(owner)) return owner !== undefined
+    orUndefined(() => fs.rmdirSync(join(directory, name)))
+    return false
+  })
+
+/** Whether some process holds the workspace's placeholders, or died while it did. */
+export const areHeld = (root: string): boolean =>
+  orUndefined(() => fs.readdirSync(join(root, ".surefoot")))?.some((name) => holdName.test(name)) === true
+
+/**
+ * Keeps the placeholders in place until the scope closes. One who comes and one who leaves each announce themselves
+ * before they look for the other, so at least one of them sees the other.
+ */
+export const hold = (
+  root: string,
+  placeholders: ReadonlyArray<Placeholder>
+): Effect.Effect<void, unknown, Scope.Scope> => {
+  const home: Placeholder = { path: join(root, ".surefoot"), kind: "directory" }
+  const id = `${Owner.self()}-${randomUUID()}`
+  const held = join(home.path, `.hold-${id}`)
+  const leaving = join(home.path, `.leaving-${id}`)
+
+  const arrive = async () => {
+    // The directory may go between the two steps, when its last holder leaves.
+    const announce = () => (place(home), fs.mkdirSync(held), true)
+    if (!orUndefined(announce) && !orUndefined(announce)) announce()
+    // Leaving takes microseconds, so one who is still at it after seconds has died on another machine.
+    for (let wait = 0; wait < 500 && liveHolds(home.path).some((name) => name.startsWith(".leaving")); wait++) {
+      await setTimeout(10)
+    }
+    placeholders.forEach(place)
+  }
+
+  const leave = () => {
+    fs.renameSync(held, leaving)
+    if (!liveHolds(home.path).some((name) => name.startsWith(".hold"))) placeholders.forEach(remove)
+    fs.rmdirSync(leaving)
+    remove(home)
+  }
+
+  return Effect.acquireRelease(Effect.tryPromise({ try: arrive, catch: (cause) => cause }), () =>
+    Effect.ignoreLogged(Effect.try(leave))
+  )
+}
