@@ -44,7 +44,9 @@ export const pinned = (
   atVendor: boolean
 ): Effect.Effect<{ readonly id: string; readonly sunset: string | undefined }, InvalidConfig> => {
   const name = `${provider}/${asked}`
-  const { model = name, sunset = pins[model]?.sunset } = pins[name] ?? {}
+  const pin = pins[name] ?? {}
+  const model = pin.model ?? name
+  const sunset = pin.sunset === undefined ? pins[model]?.sunset : pin.sunset
   if (!model.startsWith(`${provider}/`))
     return invalidSetting(`pins.${name}.model`, `must name a model of ${provider}, not ${model}`)
   if (sunset !== undefined && sunset !== null && !isDay(sunset))
