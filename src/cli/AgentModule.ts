@@ -1,0 +1,74 @@
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as Layer from "effect/Layer"
+import * as Predicate from "effect/Predicate"
+import { existsSync } from "node:fs"
+import { createRequire, register } from "node:module"
+import { resolve } from "node:path"
+import { pathToFileURL } from "node:url"
+import { InvalidConfig, isSurefootError } from "../domain/Errors.js"
+import * as Agent from "../run/Agent.js"
+import { type Hook, Hooks } from "../services/Hooks.js"
+import type { Services, Setup } from "./Setup.js"
+
+/** What a module exports. The compiler cannot see it, so a service that it lacks is found only when a tool asks. */
+interface Exports {
+  readonly default?: Setup["agent"]
+  readonly layer?: Layer.Layer<never, unknown, Services>
+  readonly hooks?: ReadonlyArray<Hook> | Layer.Layer<Hooks, unknown, Services>
+}
+
+// As guards, these would widen the types that `Exports` states.
+const isLayer: (value: unknown) => boolean = Layer.isLayer
+const isList: (value: unknown) => boolean = Array.isArray
+
+const copiesSeenFrom = (url: string): string =>
+  ["effect", "surefoot"]
+    .map((name) => Either.getOrUndefined(Either.try(() => createRequire(url).resolve(`${name}/package.json`))))
+    .join()
+
+/** Where a module would find other copies of Effect and Surefoot than ours, or none, it is given ours. */
+const shareCopies = (url: string): void => {
+  if (copiesSeenFrom(url) === copiesSeenFrom(import.meta.url)) return
+  const hooks = `export const resolve = (name, context, next) =>
+    next(name, /^(effect|surefoot)($|\\/)/.test(name) ? { ...context, parentURL: ${JSON.stringify(import.meta.url)} } : context)`
+  register(`data:text/javascript,${encodeURIComponent(hooks)}`)
+}
+
+/** Loads the module that `--agent` names. Its `layer` may use the base services, and its `hooks` those of both. */
+export const load = (file: string, base: Setup["layer"]): Effect.Effect<Pick<Setup, "agent" | "layer">, unknown> =>
+  Effect.gen(function* () {
+    const refuse = (problem: string, remedy: string, cause?: unknown) =>
+      new InvalidConfig({ reason: "invalid", field: "--agent", message: `${file} ${problem}.`, remedy, cause })
+    if (!existsSync(file)) return yield* refuse("does not exist", "Give --agent the path of a JavaScript module.")
+    const url = pathToFileURL(resolve(file)).href
+    shareCopies(url)
+    const exported = yield* Effect.tryPromise({
+      try: (): Promise<Exports> => import(url),
+      catch: (cause) =>
+        refuse(
+          "could not be loaded",
+          Predicate.hasProperty(cause, "code") && cause.code === "ERR_UNKNOWN_FILE_EXTENSION"
+            ? "Compile it to JavaScript, or use Node 22.18 or later, which runs TypeScript."
+            : "Correct the module: running it with node shows where it fails.",
+          cause
+        )
+    })
+    const { default: agent, layer = Layer.empty, hooks } = exported
+    if (!Predicate.hasProperty(agent, "tools")) {
+      return yield* refuse("has no agent as its default export", "End it with `export default Agent.make({ … })`.")
+    }
+    if (!isLayer(layer)) {
+      return yield* refuse("exports a `layer` that is not a Layer", "Export the layer that its tools need, or none.")
+    }
+    if (hooks !== undefined && !isList(hooks) && !isLayer(hooks)) {
+      return yield* refuse("exports `hooks` that are not a list", "Export an array of `Hooks.make({ … })`, or a layer.")
+    }
+    yield* Agent.check(agent)
+
+    const hooked = hooks === undefined ? Layer.empty : "length" in hooks ? Hooks.layer(hooks) : hooks
+    const own = Layer.mapError(Layer.provideMerge(hooked, layer), (cause) =>
+      isSurefootError(cause) ? cause : refuse("has a layer that failed", "Correct what the cause names.", cause)
+    )
+    return { agent, layer: Layer.provideMerge(own, base) }
+  })

@@ -1,0 +1,69 @@
+import * as Either from "effect/Either"
+import { maxTimerMillis } from "../domain/Settings.js"
+
+/** One flag of a command. */
+export interface Flag<A> {
+  readonly about: string
+  /** What the help shows for its value. A flag without one takes no value. */
+  readonly value?: string
+  readonly short?: string
+  /** The environment variable that stands in for it. */
+  readonly variable?: string
+  /** Its value from every text that it was given, or the rule that was broken. */
+  readonly read: (given: ReadonlyArray<string>) => Either.Either<A, string>
+}
+
+/** Flags by their long names. */
+export type Flags = Readonly<Record<string, Flag<unknown>>>
+
+export type Values<F extends Flags> = { readonly [Name in keyof F]: F[Name] extends Flag<infer A> ? A : never }
+
+/** The last of several wins, so that a flag can be added to a printed command. */
+const single = <A>(
+  value: string,
+  about: string,
+  rule: string,
+  parse: (text: string) => A | undefined
+): Flag<A | undefined> => ({
+  value,
+  about,
+  read: (given) => {
+    const last = given.at(-1)
+    return last === undefined ? Either.right(undefined) : Either.fromNullable(parse(last), () => rule)
+  }
+})
+
+export const toggle = (about: string): Flag<boolean> => ({ about, read: (given) => Either.right(given.length > 0) })
+
+export const text = (value: string, about: string): Flag<string | undefined> =>
+  single(value, about, "cannot be blank", (text) => (text.trim() === "" ? undefined : text))
+
+export const repeated = (value: string, about: string): Flag<ReadonlyArray<string>> => ({
+  value,
+  about,
+  read: Either.right
+})
+
+export const choice = <const Choice extends string>(
+  choices: ReadonlyArray<Choice>,
+  value: string,
+  about: string
+): Flag<Choice | undefined> =>
+  single(value, about, `must be one of ${choices.join(", ")}`, (text) =>
+    choices.find((choice) => choice === text.toLowerCase())
+  )
+
+export const count = (least: number, about: string): Flag<number | undefined> =>
+  single("N", about, `must be a whole number of at least ${least}`, (text) =>
+    /^\d{1,15}$/.test(text) && Number(text) >= least ? Number(text) : undefined
+  )
+
+const millisIn: Readonly<Record<string, number>> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 }
+
+/** A duration, in milliseconds. */
+export const duration = (about: string): Flag<number | undefined> =>
+  single("TIME", about, "must be a time such as 500ms, 90s, 10m or 2h, above zero and under 24 days", (text) => {
+    const [, amount, unit = ""] = /^(\d+(?:\.\d+)?) ?(ms|s|m|h|d)$/.exec(text.trim().toLowerCase()) ?? []
+    const millis = Math.ceil(Number(amount) * (millisIn[unit] ?? NaN))
+    return millis > 0 && millis <= maxTimerMillis ? millis : undefined
+  })

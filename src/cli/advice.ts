@@ -1,0 +1,104 @@
+import * as Effect from "effect/Effect"
+import { isSurefootError } from "../domain/Errors.js"
+import type { CallInDoubt, InputRequest } from "../domain/Request.js"
+import { get } from "../run/session/inspect.js"
+import type { Store } from "../services/Store.js"
+import type { Typed } from "./Command.js"
+import { commandLine, credentialNotes } from "./commandLine.js"
+import { inputLines, textLines } from "./terminal/request.js"
+import { paint } from "./terminal/Screen.js"
+import { exact } from "./terminal/text.js"
+import { flags, type Host } from "./Turn.js"
+
+type Extra = ReadonlyArray<readonly [flag: string, value?: string]>
+
+const resume = (session: string, typed: Typed, extra: Extra = []): string =>
+  commandLine("resume", [session], typed, [...Object.keys(flags), "json"], extra)
+
+const step = (title: string, command: string): Array<string> => [title, `  ${command}`]
+
+const waitOf = ({ kind, wakeAt }: InputRequest): string => {
+  const until = wakeAt === undefined ? "" : ` until ${new Date(wakeAt).toISOString()}`
+  const waits = { approval: "needs approval", question: "asks", deferred: "waits for a result", sleep: "sleeps" }
+  return (kind === "signal" ? "waits for a signal" : waits[kind]) + until
+}
+
+const heading = (name: string, id: string, what: string): string =>
+  `${paint("yellow", "?")} ${paint("bold", exact(name))} ${what} ${paint("dim", `(${exact(id)})`)}`
+
+const forRequests = (session: string, typed: Typed, requests: ReadonlyArray<InputRequest>): Array<string> => {
+  const idsOf = (...kinds: Array<InputRequest["kind"]>) =>
+    requests.filter(({ kind }) => kinds.includes(kind)).map(({ request }) => request)
+  const approvals = idsOf("approval")
+  const replies = idsOf("question", "deferred").map((id) => ["answer", `${id}=TEXT`] as const)
+  const settle = (verb: string) =>
+    step(
+      `To ${verb} ${approvals.length > 1 ? "them all" : "it"}:`,
+      resume(
+        session,
+        typed,
+        approvals.map((id) => [verb, id])
+      )
+    )
+  return [
+    ...requests.flatMap((request) => [
+      heading(request.name, request.request, waitOf(request)),
+      ...(request.message === undefined ? [] : textLines(request.message)),
+      ...(request.kind === "approval" ? inputLines(request.input) : [])
+    ]),
+    "",
+    ...(approvals.length > 0 ? [...settle("allow"), ...settle("deny")] : []),
+    ...(replies.length > 0 ? step("To answer, with your words for TEXT:", resume(session, typed, replies)) : []),
+    ...(approvals.length + replies.length === 0 ? step("When the wait is over:", resume(session, typed)) : [])
+  ]
+}
+
+const forDoubts = (session: string, typed: Typed, calls: ReadonlyArray<CallInDoubt>): Array<string> => [
+  ...calls.flatMap(({ call, name, input, idempotencyKey }) => {
+    const reconcile = (outcome: Extra) => commandLine("reconcile", [session, call], typed, ["store"], outcome)
+    return [
+      heading(name, `${call}, key ${idempotencyKey}`, "may have run"),
+      ...inputLines(input),
+      ...step("If it took effect, with what the model should be told:", reconcile([["done", "It ran."]])),
+      ...step("If it did not:", reconcile([["not-run"]])),
+      ""
+    ]
+  }),
+  ...step("Then:", resume(session, typed))
+]
+
+/** What a session waits for, and the commands that settle it. */
+export const adviceOn = (
+  session: string,
+  typed: Typed,
+  open: { readonly requests: ReadonlyArray<InputRequest>; readonly inDoubt: ReadonlyArray<CallInDoubt> }
+): Array<string> => {
+  if (open.inDoubt.length > 0) return ["", ...forDoubts(session, typed, open.inDoubt), ...credentialNotes(typed)]
+  if (open.requests.length > 0) return ["", ...forRequests(session, typed, open.requests), ...credentialNotes(typed)]
+  return []
+}
+
+/** How to go on after a turn has failed in this way. */
+export const adviceAfter = (host: Host, failure: unknown): Effect.Effect<Array<string>, never, Store> =>
+  Effect.gen(function* () {
+    const { session } = host
+    const typed = { ...host.typed, directory: host.setup.directory }
+    const again = (title: string, changed: Typed = {}) => [
+      ...step(title, resume(session, { ...typed, ...changed })),
+      ...credentialNotes(typed)
+    ]
+    if (!isSurefootError(failure)) return []
+    if (failure._tag === "Suspended") return adviceOn(session, typed, { requests: failure.requests, inDoubt: [] })
+    if (failure._tag === "ResumeReplayBlocked")
+      return adviceOn(session, typed, { requests: [], inDoubt: failure.calls })
+    if (failure._tag === "InvalidState" && failure.reason === "suspended") {
+      return yield* Effect.match(get(session), { onFailure: () => [], onSuccess: (it) => adviceOn(session, typed, it) })
+    }
+    if (failure._tag === "MaxStepsExceeded") {
+      return again("To go on with twice the steps:", { "max-steps": String(2 * failure.steps) })
+    }
+    if (failure._tag === "BudgetExhausted" && failure.reason === "deadline") {
+      return again("To go on with twice the time:", { deadline: `${Math.ceil(failure.limit / 500)}s` })
+    }
+    return failure.retryable && failure.report ? again("To try again:") : []
+  })

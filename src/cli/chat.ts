@@ -1,0 +1,51 @@
+import * as Effect from "effect/Effect"
+import { encode, TurnCancelled } from "../domain/Errors.js"
+import * as Run from "../run/Run.js"
+import { commandLine, credentialNotes } from "./commandLine.js"
+import * as Failure from "./failure.js"
+import type { Services } from "./Setup.js"
+import * as Keyboard from "./terminal/Keyboard.js"
+import * as Screen from "./terminal/Screen.js"
+import { plain } from "./terminal/text.js"
+import * as Turn from "./Turn.js"
+
+const { note, paint } = Screen
+
+/** Runs one turn. A chat outlives a failure, unless no new prompt could follow it. */
+const say = (host: Turn.Host, prompt: string) =>
+  Turn.show(host, Run.stream(host.setup.agent, prompt, { session: host.session, ...Turn.boundsOf(host) }), {
+    namesSession: false
+  }).pipe(
+    Effect.catchAll((advised) => {
+      if (advised.failure instanceof TurnCancelled) return Effect.sync(() => note(paint("yellow", "Cancelled.")))
+      const { _tag } = encode(advised.failure)
+      return ["Suspended", "ResumeReplayBlocked", "InvalidState", "WorkspaceMismatch"].includes(_tag)
+        ? Effect.fail(advised)
+        : Effect.sync(() => Failure.print(advised.failure))
+    })
+  )
+
+/** Reads prompts from the terminal and runs a turn for each, in one session. */
+export const chat = (host: Turn.Host): Effect.Effect<void, Failure.Advised, Services> =>
+  Effect.gen(function* () {
+    const { setup, session, flags } = host
+    note(`${paint("bold", "Surefoot")} ${paint("dim", plain(`· ${flags.model} · ${setup.directory}`))}`)
+    note(paint("dim", "Ctrl-C cancels a turn. Ctrl-D leaves."))
+    const history: Array<string> = []
+    let hasTurns = false
+    while (true) {
+      note("")
+      const entered = yield* Keyboard.read(`${paint("cyan", "›")} `, history)
+      if (entered === Keyboard.ctrlD || entered === "/exit") break
+      if (entered === Keyboard.ctrlC) note(paint("dim", "Ctrl-D leaves."))
+      else if (entered.trim() !== "") {
+        yield* say(host, entered)
+        hasTurns = true
+      }
+    }
+    if (!hasTurns) return
+    const typed = { ...host.typed, directory: setup.directory, session }
+    note(paint("dim", "To go on with this chat:"))
+    note(`  ${commandLine("run", [], typed, ["session", ...Object.keys(Turn.flags)])}`)
+    for (const line of credentialNotes(typed)) note(line)
+  })

@@ -1,0 +1,26 @@
+import type { Command } from "./Command.js"
+
+/** What is known of a command before its code is loaded. */
+export interface Listing {
+  readonly about: string
+  /** With `--json` it prints events, and the last must be `TurnEnded`. */
+  readonly runsTurn?: boolean
+  readonly load: () => Promise<{ readonly command: Command }>
+}
+
+/** Every command, in the order of `surefoot --help`. */
+export const commands: ReadonlyMap<string, Listing> = new Map<string, Listing>([
+  ["run", { about: "Run a turn, or chat", runsTurn: true, load: () => import("./commands/run.js") }],
+  [
+    "resume",
+    { about: "Go on with a paused, failed or crashed turn", runsTurn: true, load: () => import("./commands/resume.js") }
+  ],
+  ["reconcile", { about: "Say what became of a call in doubt", load: () => import("./commands/reconcile.js") }],
+  ["sessions", { about: "List sessions, newest first", load: () => import("./commands/sessions.js") }],
+  ["show", { about: "Print a session, and what it waits for", load: () => import("./commands/show.js") }],
+  ["cancel", { about: "Close a session's open turn, from any process", load: () => import("./commands/cancel.js") }],
+  ["fork", { about: "Copy a session up to a closed turn", load: () => import("./commands/fork.js") }],
+  ["export", { about: "Write a session as one checksummed file", load: () => import("./commands/export.js") }],
+  ["import", { about: "Store a session from an exported file", load: () => import("./commands/import.js") }],
+  ["explain", { about: "Say what an error means, and what to do", load: () => import("./commands/explain.js") }]
+])

@@ -1,0 +1,27 @@
+import * as Effect from "effect/Effect"
+import { maxArchiveBytes } from "../../run/Archive.js"
+import * as Session from "../../run/Session.js"
+import { restore } from "../../run/session/transfer.js"
+import * as Command from "../Command.js"
+import * as Flag from "../Flag.js"
+import { readText } from "../readText.js"
+import { store, withStore } from "../store.js"
+import * as Screen from "../terminal/Screen.js"
+import { plain } from "../terminal/text.js"
+
+export const command: Command.Command = Command.make({
+  args: ["FILE"],
+  flags: { as: Flag.text("ID", "The id to give it; by default, its own"), store },
+  run: ([file], flags) =>
+    Effect.gen(function* () {
+      const options = { as: flags.as }
+      const source = "Standard input"
+      const session = yield* withStore(
+        flags,
+        file === "-"
+          ? restore(yield* readText(source, maxArchiveBytes / 2 ** 20, () => process.stdin), source, options)
+          : Session.import(file, options)
+      )
+      yield* Screen.result(flags.json, { session }, plain(session))
+    })
+})

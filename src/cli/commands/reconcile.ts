@@ -1,0 +1,32 @@
+import * as Effect from "effect/Effect"
+import * as Session from "../../run/Session.js"
+import * as Command from "../Command.js"
+import * as Flag from "../Flag.js"
+import { store, withStore } from "../store.js"
+import * as Screen from "../terminal/Screen.js"
+import { plain } from "../terminal/text.js"
+
+export const command: Command.Command = Command.make({
+  args: ["ID", "CALL"],
+  flags: {
+    done: Flag.text("TEXT", "It took effect, and the model is shown this as its result"),
+    "not-run": Flag.toggle("It did not, so a resume runs it"),
+    store
+  },
+  run: ([session, call], flags) =>
+    Effect.gen(function* () {
+      const { done } = flags
+      const ran = done !== undefined
+      if (ran === flags["not-run"]) {
+        return yield* Command.misuse("reconcile", "--done", "reconcile needs either --done TEXT or --not-run.")
+      }
+      const { inDoubt } = yield* withStore(
+        flags,
+        Effect.zipRight(Session.reconcile(session, call, ran ? { ran, output: done } : { ran }), Session.get(session))
+      )
+      const left = inDoubt.map((doubt) => doubt.call)
+      const next = left.length === 0 ? "The turn can be resumed." : `Still in doubt: ${left.join(", ")}.`
+      const text = `Call ${call} is recorded as ${ran ? "done" : "not run"}. ${next}`
+      yield* Screen.result(flags.json, { session, call, ran, inDoubt }, plain(text))
+    })
+})

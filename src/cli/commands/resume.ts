@@ -1,0 +1,29 @@
+import * as Effect from "effect/Effect"
+import * as Run from "../../run/Run.js"
+import * as Session from "../../run/Session.js"
+import { answersOf } from "../answers.js"
+import * as Command from "../Command.js"
+import * as Flag from "../Flag.js"
+import * as Setup from "../Setup.js"
+import * as Turn from "../Turn.js"
+
+export const command: Command.Command = Command.make({
+  args: ["ID"],
+  flags: {
+    allow: Flag.repeated("CALL", "Let this call run; it may be repeated, like the next two"),
+    deny: Flag.repeated("CALL", "Refuse this call or request"),
+    answer: Flag.repeated("REQUEST=TEXT", "Answer this question"),
+    ...Turn.flags
+  },
+  run: ([session], flags, typed) =>
+    Effect.flatMap(Setup.make(flags), (setup) =>
+      Effect.gen(function* () {
+        const host = { setup, session, flags, typed }
+        const answers = yield* answersOf((yield* Session.get(session)).requests, flags)
+        yield* Turn.show(
+          host,
+          Run.streamResume(setup.agent, session, { ...(answers && { answers }), ...Turn.boundsOf(host) })
+        )
+      }).pipe(Effect.provide(setup.layer))
+    )
+})

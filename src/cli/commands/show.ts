@@ -1,0 +1,51 @@
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import type { RunEvent } from "../../domain/Event.js"
+import * as Session from "../../run/Session.js"
+import { adviceOn } from "../advice.js"
+import * as Command from "../Command.js"
+import { headline } from "../failure.js"
+import * as Setup from "../Setup.js"
+import { store, withStore } from "../store.js"
+import * as Screen from "../terminal/Screen.js"
+import { counted, jsonLine, plain, spending } from "../terminal/text.js"
+import { Transcript } from "../terminal/Transcript.js"
+
+const paint = Screen.paintResult
+const line = (text: string) => Screen.write(`${text}\n`)
+
+/** What a live turn has no need to show, or shows in another way. */
+const frame = (event: RunEvent): void => {
+  if (event._tag === "TurnStarted" && !event.resumed) {
+    const parts = event.input.map((part) => (part.type === "text" ? part.text.trimEnd() : `[${part.mediaType}]`))
+    line(`\n${paint("cyan", "›")} ${paint("bold", plain(parts.join(" ")))}`)
+  }
+  if (event._tag !== "TurnEnded") return
+  const { error, report } = event
+  if (error) line(headline(error, paint))
+  else if (report?.output !== undefined && report.output !== report.text) line(jsonLine(report.output))
+}
+
+export const command: Command.Command = Command.make({
+  args: ["ID"],
+  flags: { store, model: { ...Setup.flags.model, about: "The model to name in the commands that it prints" } },
+  run: ([session], flags, typed) =>
+    Effect.gen(function* () {
+      const info = yield* Session.get(session)
+      if (flags.json) return yield* Screen.print(jsonLine(info))
+
+      const about = [info.status, info.agent, counted(info.turns.length, "turn"), ...spending(info)]
+      line(paint("bold", plain(session)))
+      line(paint("dim", plain([...about, ...(info.workspace ? [info.workspace] : [])].join(" · "))))
+      const transcript = new Transcript({ ...Screen, text: Screen.write, line, paint, streams: false })
+      yield* Stream.runForEach(Session.events(session, { follow: false }), (event) => {
+        transcript.show(event)
+        frame(event)
+        return Screen.drained
+      })
+
+      const advice = adviceOn(session, { ...typed, directory: info.workspace }, info)
+      for (const text of advice) Screen.note(text)
+      if (advice.length > 0) Screen.note("Add to `resume` the flags that the turn was run with, such as --model.")
+    }).pipe((effect) => withStore(flags, effect))
+})
