@@ -1,0 +1,62 @@
+import { createHash } from "node:crypto"
+import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { createRequire } from "node:module"
+import { join } from "node:path"
+import { readJson, root, step } from "./install.js"
+
+const dist = join(root, "dist")
+const stamp = join(dist, ".sources")
+
+const digestOfSources = () => {
+  const sources = readdirSync(join(root, "src"), { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .map((entry) => join(entry.parentPath, entry.name))
+  const settings = ["package.json", "package-lock.json", "tsconfig.json", "scripts/compile.js"]
+  const hash = createHash("sha256")
+  for (const path of [...sources.sort(), ...settings.map((name) => join(root, name)).filter(existsSync)]) {
+    hash.update(`${path.slice(root.length)}\0`).update(readFileSync(path))
+  }
+  return hash.digest("hex")
+}
+
+/** Effect is hundreds of modules, and loading them one by one is most of the plain build's start. */
+const bundle = async () => {
+  const { build } = await import("esbuild")
+  const { dependencies, peerDependencies } = readJson("package.json")
+  await build({
+    entryPoints: [join(dist, "cli/main.js")],
+    outdir: join(dist, "cli/bundle"),
+    bundle: true,
+    splitting: true,
+    minifyWhitespace: true,
+    minifySyntax: true,
+    format: "esm",
+    platform: "node",
+    target: "node20",
+    // Whatever imports Effect must be inside with it. The other packages load on demand, from where npm put them.
+    external: Object.keys({ ...dependencies, ...peerDependencies }).filter(
+      (name) => name !== "effect" && !(name.startsWith("@effect/") && name in dependencies)
+    ),
+    banner: {
+      js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);'
+    },
+    logLevel: "error"
+  })
+}
+
+/** Writes dist: the library with its types, and the command line's bundle. `npm run typecheck` checks the types. */
+export const compile = async () => {
+  const digest = digestOfSources()
+  rmSync(dist, { recursive: true, force: true })
+  step(process.execPath, [createRequire(import.meta.url).resolve("typescript/bin/tsc"), "--noCheck"])
+  await bundle()
+  chmodSync(join(root, readJson("package.json").bin.surefoot), 0o755)
+  writeFileSync(stamp, digest)
+}
+
+/** Compiles, unless dist was made from these very sources. */
+export const compileIfChanged = async () => {
+  if (existsSync(stamp) && readFileSync(stamp, "utf8") === digestOfSources()) return
+  console.error("Building…")
+  await compile()
+}
