@@ -7,6 +7,7 @@ import type { AnySchema, TypeOf } from "./Codec.js"
 import { compile, type Manifest } from "./compile.js"
 import type * as Tool from "./Tool.js"
 
+export { asTool } from "./asTool.js"
 export type { Manifest } from "./compile.js"
 
 /** Everything about an agent that does not show in its type. */
@@ -31,6 +32,14 @@ export interface Settings extends ModelSettings {
 export interface Agent<out Output = string, out E = never, out R = never> extends Settings {
   readonly tools: ReadonlyArray<Tool.Tool<E, R>>
   readonly output?: AnySchema<Output> | undefined
+  /** Set on a team, which starts as its first member. */
+  readonly team?: Members | undefined
+}
+
+/** The agents of a team. */
+export interface Members {
+  readonly members: ReadonlyArray<Any>
+  readonly maxHandoffs: number
 }
 
 /** Any agent, whatever it gives, fails with or needs. */

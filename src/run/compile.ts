@@ -23,6 +23,8 @@ export interface Manifest {
     }
   >
   readonly output?: JsonObject
+  /** For a team: the members after the first. */
+  readonly members?: ReadonlyArray<Manifest>
 }
 
 export interface CompiledTool {
@@ -41,6 +43,8 @@ export interface CompiledAgent {
   readonly settings: ModelSettings
   readonly tools: ReadonlyMap<string, CompiledTool>
   readonly output: Codec | undefined
+  /** For a team: every member by name, this agent too. */
+  readonly members?: ReadonlyMap<string, CompiledAgent> | undefined
 }
 
 /** The tool through which a model without native typed output gives its answer. */
@@ -48,6 +52,9 @@ export const answerTool = "final_answer"
 
 /** Marks a tool that stands for an MCP server's, and so may have a name that starts with `mcp__`. */
 export const FromMcp: unique symbol = Symbol.for("surefoot/FromMcp")
+
+/** Marks a tool whose call hands the turn to the agent that this field names. */
+export const HandsOffTo: unique symbol = Symbol.for("surefoot/HandsOffTo")
 
 export const maxTools = 1024
 
@@ -154,6 +161,12 @@ export const compileTool = (tool: Tool.Any): Effect.Effect<CompiledTool, Invalid
     )
   })
 
+const invalid = ({ name }: Agent.Any, diagnostics: InvalidAgent["diagnostics"]) =>
+  new InvalidAgent({
+    diagnostics,
+    message: `The agent ${JSON.stringify(name)} is not valid: ${diagnostics.map(({ message }) => message).join("; ")}.`
+  })
+
 const build = (agent: Agent.Any): Effect.Effect<CompiledAgent, InvalidAgent> =>
   Effect.gen(function* () {
     const diagnostics: Array<{ code: string; message: string }> = []
@@ -173,10 +186,7 @@ const build = (agent: Agent.Any): Effect.Effect<CompiledAgent, InvalidAgent> =>
       tools.set(tool.name, built)
     }
 
-    if (diagnostics.length > 0) {
-      const message = `The agent ${JSON.stringify(agent?.name)} is not valid: ${diagnostics.map((d) => d.message).join("; ")}.`
-      return yield* new InvalidAgent({ diagnostics, message })
-    }
+    if (diagnostics.length > 0) return yield* invalid(agent, diagnostics)
     const manifest: Manifest = {
       version: 1,
       name: agent.name,
@@ -193,11 +203,40 @@ const build = (agent: Agent.Any): Effect.Effect<CompiledAgent, InvalidAgent> =>
     return { agent, manifest, settings: { maxOutputTokens, temperature, reasoning, providerOptions }, tools, output }
   })
 
+const buildTeam = (
+  first: Agent.Any,
+  { members, maxHandoffs }: Agent.Members
+): Effect.Effect<CompiledAgent, InvalidAgent> =>
+  Effect.gen(function* () {
+    const [failures, built] = yield* Effect.partition(members, build)
+    const diagnostics = failures.flatMap((failure) => failure.diagnostics)
+    const report: Report = (code, message) => void diagnostics.push({ code, message })
+    const byName = new Map(built.map((member) => [member.manifest.name, member]))
+    if (members.length === 0 || byName.size < built.length || members.some((member) => member?.team)) {
+      report("team.invalid", "a team is one or more agents with different names, none of them a team")
+    }
+    for (const problem of problemsIn(Count, maxHandoffs)) report("team.invalid", `maxHandoffs: ${problem}`)
+    for (const { tool } of failures.length > 0 ? [] : built.flatMap(({ tools }) => [...tools.values()])) {
+      if (HandsOffTo in tool && !byName.has(String(tool[HandsOffTo]))) {
+        report("team.invalid", `tool "${tool.name}" hands off to an agent that is not in the team`)
+      }
+    }
+    const [lead, ...others] = built
+    if (lead === undefined || diagnostics.length > 0) return yield* invalid(first, diagnostics)
+    const manifest = { ...lead.manifest, members: others.map(({ manifest }) => manifest) }
+    return { ...lead, agent: first, manifest, members: byName }
+  })
+
 const compiled = new WeakMap<Agent.Any, CompiledAgent>()
 
 /** Checks an agent once; agents do not change. */
 export const compile = (agent: Agent.Any): Effect.Effect<CompiledAgent, InvalidAgent> =>
   Effect.suspend(() => {
     const known = compiled.get(agent)
-    return known ? Effect.succeed(known) : Effect.tap(build(agent), (result) => void compiled.set(agent, result))
+    return known
+      ? Effect.succeed(known)
+      : Effect.tap(
+          agent.team ? buildTeam(agent, agent.team) : build(agent),
+          (result) => void compiled.set(agent, result)
+        )
   })

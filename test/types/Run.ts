@@ -1,32 +1,10 @@
 import { Schema as Legacy } from "@effect/schema"
 import { Context, Data, Effect, Layer, Option, Schema, type Stream } from "effect"
-import {
-  Agent,
-  Errors,
-  Hooks,
-  type Provider,
-  type Report,
-  Run,
-  type RunEvent,
-  type Sandbox,
-  type Store,
-  Surefoot,
-  Tool
-} from "surefoot"
+import { Agent, Errors, Hooks, type Report, Run, type RunEvent, Surefoot, Tool } from "surefoot"
 import * as Host from "surefoot/sandboxes/Host"
 import { Faults } from "surefoot/testing"
 import { z } from "zod"
-
-// This file is compiled and never run.
-
-type Same<A, B> = 0 extends 1 & A ? false : [A, B] extends [B, A] ? true : false
-declare const same: <Expected>() => <Actual>(
-  actual: Actual,
-  ...wrong: Same<Actual, Expected> extends true ? [] : [never]
-) => void
-declare const errorOf: <A, E, R>(effect: Effect.Effect<A, E, R>) => [E]
-declare const servicesOf: <A, E, R>(effect: Effect.Effect<A, E, R>) => [R]
-type Four = Provider | Store | Sandbox | Hooks
+import { errorOf, type Four, same, servicesOf } from "./same.js"
 
 // @ts-expect-error The check itself can fail.
 same<string>()(1)

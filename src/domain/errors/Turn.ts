@@ -73,7 +73,9 @@ export class MaxStepsExceeded extends define("MaxStepsExceeded", {
 export class TurnCancelled extends define("TurnCancelled", {
   family: "Turn",
   about: "The turn was cancelled.",
-  remedy: "Send a new prompt to go on with the session."
+  remedy: "Send a new prompt to go on with the session.",
+  /** `superseded` marks a crashed turn that a new prompt closed, and that nobody asked to cancel. */
+  fields: { superseded: Schema.optional(Schema.Boolean) }
 }) {}
 
 export class Suspended extends define("Suspended", {

@@ -91,11 +91,13 @@ export const send = <E>(
     const reply = yield* exchange(turn, { ...request, maxOutputTokens: outputTokens }, emit)
     const tokens = reply.usage.inputTokens + reply.usage.outputTokens
     // A server that reports no usage must not make its replies free.
-    yield* reservation.settle(
+    const settled = reservation.settle(
       tokens > 0 || reply.cost === 0
         ? { tokens, cost: reply.cost, toolCalls: 0 }
         : { tokens: inputTokens + outputTokens, cost, toolCalls: 0 }
     )
+    // The reply is paid for, so it is kept even when the budget cannot be told.
+    yield* Effect.catchAll(settled, (error) => Effect.logWarning("A reservation could not be settled.", error))
     return reply
   }).pipe(Effect.scoped)
 }

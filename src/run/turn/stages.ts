@@ -34,6 +34,9 @@ export const consult = <S extends Stage>(
 export const refusal = (hook = "hooks", explanation: string): Refused =>
   new Refused({ hook, explanation, message: `The hook ${hook} refused: ${explanation}` })
 
+export const handoffTo = (agent: string, explanation: string): Handoff =>
+  new Handoff({ agent, explanation, message: `The turn was handed to ${agent}: ${explanation}` })
+
 type Preparation = Verdict<"beforeTurn"> | Verdict<"beforeStep">
 
 export const toolNames = (turn: Turn): StageEvents["beforeTurn"]["tools"] => Array.from(turn.agent.tools.keys())
@@ -51,5 +54,5 @@ export const applyPreparation = (
     if (state !== undefined) turn.ledger.stage([{ _tag: "StateSet", state }])
     if (notices !== undefined) turn.ledger.announce(notices.map((message) => ({ _tag: "Notice", message })))
     if (handoff === undefined) return Effect.void
-    return new Handoff({ ...handoff, message: `The turn was handed to ${handoff.agent}: ${handoff.explanation}` })
+    return handoffTo(handoff.agent, handoff.explanation)
   })

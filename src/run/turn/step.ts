@@ -8,6 +8,7 @@ import { turnOf } from "../journal/State.js"
 import { compactAfterOverflow, compactIfFull } from "./compaction.js"
 import { compose } from "./compose.js"
 import { mayCorrect } from "./conclude.js"
+import { chosenHandoff } from "./handoff.js"
 import { withAnswerAsText } from "./output.js"
 import { admit } from "./reply.js"
 import { type Answered, send } from "./request.js"
@@ -66,6 +67,7 @@ const attempt = (turn: Turn, announce: boolean) =>
 
 /** Asks the model for one reply, and records it whole or not at all. */
 export const step = (turn: Turn): Effect.Effect<void, RunError> =>
+  chosenHandoff(turn) ??
   compactIfFull(turn).pipe(
     Effect.zipRight(
       Effect.catchTag(attempt(turn, true), "ContextOverflow", (overflow) =>

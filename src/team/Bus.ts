@@ -1,0 +1,121 @@
+import * as Context from "effect/Context"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { BusFailed, type InvalidConfig, type StoreCorrupt, type StoreUnavailable } from "../domain/Errors.js"
+import type { Json } from "../domain/Json.js"
+import { messageOf } from "../domain/Text.js"
+import { type AnySchema, codecOf } from "../run/Codec.js"
+import * as Session from "../run/Session.js"
+import type { Store } from "../services/Store.js"
+import type { Database } from "../stores/Database.js"
+import { make } from "./bus/make.js"
+
+/** A name, and the schema of its messages. */
+export interface Topic<in out A> {
+  readonly name: string
+  readonly schema: AnySchema<A>
+}
+
+/** A topic whose messages each get a reply. */
+export interface Endpoint<in out A, in out Reply> extends Topic<A> {
+  readonly reply: AnySchema<Reply>
+}
+
+/** `id` is the same each time that a message is delivered, so it serves as the `key` of a turn that handles it. */
+export interface Delivery {
+  readonly id: string
+}
+
+export interface BusService {
+  /** Stores a message. One whose `key` was published before is skipped, so a tool can pass its `idempotencyKey`. */
+  readonly publish: <A>(
+    topic: Topic<A>,
+    message: A,
+    options?: { readonly key?: string }
+  ) => Effect.Effect<void, BusFailed>
+  /**
+   * Handles a topic's messages in order, at least once each, for as long as it runs. Every group gets every message, and
+   * one subscriber of a group works at a time. If `handle` fails, so does this, and the message is delivered again.
+   */
+  readonly subscribe: <A, E, R>(
+    topic: Topic<A>,
+    group: string,
+    handle: (message: A, delivery: Delivery) => Effect.Effect<unknown, E, R>
+  ) => Effect.Effect<never, BusFailed | E, R>
+  /** Forgets a group, so that the topic no longer keeps messages for it. */
+  readonly unsubscribe: (topic: { readonly name: string }, group: string) => Effect.Effect<void, BusFailed>
+  /** Publishes a request and waits for its reply, by default for a minute. The same `key` gets the same reply. */
+  readonly request: <A, Reply>(
+    endpoint: Endpoint<A, Reply>,
+    message: A,
+    options?: { readonly key?: string; readonly timeout?: Duration.DurationInput }
+  ) => Effect.Effect<Reply, BusFailed>
+  /** Answers an endpoint's requests, as `subscribe` handles messages. */
+  readonly serve: <A, Reply, E, R>(
+    endpoint: Endpoint<A, Reply>,
+    handle: (request: A, delivery: Delivery) => Effect.Effect<NoInfer<Reply>, E, R>
+  ) => Effect.Effect<never, BusFailed | E, R>
+}
+
+/** Typed, stored messages between agents and the programs around them. */
+export class Bus extends Context.Tag("surefoot/Bus")<Bus, BusService>() {}
+
+export interface Options {
+  /** The most messages that a topic keeps for its slowest group. Default 10,000. */
+  readonly backlog?: number | undefined
+  /** The largest message, as JSON. Default 1 MiB. */
+  readonly maxBytes?: number | undefined
+  /** How long a dead subscriber keeps its group. Default 30 seconds. */
+  readonly lease?: Duration.DurationInput | undefined
+  /** How long a key, and a request's reply, are remembered. Default 7 days. */
+  readonly keepKeys?: Duration.DurationInput | undefined
+}
+
+/** The bus in the store's database. */
+export const layer = (
+  options: Options = {}
+): Layer.Layer<Bus, InvalidConfig | StoreUnavailable | StoreCorrupt, Database> => Layer.scoped(Bus, make(options))
+
+/** Names a topic. It is a plain value, and needs no bus. */
+export const topic = <A>(name: string, schema: AnySchema<A>): Topic<A> => ({ name, schema })
+
+/** Names a topic of requests, with the schema of their replies. */
+export const endpoint = <A, Reply>(
+  name: string,
+  schema: AnySchema<A>,
+  reply: AnySchema<Reply>
+): Endpoint<A, Reply> => ({
+  name,
+  schema,
+  reply
+})
+
+/**
+ * Sends each message, for as long as it runs, to the session that `sessionOf` names, as a signal with the topic's name.
+ * That wakes a tool that is in `call.waitFor(topic.name, topic.schema)`. A message for no session is logged and dropped.
+ */
+export const forward = <A>(
+  topic: Topic<A>,
+  sessionOf: (message: A) => string
+): Effect.Effect<never, BusFailed, Bus | Store> =>
+  Effect.flatMap(Bus, (bus) =>
+    bus.subscribe(topic, "forward", (message) =>
+      Effect.flatMap(codecOf(topic.schema), (codec): Effect.Effect<Json, unknown> => codec.encode(message)).pipe(
+        Effect.flatMap((json) =>
+          Effect.catchTag(Session.signal(sessionOf(message), topic.name, json), "NoSuchSession", (error) =>
+            Effect.logWarning(error.message)
+          )
+        ),
+        Effect.mapError(
+          (cause) =>
+            new BusFailed({
+              reason: "storage",
+              topic: topic.name,
+              message: `A message was not forwarded: ${messageOf(cause)}`,
+              cause
+            })
+        )
+      )
+    )
+  )

@@ -1,0 +1,136 @@
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
+import type * as Scope from "effect/Scope"
+import { randomUUID } from "node:crypto"
+import { BudgetExhausted, type InvalidConfig, type StoreCorrupt, type StoreUnavailable } from "../domain/Errors.js"
+import { durationSetting, invalidSetting } from "../domain/Settings.js"
+import { Budget, type BudgetService, type Spending } from "../services/Budget.js"
+import type { Database } from "../stores/Database.js"
+import { type Amounts, type Balance, type Book, judge, kinds, nothing } from "./pool/Book.js"
+import { inDatabase } from "./pool/inDatabase.js"
+import { inMemory } from "./pool/inMemory.js"
+
+export type { Amounts, Balance }
+
+export interface Options {
+  /** Errors quote it, and stored pools with one name are one pool. */
+  readonly name: string
+  readonly tokens?: number | undefined
+  /** US dollars. */
+  readonly cost?: number | undefined
+  readonly toolCalls?: number | undefined
+  /** What a limit on cost makes of a model that has no price. By default it is refused. */
+  readonly unpriced?: "refuse" | "free" | undefined
+}
+
+export interface StoredOptions extends Options {
+  /** How long a dead process's reservations stay in flight. Default 30 seconds. */
+  readonly expiry?: Duration.DurationInput | undefined
+  /** What becomes of them then. Their requests may have been billed, so by default they count as spent in full. */
+  readonly expired?: "spent" | "free" | undefined
+}
+
+/** A limit on spending that any number of runs share. */
+export interface Pool extends BudgetService {
+  readonly balance: Effect.Effect<Balance, StoreUnavailable>
+}
+
+const limitsOf = (options: Options): Effect.Effect<Amounts, InvalidConfig> => {
+  const { name, tokens = Infinity, cost = Infinity, toolCalls = Infinity } = options
+  if (typeof name !== "string" || name === "" || name.length > 256)
+    return invalidSetting("name", "must be 1 to 256 characters")
+  const wrong = kinds.find(
+    (kind) => options[kind] !== undefined && !(Number.isFinite(options[kind]) && options[kind] > 0)
+  )
+  return wrong
+    ? invalidSetting(wrong, "must be a finite number above zero")
+    : Effect.succeed({ tokens, cost, toolCalls })
+}
+
+const priced = ({ cost, ...rest }: Spending): Amounts => ({ ...rest, cost: cost ?? 0 })
+
+const fromBook = ({ name, unpriced }: Options, limits: Amounts, book: Book): Pool => {
+  // One waiter looks at a time, so a change wakes one fiber and not all of them.
+  const queue = Effect.unsafeMakeSemaphore(1)
+
+  const reserve: Pool["reserve"] = (estimate) =>
+    Effect.gen(function* () {
+      if (estimate.cost === null && limits.cost < Infinity && unpriced !== "free") {
+        const message = `The pool ${name} limits cost, and the model has no price.`
+        const { spent } = yield* book.balance
+        return yield* new BudgetExhausted({ reason: "unpriced", limit: limits.cost, spent: spent.cost, message })
+      }
+      const id = randomUUID()
+      const wanted = priced(estimate)
+      let open = false
+      const close = (used: Amounts) =>
+        Effect.suspend(() => (open ? ((open = false), book.close(id, used)) : Effect.void)).pipe(Effect.uninterruptible)
+      yield* Effect.addFinalizer(() => Effect.ignoreLogged(close(nothing)))
+
+      const tryHold = book
+        .hold(id, wanted, (balance) => {
+          const verdict = judge(name, limits, wanted, balance)
+          return typeof verdict === "boolean" ? Effect.succeed(verdict) : verdict
+        })
+        .pipe(
+          Effect.map((held) => (open = held)),
+          Effect.uninterruptible
+        )
+      // What is in flight usually costs far less than it reserved, so it is worth waiting for.
+      yield* Effect.gen(function* () {
+        if (yield* tryHold) return
+        const changed = yield* book.watch
+        while (!(yield* tryHold)) yield* changed
+      }).pipe(Effect.scoped, queue.withPermits(1))
+      return { settle: (used: Spending) => close(priced(used)) }
+    })
+
+  return { reserve, balance: book.balance }
+}
+
+/** A pool in this process's memory. */
+export const make = (options: Options): Effect.Effect<Pool, InvalidConfig> =>
+  Effect.map(limitsOf(options), (limits) => fromBook(options, limits, inMemory()))
+
+/** A pool in the store's database, which holds across processes and restarts. Its spending is stored; its limits are not. */
+export const stored = (
+  options: StoredOptions
+): Effect.Effect<Pool, InvalidConfig | StoreUnavailable | StoreCorrupt, Database | Scope.Scope> =>
+  Effect.gen(function* () {
+    const limits = yield* limitsOf(options)
+    const afterMs = Math.ceil(yield* durationSetting("expiry", options.expiry ?? 30_000))
+    return fromBook(options, limits, yield* inDatabase(options.name, { afterMs, charged: options.expired !== "free" }))
+  })
+
+const members = new WeakMap<BudgetService, ReadonlyArray<BudgetService>>()
+
+/**
+ * Makes the runs under it spend from this pool. A budget that is provided further out still applies, which is how a
+ * job's pool nests in its tenant's.
+ */
+export const layer = (pool: Pool): Layer.Layer<Budget> =>
+  Layer.effect(
+    Budget,
+    Effect.map(Effect.serviceOption(Budget), (outer) => {
+      const enclosing = Option.match(outer, { onNone: () => [], onSome: (found) => members.get(found) ?? [found] })
+      const all = [...new Set([pool, ...enclosing])]
+      const budget: BudgetService = {
+        reserve: (estimate) =>
+          Effect.map(
+            Effect.forEach(all, (one) => one.reserve(estimate)),
+            (reservations) => ({
+              // Each is settled even if another cannot be, or its reservation would be given back unspent.
+              settle: (used) =>
+                Effect.flatMap(
+                  Effect.forEach(reservations, (one) => Effect.either(one.settle(used))),
+                  (results) => Effect.all(results, { discard: true })
+                )
+            })
+          )
+      }
+      members.set(budget, all)
+      return budget
+    })
+  )

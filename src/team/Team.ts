@@ -1,0 +1,42 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type * as Agent from "../run/Agent.js"
+import { HandsOffTo } from "../run/compile.js"
+import * as Tool from "../run/Tool.js"
+
+export interface Options {
+  /** How often one turn may change hands. Past it, `Handoff` reaches the caller. Default 8. */
+  readonly maxHandoffs?: number | undefined
+}
+
+type OutputOf<A> = A extends Agent.Agent<infer Output, unknown, unknown> ? Output : never
+type ErrorOf<A> = A extends Agent.Agent<unknown, infer E, unknown> ? E : never
+type ServicesOf<A> = A extends Agent.Agent<unknown, unknown, infer R> ? R : never
+
+/**
+ * Agents that follow each other's handoffs. A team is itself an agent, with its first member's name: a new session
+ * starts with that member, and a later turn with the one that had the last.
+ */
+export const make = <const Members extends readonly [Agent.Any, ...ReadonlyArray<Agent.Any>]>(
+  members: Members,
+  { maxHandoffs = 8 }: Options = {}
+): Agent.Agent<OutputOf<Members[number]>, ErrorOf<Members[number]>, ServicesOf<Members[number]>> =>
+  // The result's type only sums up the members, which are kept as they came.
+  Object.freeze({
+    ...members[0],
+    team: Object.freeze({ members: Object.freeze(members.slice()), maxHandoffs })
+  }) as never
+
+const input = Schema.Struct({ reason: Schema.String.annotations({ description: "Why, and what they need to know" }) })
+
+/** A tool, `transfer_to_NAME`, with which the model hands the turn to that agent once the step's other calls have ended. */
+export const handoff = (agent: string, description: string): Tool.Tool => {
+  const tool = Tool.make({
+    name: `transfer_to_${agent.replace(/[^\w-]/g, "_")}`.slice(0, 64),
+    description,
+    input,
+    sideEffect: "none",
+    run: ({ reason }) => Effect.succeed(`Transferred to ${agent}. ${reason}`)
+  })
+  return Object.freeze({ ...tool, [HandsOffTo]: agent })
+}

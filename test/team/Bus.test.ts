@@ -1,0 +1,159 @@
+import { describe, expect, it } from "@effect/vitest"
+import { Context, Deferred, Effect, Fiber, Layer, Queue, Redacted, Schedule, Schema } from "effect"
+import { join } from "node:path"
+import { Hooks, Run, Sandbox, Session } from "surefoot"
+import { Database } from "surefoot/stores/Database"
+import * as Location from "surefoot/stores/Location"
+import * as Bus from "surefoot/team/Bus"
+import { Scripted } from "surefoot/testing"
+import { agentWith, textIn, tool } from "../support/agents.js"
+import { scopedDirectory } from "../support/directory.js"
+import { describePostgres } from "../support/postgres.js"
+
+const numbers = Bus.topic("numbers", Schema.NumberFromString)
+const double = Bus.endpoint("double", Schema.Number, Schema.BigInt)
+
+const contract = (location) => {
+  /** `other` is a second bus on its own connection, as another process would have. */
+  const test = (title, body, options = {}) =>
+    it.scopedLive(title, () =>
+      Effect.gen(function* () {
+        const found = yield* location
+        const open = Layer.build(Layer.fresh(Layer.provideMerge(Bus.layer(options), Location.layer(found))))
+        const [mine, theirs] = [yield* open, yield* open]
+        const run = Effect.gen(() => body(Context.get(mine, Bus.Bus), Context.get(theirs, Bus.Bus)))
+        yield* Effect.provide(Effect.scoped(run), mine)
+      })
+    )
+
+  const listen = (bus, group) =>
+    Effect.tap(Queue.unbounded(), (seen) => Effect.forkScoped(bus.subscribe(numbers, group, (n) => seen.offer(n))))
+  const take = (seen, count) => Effect.replicateEffect(seen.take, count)
+
+  test("each group gets each message in order, and a key is published once", function* (bus, other) {
+    for (const n of [1, 2, 2]) yield* bus.publish(numbers, n, { key: `k${n}` })
+    const first = yield* listen(other, "first")
+    expect(yield* take(first, 2)).toEqual([1, 2])
+    const second = yield* listen(bus, "second")
+    const joined = (yield* Database).query("SELECT name FROM surefoot_bus_groups")
+    yield* Effect.repeat(joined, { schedule: Schedule.spaced(5), until: (rows) => rows.length === 2 })
+    for (const n of [2, 3, 4]) yield* bus.publish(numbers, n, { key: `k${n}` })
+    expect(yield* take(first, 2)).toEqual([3, 4])
+    expect(yield* Effect.repeat(second.take, { until: (n) => n > 2 })).toBe(3)
+    expect(yield* second.take).toBe(4)
+  })
+
+  test("a message whose handler failed is delivered again, with the same id", function* (bus, other) {
+    yield* bus.publish(numbers, 1)
+    const failing = (which) => Effect.flip(which.subscribe(numbers, "g", (n, { id }) => Effect.fail([n, id])))
+    expect([yield* failing(bus), yield* failing(other)]).toEqual([
+      [1, "numbers#1"],
+      [1, "numbers#1"]
+    ])
+  })
+
+  test(
+    "a group has one subscriber at a time, and a dead one's is taken over",
+    function* (bus, other) {
+      const started = yield* Deferred.make()
+      yield* bus.publish(numbers, 1)
+      const holder = yield* Effect.fork(
+        bus.subscribe(numbers, "g", () => Effect.zipRight(Deferred.succeed(started, 1), Effect.never))
+      )
+      yield* started
+      const database = yield* Database
+      // Under another name the lease is neither renewed nor released, as after a crash.
+      const [{ expires_at }] = yield* database.query(
+        "UPDATE surefoot_bus_groups SET holder = 'dead' RETURNING expires_at"
+      )
+      yield* Fiber.interrupt(holder)
+      expect(yield* (yield* listen(other, "g")).take).toBe(1)
+      expect(Date.now()).toBeGreaterThanOrEqual(expires_at)
+    },
+    { lease: 600 }
+  )
+
+  test(
+    "a full backlog refuses and drops nothing, until its slowest group reads or leaves",
+    function* (bus) {
+      yield* bus.publish(numbers, 1)
+      yield* Effect.flip(bus.subscribe(numbers, "stuck", () => Effect.fail("no")))
+      yield* bus.publish(numbers, 2)
+      const seen = yield* listen(bus, "quick")
+      expect(yield* take(seen, 2)).toEqual([1, 2])
+      expect(yield* Effect.flip(bus.publish(numbers, 3, { key: "k" }))).toMatchObject({
+        _tag: "BusFailed",
+        reason: "full"
+      })
+      yield* bus.unsubscribe(numbers, "stuck")
+      yield* bus.publish(numbers, 3, { key: "k" })
+      expect(yield* seen.take).toBe(3)
+    },
+    { backlog: 2 }
+  )
+
+  test("a request times out with nobody there, and its key then gets the one reply", function* (bus, other) {
+    expect(yield* Effect.flip(bus.request(double, 21, { key: "k", timeout: 10 }))).toMatchObject({ reason: "timeout" })
+    let served = 0
+    yield* Effect.forkScoped(other.serve(double, (n) => Effect.sync(() => (served++, BigInt(2 * n)))))
+    const replies = [
+      yield* bus.request(double, 21, { key: "k" }),
+      yield* bus.request(double, 21, { key: "k" }),
+      yield* bus.request(double, 1)
+    ]
+    expect([replies, served]).toEqual([[42n, 42n, 2n], 2])
+  })
+
+  test(
+    "a message that does not fit, or is too large, is refused, and so is a broken table",
+    function* (bus) {
+      const texts = Bus.topic("numbers", Schema.String)
+      for (const bad of [
+        bus.publish(numbers, "one"),
+        bus.publish(texts, "x".repeat(200)),
+        bus.publish(texts, "x", { key: "" })
+      ]) {
+        expect(yield* Effect.flip(bad)).toMatchObject({ _tag: "BusFailed", reason: "message" })
+      }
+      yield* bus.publish(texts, "not a number")
+      expect(yield* Effect.flip(bus.subscribe(numbers, "g", Effect.succeed))).toMatchObject({ reason: "message" })
+      yield* (yield* Database).query("DROP TABLE surefoot_bus_topics")
+      expect(yield* Effect.flip(bus.publish(numbers, 1))).toMatchObject({ reason: "storage" })
+    },
+    { maxBytes: 100 }
+  )
+
+  test("a closed bus stops its subscribers, and takes nothing more", function* () {
+    const open = Effect.flatMap(Bus.Bus, (bus) =>
+      Effect.zip(Effect.succeed(bus), Effect.fork(bus.subscribe(numbers, "g", Effect.succeed)))
+    )
+    const [bus, subscriber] = yield* Effect.provide(open, Bus.layer())
+    for (const use of [Fiber.join(subscriber), bus.publish(numbers, 1)])
+      expect(yield* Effect.flip(use)).toMatchObject({ reason: "closed" })
+  })
+
+  test("a message wakes a waiting session", function* (_, other) {
+    const paid = Bus.topic("paid", Schema.Struct({ session: Schema.String, cents: Schema.BigInt }))
+    const agent = agentWith(
+      tool("wait", (_, call) => Effect.map(call.waitFor(paid.name, paid.schema), ({ cents }) => `${cents + 1n}`))
+    )
+    const model = Scripted.make([Scripted.call("wait"), ({ messages }) => textIn(messages.at(-1))])
+    yield* Effect.gen(function* () {
+      expect((yield* Effect.flip(Run.prompt(agent, "go", { session: "s" })))._tag).toBe("Suspended")
+      yield* Effect.forkScoped(
+        Effect.all([Bus.forward(paid, ({ session }) => session), Run.wake([agent], { interval: 10 })], {
+          concurrency: 2
+        })
+      )
+      yield* other.publish(paid, { session: "s", cents: 41n })
+      yield* Effect.repeat(Session.get("s"), {
+        schedule: Schedule.spaced(10),
+        until: ({ status }) => status === "completed"
+      })
+      expect((yield* Session.get("s")).turns[0].report.text).toBe("42")
+    }).pipe(Effect.provide(Layer.mergeAll(model.providerLayer, Sandbox.none, Hooks.none)))
+  })
+}
+
+describe("a bus in SQLite", () => contract(Effect.map(scopedDirectory, (directory) => join(directory, "s.db"))))
+describePostgres("a bus in PostgreSQL", ({ freshUrl }) => contract(Effect.map(freshUrl, Redacted.value)))
