@@ -1,25 +1,17 @@
 import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { mkdtempSync, rmSync } from "node:fs"
-import { type AddressInfo, createServer } from "node:net"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { setTimeout } from "node:timers/promises"
 import { type Lines, writeTinyModel } from "./gguf.js"
 import { program } from "./needs.js"
+import { freePort } from "./port.js"
 
 export { type Lines, writeTinyModel }
 
 /** For `describeWith("llama-server", llamaServer, …)`. */
 export const llamaServer = program("llama-server")
-
-const freePort = async () => {
-  const server = createServer().listen(0, "127.0.0.1")
-  await once(server, "listening")
-  const { port } = server.address() as AddressInfo
-  await once(server.close(), "close")
-  return port
-}
 
 /**
  * Starts a real llama-server on loopback, with a tiny model that says these lines. It counts about a token for each
