@@ -101,8 +101,9 @@ const replied = (state: State, turn: TurnState, fact: FactOf<"Replied">): void =
   for (const part of fact.content) {
     if (part.type !== "call") continue
     count(state, part)
+    // Were a repeated id counted twice, the step could never end.
+    if (!state.calls.has(part.id)) state.unfinished++
     addCall(state, part)
-    state.unfinished++
   }
   turn.answered = state.unfinished === 0
 }

@@ -7,12 +7,13 @@ import {
   InvalidState,
   NoSuchSession,
   type RunError,
+  TurnCancelled,
   WorkspaceMismatch
 } from "../../domain/Errors.js"
 import type { Fact, FactOf } from "../../domain/Fact.js"
 import { canonicalJson } from "../../domain/Json.js"
 import type { Content } from "../../domain/Message.js"
-import { cancelled, closeCalls } from "../journal/cancel.js"
+import { closeCalls } from "../journal/cancel.js"
 import { doubtsBelow } from "../journal/children.js"
 import { endCall, turnEnded, unknownOutcome } from "../journal/closing.js"
 import { isClosed, isWithin, openCalls, type State, summaryOf, turnOf, type TurnState } from "../journal/State.js"
@@ -73,7 +74,9 @@ const startTurn = (turn: Turn, start: Start, prompt: Prompt, fields: RunFields):
     const verdict = yield* screen(turn, prompt.input, { steered: false, turn: last.number + 1 })
     if (!isClosed(state)) {
       yield* closeCalls(turn.store, ledger, "A new prompt ended the turn")
-      if (last.status === "running") ledger.stage([turnEnded("cancelled", cancelled(session))])
+      const message = `A new prompt ended the turn of session ${session}.`
+      const superseded = new TurnCancelled({ superseded: true, message })
+      if (last.status === "running") ledger.stage([turnEnded("cancelled", superseded)])
       ledger.tell = tell
     }
     if (state.seq === 0) {

@@ -76,8 +76,7 @@ const withLease = (run: Launch, ledger: Ledger) =>
       launch,
       decoded: new WeakMap(),
       declined: new Set(),
-      asking: Effect.unsafeMakeSemaphore(1),
-      window: services.provider.model.contextWindow
+      asking: Effect.unsafeMakeSemaphore(1)
     }
     const begun = yield* begin(turn, start)
     run.turn = begun._tag === "Past" ? begun.turn : turnOf(turn.state)

@@ -36,7 +36,7 @@ const decodeAs = <S extends AnySchema>(codec: Codec, json: Json, what: string) =
 type Asked = Pick<InputRequest, "kind" | "message" | "schema" | "wakeAt">
 
 /** Each pause runs the tool again from its top, so one that pauses in a loop must not go on for ever. */
-const maxPauses = 1000
+const maxPauses = 256
 
 /** Gives the recorded answer, or stops the tool until there is one. */
 const pause = (attempt: Attempt, asked: Asked): Effect.Effect<Json, ToolFailure> =>
