@@ -52,19 +52,25 @@ const systemArguments = (network: boolean): ReadonlyArray<string> => [
 const unavailable = (message: string, remedy: string, cause?: unknown): SandboxUnavailable =>
   new SandboxUnavailable({ reason: "engine", message, remedy, cause })
 
-const programs = Effect.suspend(() => {
+const findBwrap: Effect.Effect<string, SandboxUnavailable> = Effect.suspend(() => {
   if (process.platform !== "linux") {
     const message = `bubblewrap needs Linux, and this is ${process.platform}.`
     return new SandboxUnavailable({ reason: "unsupported", message, remedy: "Use the container sandbox." })
   }
   const bwrap = findProgram("bwrap")
-  const prlimit = findProgram("prlimit", systemPath)
-  if (bwrap === undefined) {
-    return unavailable("bwrap is not on PATH.", "Install bubblewrap, as with `sudo apt install bubblewrap`.")
-  }
-  if (prlimit === undefined) return unavailable("prlimit is not installed.", "Install util-linux.")
-  return Effect.succeed({ bwrap, prlimit })
+  return bwrap === undefined
+    ? unavailable("bwrap is not on PATH.", "Install bubblewrap, as with `sudo apt install bubblewrap`.")
+    : Effect.succeed(bwrap)
 })
+
+/**
+ * What the shell does before the command, to save starting other programs for it. `ulimit` fails only where the limit
+ * is lower already, and dash calls `-u` `-p`. `--die-with-parent` is not armed while bwrap sets up, so a write to the
+ * lifeline proves that we outlived that.
+ */
+const prelude = (maxMemory: number, maxProcesses: number): string =>
+  `{ ulimit -c 0; ulimit -d ${Math.floor(maxMemory / 1024)}; ulimit -u ${maxProcesses} || ulimit -p ${maxProcesses}; } 2>&-; ` +
+  `echo >&3 || exit; exec 3>&-; eval "set --; $1"`
 
 /**
  * bwrap exits a moment before the kernel has killed what the command left behind, and the protected paths must stay
@@ -83,7 +89,11 @@ const runInside = (
   Effect.suspend(() => {
     let report = ""
     const onReport = (text: string) => (report += text)
-    return Process.run([bwrap, "--json-status-fd", "4", ...args], { ...options, cwd: "/", onReport }).pipe(
+    return Process.run([bwrap, "--json-status-fd", "4", ...args], {
+      ...options,
+      cwd: "/",
+      selfTethered: { onReport }
+    }).pipe(
       Effect.ensuring(Effect.promise(() => untilEnded(/"child-pid": (\d+)/.exec(report)?.[1] ?? "none"))),
       // Only the report tells bwrap's own failure from a command that exits with 1.
       Effect.filterOrFail(
@@ -107,10 +117,10 @@ const remedyFor = (message: string): string =>
 const proven = new Set<string>()
 
 /** Runs an empty command in bubblewrap, and fails with the fix if that cannot be done. */
-export const check: Effect.Effect<void, SandboxUnavailable> = Effect.flatMap(programs, ({ bwrap, prlimit }) =>
+export const check: Effect.Effect<void, SandboxUnavailable> = Effect.flatMap(findBwrap, (bwrap) =>
   proven.has(bwrap)
     ? Effect.void
-    : runInside(bwrap, [...systemArguments(false), "--", prlimit, "--version"], {
+    : runInside(bwrap, [...systemArguments(false), "--", ...shell(systemPath), ":"], {
         env: {},
         keptOutput: 4096,
         maxOutput: 4096
@@ -135,11 +145,11 @@ export const make = (options: Options): Effect.Effect<SandboxService, InvalidCon
     const path = searchPath().filter((entry) => visible.some((directory) => isWithin(directory, entry)))
     const env = { PATH: [...new Set([dirname(ripgrepPath), ...path, ...systemPath])].join(":"), ...isolation.env }
     const system = [...systemArguments(network), ...(rg === undefined ? [] : ["--ro-bind", rg, ripgrepPath])]
-    const limited = [`--data=${maxMemory}`, `--nproc=${maxProcesses}`, "--core=0", "--", ...shell(systemPath)]
+    const limited = [...shell(systemPath), prelude(maxMemory, maxProcesses), "bash"]
 
     const acquire = Effect.gen(function* () {
       yield* check
-      const { bwrap, prlimit } = yield* programs
+      const bwrap = yield* findBwrap
       const { files, mounts } = yield* enclose(isolation)
       const exec: Box["exec"] = (command, exec) =>
         Effect.gen(function* () {
@@ -148,7 +158,7 @@ export const make = (options: Options): Effect.Effect<SandboxService, InvalidCon
             source,
             target
           ])
-          const args = [...system, ...binds, "--remount-ro", "/", "--chdir", root, "--", prlimit, ...limited, command]
+          const args = [...system, ...binds, "--remount-ro", "/", "--chdir", root, "--", ...limited, command]
           return namingLimit(yield* runInside(bwrap, args, { ...bounded(exec), env }))
         }).pipe(Effect.scoped)
       return { ...files, exec, settle: () => Effect.void }

@@ -11,12 +11,15 @@ import {
   failureOf,
   git,
   inProcess,
+  isRunning,
   killInMidCommand,
   open,
   repository,
   setEnv,
   text,
   tree,
+  uniqueSeconds,
+  until,
   workspace
 } from "./support.js"
 
@@ -72,6 +75,15 @@ describeWith("a working bubblewrap", works && program("git"), "the bubblewrap sa
     for (let round = 0; round < 10; round++) await sh(eager.repeat(3))
     await sh(`${eager} wait`, { timeout: 100 })
     expect(readdirSync(directory)).toEqual([])
+  })
+
+  it("a command cannot raise its limits, and one interrupted while bwrap sets up does not run on", async () => {
+    const { box, sh } = await open(Bubblewrap.make({ directory: workspace(), maxMemory: 2 ** 30 }))
+    expect((await sh("ulimit -d unlimited; ulimit -d; echo $#")).stdout).toBe("1048576\n0\n")
+    const seconds = uniqueSeconds()
+    for (let millis = 0; millis < 15; millis++)
+      await Effect.runPromise(Effect.timeoutOption(box.exec(`sleep ${seconds}`), millis))
+    await until(() => !isRunning(seconds))
   })
 
   it("granting .git lets a command make a repository, and a readable path in the workspace is read-only", async () => {

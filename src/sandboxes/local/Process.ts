@@ -11,8 +11,11 @@ export interface ProcessOptions extends CommandOptions {
   readonly cwd: string
   /** The whole environment: nothing is inherited. */
   readonly env: Readonly<Record<string, string>>
-  /** Takes what the program writes to descriptor 4, which is open only when this is given. */
-  readonly onReport?: ((text: string) => void) | undefined
+  /**
+   * For a program that sees to its own death with ours, and so is started with no watcher. It finds the lifeline on
+   * descriptor 3, and what it writes to descriptor 4 goes to `onReport`.
+   */
+  readonly selfTethered?: { readonly onReport: (text: string) => void } | undefined
 }
 
 /**
@@ -30,7 +33,7 @@ export const tether = `
     [ "$4" = $$ ] && [ "$3" != $$ ] && kill -9 "-$3"
   done
   kill -9 0
-} >/dev/null 2>&1 4>&- &
+} >/dev/null 2>&1 &
 (exec "$@" 3<&-)
 status=$?
 { kill -9 $!; wait $!; } 2>/dev/null
@@ -52,7 +55,7 @@ export const killGroup = ({ pid }: ChildProcess): void => {
 }
 
 /** The timers here wait for the operating system, so they are real ones even under `TestClock`. */
-const watch = (child: ChildProcess, readers: ReadonlyArray<Socket>) => {
+const watch = (child: ChildProcess, readers: ReadonlyArray<Socket>, graceMillis: number) => {
   const pipes = [...child.stdio, ...readers]
   let timer: NodeJS.Timeout | undefined
   const closed = [child, ...readers].map((each) => new Promise((resolve) => each.once("close", resolve)))
@@ -69,7 +72,7 @@ const watch = (child: ChildProcess, readers: ReadonlyArray<Socket>) => {
   for (const pipe of pipes) pipe?.on("error", () => {})
   const stop = async () => {
     child.stdio[3]?.destroy()
-    timer ??= setTimeout(() => killGroup(child), watcherMillis)
+    timer ??= setTimeout(() => killGroup(child), graceMillis)
     await Promise.all(closed)
     clearTimeout(timer)
   }
@@ -85,7 +88,8 @@ export const run = (
   argv: readonly [string, ...Array<string>],
   options: ProcessOptions
 ): Effect.Effect<CommandResult, SandboxFailed> => {
-  const { cwd, env, stdin, onReport } = options
+  const { cwd, env, stdin, selfTethered } = options
+  const [program, ...args] = selfTethered ? argv : (["/bin/sh", "-c", tether, "sh", ...argv] as const)
   const failed = (cause: unknown) => toSandboxFailed(argv[0], cwd, cause)
   const start = (sink: Sink) =>
     Effect.gen(function* () {
@@ -93,9 +97,9 @@ export const run = (
       const onStderr = (chunk: Buffer) => sink("stderr", chunk)
       const input = stdin === undefined ? "ignore" : yield* inputFile(stdin)
       const outputs = [yield* outputPipe(onStdout), yield* outputPipe(onStderr)]
-      const stdio = [input, outputs[0]?.fd, outputs[1]?.fd, undefined, onReport ? undefined : "ignore"] as const
+      const stdio = [input, outputs[0]?.fd, outputs[1]?.fd, undefined, selfTethered ? undefined : "ignore"] as const
       const launch = () => {
-        const child = spawn("/bin/sh", ["-c", tether, "sh", ...argv], {
+        const child = spawn(program, args, {
           cwd,
           env,
           detached: true,
@@ -104,12 +108,13 @@ export const run = (
         for (const pipe of outputs) pipe?.handOver()
         const watched = watch(
           child,
-          outputs.flatMap((pipe) => pipe?.reader ?? [])
+          outputs.flatMap((pipe) => pipe?.reader ?? []),
+          selfTethered ? 0 : watcherMillis
         )
         child.stdin?.end(stdin)
         child.stdout?.on("data", onStdout)
         child.stderr?.on("data", onStderr)
-        child.stdio[4]?.on("data", (chunk: Buffer) => onReport?.(chunk.toString()))
+        child.stdio[4]?.on("data", (chunk: Buffer) => selfTethered?.onReport(chunk.toString()))
         return watched
       }
       const { exited } = yield* Effect.acquireRelease(Effect.try({ try: launch, catch: failed }), ({ stop }) =>
