@@ -6,5 +6,5 @@ if (process.argv.includes("--if-changed")) {
   install()
   await compileIfChanged()
 } else {
-  await compile()
+  await compile({ declaration: true })
 }

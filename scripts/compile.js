@@ -19,6 +19,20 @@ const digestOfSources = () => {
   return hash.digest("hex")
 }
 
+/** esbuild keeps all of a namespace that is destructured, and with Schema comes all of fast-check. */
+const namespacesByMember = {
+  name: "namespaces-by-member",
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /\.js$/ }, ({ path }) => {
+      if (!path.startsWith(dist)) return undefined
+      const contents = readFileSync(path, "utf8").replace(
+        /^const \{ ([\w,: ]+) \} = Schema;$/gm,
+        (_, names) => `const ${names.replace(/(\w+)(?:: (\w+))?/g, (_, name, as = name) => `${as} = Schema.${name}`)};`
+      )
+      return { contents }
+    })
+}
+
 /** Effect is hundreds of modules, and loading them one by one is most of the plain build's start. */
 const bundle = async () => {
   const { build } = await import("esbuild")
@@ -28,8 +42,8 @@ const bundle = async () => {
     outdir: join(dist, "cli/bundle"),
     bundle: true,
     splitting: true,
-    minifyWhitespace: true,
-    minifySyntax: true,
+    minify: true,
+    plugins: [namespacesByMember],
     format: "esm",
     platform: "node",
     target: "node20",
@@ -44,19 +58,20 @@ const bundle = async () => {
   })
 }
 
-/** Writes dist: the library with its types, and the command line's bundle. `npm run typecheck` checks the types. */
-export const compile = async () => {
+/** Writes dist: the library and the command line's bundle. `npm run typecheck` checks the types. */
+export const compile = async ({ declaration }) => {
   const digest = digestOfSources()
   rmSync(dist, { recursive: true, force: true })
-  step(process.execPath, [createRequire(import.meta.url).resolve("typescript/bin/tsc"), "--noCheck"])
+  const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc")
+  step(process.execPath, [tsc, "--noCheck", ...(declaration ? [] : ["--declaration", "false", "--isolatedModules"])])
   await bundle()
   chmodSync(join(root, readJson("package.json").bin.surefoot), 0o755)
   writeFileSync(stamp, digest)
 }
 
-/** Compiles, unless dist was made from these very sources. */
+/** Compiles, unless dist was made from these very sources. It leaves out the types, which take most of the time. */
 export const compileIfChanged = async () => {
   if (existsSync(stamp) && readFileSync(stamp, "utf8") === digestOfSources()) return
   console.error("Building…")
-  await compile()
+  await compile({ declaration: false })
 }
