@@ -1,0 +1,45 @@
+// The built package with its defaults. The tool is a "once" tool, so on SQLite each call waits for a sync.
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as ManagedRuntime from "effect/ManagedRuntime"
+import * as Redacted from "effect/Redacted"
+import * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
+import { Agent, Run, Session, Surefoot, Tool } from "../../../dist/index.js"
+import * as Memory from "../../../dist/stores/Memory.js"
+
+export const prepare = async ({ url, file, sqlite, provider = "compatible", instructions, tool, maxSteps }) => {
+  const record = Tool.make({
+    name: tool.name,
+    description: tool.description,
+    input: Schema.Struct({ step: Schema.Number, note: Schema.String }),
+    run: (input) => Effect.sync(() => tool.run(input))
+  })
+  const agent = Agent.make({ name: "bench", instructions, tools: [record], maxSteps })
+  const runtime = ManagedRuntime.make(
+    Surefoot.layer({
+      model: `${provider}/scripted`,
+      baseUrl: url,
+      apiKey: Redacted.make("none"),
+      store: sqlite ? file : Memory.layer
+    })
+  )
+  const settle = (effect) => runtime.runPromise(Effect.either(effect)).then(Either.getOrThrowWith((error) => error))
+
+  return {
+    run: async (prompt, session, onText) => {
+      let answer
+      const read = (event) => {
+        if (event._tag === "TurnEnded") answer = event.report?.text
+        const pause = event._tag === "TextDelta" ? onText(event.text) : undefined
+        return pause ? Effect.promise(() => pause) : Effect.void
+      }
+      await settle(Stream.runForEach(Run.stream(agent, prompt, { session }), read))
+      return answer
+    },
+    // The memory store keeps every session until it is removed, and none outlives the process.
+    ...(sqlite
+      ? { resume: (session) => settle(Effect.map(Run.resume(agent, session), (report) => report.text)) }
+      : { forget: (session) => settle(Session.remove(session)) })
+  }
+}

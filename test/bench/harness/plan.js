@@ -1,0 +1,54 @@
+// Who is measured, and on what.
+
+const surefoot = (name, options) => ({ name, module: "surefoot", options })
+const peer = (name, module, packages, options) => ({ name, module, packages, options, peer: true })
+
+export const contenders = {
+  floor: { name: "Hand-written loop", module: "floor" },
+  memory: surefoot("Surefoot, memory", {}),
+  sqlite: surefoot("Surefoot, SQLite", { sqlite: true }),
+  cli: { name: "Surefoot's CLI, SQLite" },
+  messages: surefoot("Anthropic Messages", { provider: "anthropic" }),
+  responses: surefoot("OpenAI Responses", { provider: "openai" }),
+  gemini: surefoot("Gemini", { provider: "gemini" }),
+  pi: peer("pi agent core", "pi", ["@earendil-works/pi-agent-core", "@earendil-works/pi-ai"]),
+  "ai-sdk": peer("Vercel AI SDK", "ai-sdk", ["ai", "@ai-sdk/openai-compatible"]),
+  "openai-agents": peer("OpenAI Agents", "openai-agents", ["@openai/agents", "openai"]),
+  langgraph: peer("LangGraph", "langgraph", ["@langchain/langgraph", "@langchain/core", "@langchain/openai"]),
+  "langgraph-sqlite": {
+    ...peer("LangGraph, SQLite", "langgraph", ["@langchain/langgraph-checkpoint-sqlite"], { sqlite: true }),
+    stores: true
+  },
+  "effect-ai": peer("@effect/ai", "effect-ai", ["@effect/ai", "@effect/ai-openrouter"]),
+  mastra: peer("Mastra", "mastra", ["@mastra/core"])
+}
+
+export const peers = Object.keys(contenders).filter((id) => contenders[id].peer)
+export const ours = ["floor", "memory", "sqlite"]
+export const wires = ["messages", "responses", "gemini"]
+
+const work = (title, play, size, runs = 1) => ({ title, job: { kind: "work", play, size, runs } })
+
+/** The workloads that every contender runs. */
+export const compared = {
+  loop: { ...work("200-step tool loop", "loop", 200), by: [...ours, ...wires, ...peers] },
+  deltas: { ...work("50,000 deltas", "deltas", 50_000), by: [...ours, ...wires, ...peers] },
+  arguments: { ...work("1 MB of arguments", "arguments", 1e6), by: [...ours, ...wires, ...peers] },
+  crowd: { ...work("1,000 runs at once", "crowd", 5, 1000), by: [...ours, ...peers] },
+  start: {
+    title: "Start to first request",
+    job: { kind: "start", play: "deltas", size: 5 },
+    by: [...ours, "cli", ...peers]
+  }
+}
+
+/** Surefoot beside the floor alone. These are long, and are about shape, so they run `rounds` times at most. */
+export const alone = {
+  "loop-x10": { ...work("2,000-step tool loop", "loop", 2000), by: ours, rounds: 1 },
+  "deltas-x10": { ...work("500,000 deltas", "deltas", 500_000), by: ours, rounds: 1 },
+  "arguments-x10": { ...work("10 MB of arguments", "arguments", 1e7), by: ours, rounds: 1 },
+  "crowd-x10": { ...work("10,000 runs at once", "crowd", 5, 10_000), by: ours, rounds: 1 },
+  delay: { job: { kind: "delay", play: "paced", size: 5, runs: 1000 }, by: ours, rounds: 1 },
+  sequence: { job: { kind: "sequence", play: "deltas", size: 5, runs: 10_000 }, by: ["memory", "sqlite"], rounds: 1 },
+  "slow-reader": { job: { kind: "slowReader", play: "deltas", size: 500_000 }, by: ["memory", "sqlite"], rounds: 1 }
+}
