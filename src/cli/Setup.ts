@@ -16,8 +16,8 @@ import { store } from "./store.js"
 
 /** The flags that choose an agent and what it runs on. */
 export const flags = {
-  model: { ...Flag.text("PROVIDER/ID", "The model, as in anthropic/claude-sonnet-5-5"), variable: "SUREFOOT_MODEL" },
-  "base-url": { ...Flag.text("URL", "Its server, as in http://127.0.0.1:8080/v1"), variable: "SUREFOOT_BASE_URL" },
+  model: { ...Flag.text("PROVIDER/ID", "As in ollama/qwen3"), variable: "SUREFOOT_MODEL" },
+  "base-url": { ...Flag.text("URL", "Its server, with the /v1"), variable: "SUREFOOT_BASE_URL" },
   store,
   directory: { ...Flag.text("DIR", "The workspace; by default, this directory"), short: "C" },
   sandbox: Flag.choice(Sandboxes.kinds, "KIND", "auto (the default), bubblewrap, container or host"),

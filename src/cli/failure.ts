@@ -43,6 +43,9 @@ export const print = (failure: unknown): void => {
   const cause = isJsonObject(error.cause) ? String(error.cause.message) : ""
   Screen.note(headline(error, Screen.paint))
   if (!error.message.includes(cause.replace(/\.$/, ""))) Screen.note(Screen.paint("dim", `Cause: ${plain(cause)}`))
-  if (isSurefootError(original)) Screen.note(plain(error.remedy))
-  if (failure instanceof Advised) for (const line of failure.advice) Screen.note(line)
+  const advice = failure instanceof Advised ? failure.advice : []
+  // For a pause or a doubt, the advice is the remedy spelled out.
+  const isSpelledOut = statusOf(error._tag) === 4 && advice.length > 0
+  if (isSurefootError(original) && !isSpelledOut) Screen.note(plain(error.remedy))
+  for (const line of advice) Screen.note(line)
 }

@@ -6,7 +6,7 @@ import * as Flag from "./Flag.js"
 
 /** The flag of every command that works on sessions. */
 export const store: Flag.Flag<string | undefined> = {
-  ...Flag.text("FILE|URL", "A SQLite file or a postgres:// URL"),
+  ...Flag.text("FILE|URL", "A SQLite file or postgres:// URL"),
   variable: "SUREFOOT_STORE"
 }
 

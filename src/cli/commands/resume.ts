@@ -10,7 +10,7 @@ import * as Turn from "../Turn.js"
 export const command: Command.Command = Command.make({
   args: ["ID"],
   flags: {
-    allow: Flag.repeated("CALL", "Let this call run; it may be repeated, like the next two"),
+    allow: Flag.repeated("CALL", "Let this call run; these three may be repeated"),
     deny: Flag.repeated("CALL", "Refuse this call or request"),
     answer: Flag.repeated("REQUEST=TEXT", "Answer this question"),
     ...Turn.flags

@@ -28,7 +28,7 @@ const frame = (event: RunEvent): void => {
 
 export const command: Command.Command = Command.make({
   args: ["ID"],
-  flags: { store, model: { ...Setup.flags.model, about: "The model to name in the commands that it prints" } },
+  flags: { store, model: { ...Setup.flags.model, about: "For the commands that it prints" } },
   run: ([session], flags, typed) =>
     Effect.gen(function* () {
       const info = yield* Session.get(session)

@@ -36,8 +36,9 @@ const edit = (prompt: string, history: Array<string>): Effect.Effect<Entered> =>
       Effect.async<Entered>((resume) => {
         const lines: Array<string> = []
         let timer: NodeJS.Timeout | undefined
-        const finish = (entered: Entered) => {
-          editor.removeAllListeners("close")
+        const onClose = (): void => finish(lines.length > 0 ? lines.join("\n") : ctrlD)
+        const finish = (entered: Entered): void => {
+          editor.off("close", onClose)
           if (typeof entered !== "string") process.stderr.write("\n")
           resume(Effect.succeed(entered))
         }
@@ -48,7 +49,7 @@ const edit = (prompt: string, history: Array<string>): Effect.Effect<Entered> =>
           timer = setTimeout(() => editor.line === "" && finish(lines.join("\n")), burstMillis)
         })
         editor.on("SIGINT", () => finish(editor.line === "" && lines.length === 0 ? ctrlC : ""))
-        editor.on("close", () => finish(lines.length > 0 ? lines.join("\n") : ctrlD))
+        editor.on("close", onClose)
         editor.prompt()
         return Effect.sync(() => (clearTimeout(timer), finish(ctrlC)))
       }),

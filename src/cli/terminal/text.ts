@@ -68,6 +68,9 @@ export const seconds = (millis: number): string =>
 
 /** The tokens used and, where the model has a price, what they cost. */
 export const spending = ({ usage, cost }: { readonly usage: Usage; readonly cost: Cost }): Array<string> => [
-  `${grouped(usage.inputTokens)} tokens in, ${grouped(usage.outputTokens)} out`,
+  // Some servers count nothing.
+  ...(usage.inputTokens + usage.outputTokens > 0
+    ? [`${grouped(usage.inputTokens)} tokens in, ${grouped(usage.outputTokens)} out`]
+    : []),
   ...(cost ? [`$${cost.toFixed(cost < 1 ? 4 : 2)}`] : [])
 ]
