@@ -1,0 +1,89 @@
+import { deserializeMessage, type JSONRPCMessage, serializeMessage, type Transport } from "@modelcontextprotocol/client"
+import * as Either from "effect/Either"
+import { type ChildProcess, spawn } from "node:child_process"
+import { environmentOf, type Program } from "../../hooks/DeclaredProgram.js"
+import { killGroup, tether } from "../../sandboxes/local/Process.js"
+
+const maxLineLength = 64 * 1024 * 1024
+const keptStderr = 16 * 1024
+const graceMillis = 500
+const drainMillis = 100
+
+/** The SDK's own leaves a server running when we are killed, and a server's children when it is. */
+export class StdioTransport implements Transport {
+  onclose: Transport["onclose"]
+  onerror: Transport["onerror"]
+  onmessage: Transport["onmessage"]
+  /** The end of what the server wrote there. The SDK knows a stdio transport by this field and by `pid`. */
+  stderr = ""
+  pid: number | undefined
+  /** How the process ended, if it did so without being told to. */
+  ending: string | undefined
+  private child: ChildProcess | undefined
+  private closed: Promise<void> = Promise.resolve()
+  private closing = false
+  private line = ""
+
+  constructor(private readonly program: Program) {}
+
+  async start(): Promise<void> {
+    const { command, cwd = process.cwd() } = this.program
+    const child = spawn("/bin/sh", ["-c", tether, "sh", ...command], {
+      cwd,
+      env: environmentOf(this.program),
+      detached: true,
+      stdio: ["pipe", "pipe", "pipe", "pipe"]
+    })
+    this.child = child
+    this.pid = child.pid
+    this.closed = new Promise((resolve) => child.once("close", () => resolve(this.onclose?.())))
+    child.once("error", ({ message }) => (this.ending = `It could not start in ${cwd}: ${message}.`))
+    child.once("exit", (status) => {
+      if (!this.closing) this.ending ??= status === null ? "It was killed." : `It exited with status ${status}.`
+      killGroup(child)
+      // A daemon that left the group may hold the pipes for ever.
+      setTimeout(() => child.stdio.forEach((pipe) => pipe?.destroy()), drainMillis).unref()
+    })
+    for (const pipe of child.stdio) pipe?.on("error", () => {})
+    child.stdout?.setEncoding("utf8").on("data", (text: string) => this.take(text))
+    child.stderr
+      ?.setEncoding("utf8")
+      .on("data", (text: string) => (this.stderr = (this.stderr + text).slice(-keptStderr)))
+  }
+
+  private take(text: string): void {
+    const lines = text.split("\n")
+    lines[0] = this.line + lines[0]
+    this.line = lines.pop() ?? ""
+    for (const line of lines) {
+      // Servers log to stdout too, and not always in whole lines.
+      const start = line.search(/\{\s*"/)
+      const message =
+        start < 0 ? undefined : Either.getOrUndefined(Either.try(() => deserializeMessage(line.slice(start))))
+      if (message !== undefined) this.onmessage?.(message)
+    }
+    if (this.line.length <= maxLineLength) return
+    this.line = ""
+    this.ending = `It was stopped for a message of more than ${maxLineLength} characters.`
+    this.child?.stdout?.destroy()
+    void this.close()
+  }
+
+  async send(message: JSONRPCMessage): Promise<void> {
+    // A write fails only when the process has gone, which fails whatever waits for an answer.
+    this.child?.stdin?.write(serializeMessage(message))
+  }
+
+  async close(): Promise<void> {
+    const { child } = this
+    if (child === undefined) return
+    this.closing = true
+    child.stdin?.end()
+    const timers = [
+      setTimeout(() => child.stdio[3]?.destroy(), graceMillis),
+      setTimeout(() => killGroup(child), 5 * graceMillis)
+    ]
+    await this.closed
+    timers.forEach(clearTimeout)
+  }
+}

@@ -1,0 +1,158 @@
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as JSONSchema from "effect/JSONSchema"
+import * as Schema from "effect/Schema"
+import type { InvalidConfig } from "../domain/Errors.js"
+import { invalidSetting, maxTimerMillis } from "../domain/Settings.js"
+import type { Rules } from "../hooks/Rules.js"
+import { syntax, syntaxInWords } from "../hooks/RulesPattern.js"
+import { decode, type Document, key, oneOf, open } from "./files/Jsonc.js"
+import { variable } from "./files/Places.js"
+import { type Findings, joined } from "./files/Source.js"
+
+const units: Readonly<Record<string, number>> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 }
+const timeSyntax = /^(\d+(?:\.\d+)?) ?(ms|s|m|h|d)$/
+
+const millisOf = (text: string): number => {
+  const [, count, unit = ""] = timeSyntax.exec(text) ?? []
+  return Number(count) * (units[unit] ?? NaN)
+}
+
+const saying = (message: string) => ({ message: () => ({ message, override: true }) })
+
+const Time = Schema.transform(
+  Schema.String.pipe(
+    Schema.filter((text) => millisOf(text) > 0 && millisOf(text) <= maxTimerMillis, {
+      jsonSchema: { pattern: timeSyntax.source }
+    })
+  ),
+  Schema.DurationFromSelf,
+  { decode: (text) => Duration.millis(millisOf(text)), encode: (time) => `${Duration.toMillis(time)}ms` }
+).annotations(saying('must be a time above zero and under 24 days, such as "90s" or "10m"'))
+
+const whole = (least: number) =>
+  Schema.Number.pipe(
+    Schema.filter((count) => Number.isSafeInteger(count) && count >= least, {
+      jsonSchema: { type: "integer", minimum: least },
+      ...saying(`must be a whole number of at least ${least}`)
+    })
+  )
+
+const text = (pattern: RegExp, rule: string) =>
+  Schema.String.pipe(
+    Schema.filter((value) => pattern.test(value), { jsonSchema: { pattern: pattern.source }, ...saying(rule) })
+  )
+
+const RuleList = Schema.Array(text(syntax, syntaxInWords))
+
+const fields = {
+  model: key(text(/^[^/\s]+\/\S/, "must be PROVIDER/ID"), "PROVIDER/ID, as in anthropic/claude-sonnet-5-5."),
+  baseUrl: key(
+    text(/^https?:\/\/\S+$/, "must be an http or https URL"),
+    "The model's endpoint, with its version. It counts only in the global file."
+  ),
+  sandbox: key(oneOf("auto", "host", "bubblewrap", "container"), "Where commands run."),
+  approve: key(oneOf("ask", "always", "never"), "What the command line does with a call that needs approval."),
+  maxSteps: key(whole(1), "The most model replies in one turn."),
+  retries: key(whole(0), "How often a failed request to the model is tried again."),
+  stallTimeout: key(Time, 'How long the model may send nothing, as in "90s".'),
+  deadline: key(Time, 'How long one turn may run, as in "10m".')
+}
+
+const Contents = Schema.Struct({
+  $schema: key(Schema.String, "For editors."),
+  schema: key(Schema.Literal(1), "The version of this format."),
+  ...fields,
+  rules: key(
+    Schema.Struct({
+      allow: key(RuleList, "These run without approval."),
+      ask: key(RuleList, "These always need approval."),
+      deny: key(RuleList, "These never run.")
+    }),
+    "Each rule is a tool's name, in which * stands for anything, or bash(the first words of a command)."
+  )
+}).annotations({ title: "Surefoot configuration" })
+
+/** The JSON Schema of `config.json`, which is published as docs/config.schema.json. */
+export const jsonSchema = (): JSONSchema.JsonSchema7Root => JSONSchema.make(Contents)
+
+/** What flags, the environment and `config.json` can set. */
+export interface Settings {
+  readonly model?: string | undefined
+  readonly baseUrl?: string | undefined
+  readonly sandbox?: "auto" | "host" | "bubblewrap" | "container" | undefined
+  readonly approve?: "ask" | "always" | "never" | undefined
+  readonly maxSteps?: number | undefined
+  readonly retries?: number | undefined
+  readonly stallTimeout?: Duration.DurationInput | undefined
+  readonly deadline?: Duration.DurationInput | undefined
+  readonly rules?: Rules | undefined
+}
+
+/** Some settings, and the file or other place that they come from. */
+export interface Source {
+  readonly origin: string
+  readonly settings: Settings
+}
+
+/** @internal */
+export const fromDocument = (document: Document): Findings<Source> => {
+  const { found, problems } = decode(document, Contents, [], document.value)
+  return {
+    found: found.map(({ $schema: _, schema: __, ...settings }) => ({ origin: document.file, settings })),
+    problems
+  }
+}
+
+/** Reads one `config.json`, as it stands: trust is `Workspace.open`'s concern. */
+export const read = (file: string): Effect.Effect<Findings<Source>> =>
+  Effect.map(open("config", file), ({ found, problems }) =>
+    joined([{ found: [], problems }, ...found.map(fromDocument)])
+  )
+
+/** Reads `SUREFOOT_MODEL`, `SUREFOOT_MAX_STEPS` and so on: one variable for each setting but `rules`. */
+export const fromEnvironment: Effect.Effect<ReadonlyArray<Source>, InvalidConfig> = Effect.gen(function* () {
+  const sources: Array<Source> = []
+  for (const name of Object.keys(fields)) {
+    const origin = `SUREFOOT_${name.replace(/[A-Z]/g, "_$&").toUpperCase()}`
+    const given = (yield* variable(origin))?.trim()
+    if (!given) continue
+    const value = name === "maxSteps" || name === "retries" ? Number(given) : given
+    const settings = yield* Effect.mapError(Schema.decodeUnknown(Contents)({ [name]: value }), (error) =>
+      invalidSetting(origin, error.message.replace(/^[^]*─ /, ""))
+    )
+    sources.push({ origin, settings })
+  }
+  return sources
+})
+
+/** @internal */
+export const providerOf = (model: string | undefined): string | undefined => model?.split("/")[0]?.trim().toLowerCase()
+
+/** The settings that count, and where each comes from. */
+export interface Merged {
+  readonly settings: Settings
+  readonly origins: { readonly [Name in keyof Settings]?: string }
+}
+
+/**
+ * Later sources win, and rules add up. A base URL that is given beside a model holds for that provider alone, so that
+ * choosing another never sends its key there.
+ */
+export const merge = (sources: ReadonlyArray<Source>): Merged => {
+  const provider = providerOf(sources.findLast(({ settings }) => settings.model !== undefined)?.settings.model)
+  const entries = sources.flatMap(({ origin, settings: { rules: _, ...settings } }) =>
+    Object.entries(settings)
+      .filter(([, value]) => value !== undefined)
+      .filter(([name]) => name !== "baseUrl" || (providerOf(settings.model) ?? provider) === provider)
+      .map(([name, value]) => ({ name, value, origin }))
+  )
+  const all = (kind: keyof Rules) => sources.flatMap(({ settings }) => settings.rules?.[kind] ?? [])
+  return {
+    settings: {
+      ...Object.fromEntries(entries.map(({ name, value }) => [name, value])),
+      rules: { allow: all("allow"), ask: all("ask"), deny: all("deny") }
+    },
+    origins: Object.fromEntries(entries.map(({ name, origin }) => [name, origin]))
+  }
+}

@@ -1,0 +1,224 @@
+import * as Effect from "effect/Effect"
+import { join } from "node:path"
+import type { InvalidConfig, InvalidWorkspace } from "../domain/Errors.js"
+import type { Program } from "../hooks/DeclaredProgram.js"
+import * as Configuration from "./Configuration.js"
+import type * as Formats from "./files/Formats.js"
+import { type Document, open } from "./files/Jsonc.js"
+import { locate, type PlaceOptions, type Places } from "./files/Places.js"
+import { failed, type Findings, joined, type Kind, lastByName, nothing, problem } from "./files/Source.js"
+import * as Instructions from "./Instructions.js"
+import * as Skills from "./Skills.js"
+import * as Templates from "./Templates.js"
+import { type Grant, guard, scriptsOf, standingOf, type TrustRequest } from "./Trust.js"
+
+/** What to read, and how far to believe it. */
+export interface SurveyOptions<E = never, R = never> extends PlaceOptions {
+  /**
+   * `true` trusts the repository this once, and `false` not at all. A function is asked only when the user has not yet
+   * trusted the files as they are now, and a yes is remembered. By default, what was remembered counts.
+   */
+  readonly trust?: boolean | ((request: TrustRequest) => Effect.Effect<boolean, E, R>) | undefined
+  /** `false` reads no file at all, neither the repository's nor the user's. */
+  readonly discovery?: boolean | undefined
+  /** These beat the environment and every file, as flags do. */
+  readonly settings?: Configuration.Settings | undefined
+}
+
+/** What a workspace's files say. What needs trust and lacks it is in `grants` and nowhere else. */
+export interface Survey extends Configuration.Merged {
+  /** The real path, which sessions are bound to. */
+  readonly directory: string
+  readonly instructions: ReadonlyArray<Instructions.Instruction>
+  readonly skills: ReadonlyArray<Skills.Skill>
+  readonly templates: ReadonlyArray<Templates.Template>
+  readonly hooks: ReadonlyArray<Formats.Hook>
+  readonly tools: ReadonlyArray<Formats.Tool>
+  readonly servers: ReadonlyArray<Formats.Server>
+  /** What the repository asks trust for. */
+  readonly grants: ReadonlyArray<Grant>
+  /** It is trusted, or asks for nothing. */
+  readonly trusted: boolean
+  /** The workspace cannot be opened with these: going on could drop a rule, a hook or an instruction. */
+  readonly errors: ReadonlyArray<InvalidWorkspace>
+  /** Each of these costs only the skill, template, server or setting that it names. */
+  readonly warnings: ReadonlyArray<InvalidWorkspace>
+}
+
+/** The four JSON files of the user, or of one directory of the repository. */
+interface Level {
+  readonly own: boolean
+  readonly documents: ReadonlyArray<Document>
+  readonly config: Findings<Configuration.Source>
+  readonly hooks: Findings<Formats.Hook>
+  readonly tools: Findings<Formats.Tool>
+  readonly servers: Findings<Formats.Server>
+  readonly passing: Array<InvalidWorkspace>
+}
+
+const formats = Effect.promise(() => import("./files/Formats.js"))
+
+const readLevel = (folder: string, mcpFile: string, base: Formats.Base, own: boolean): Effect.Effect<Level> =>
+  Effect.gen(function* () {
+    const documents: Array<Document> = []
+    const passing: Array<InvalidWorkspace> = []
+    const load = <A>(kind: Kind, file: string, parse: (document: Document) => Effect.Effect<Findings<A>>) =>
+      Effect.flatMap(open(kind, file), ({ found: [document], problems }) =>
+        document === undefined ? Effect.succeed(failed(...problems)) : (documents.push(document), parse(document))
+      )
+    return {
+      own,
+      documents,
+      passing,
+      config: yield* load("config", join(folder, "config.json"), (file) =>
+        Effect.succeed(Configuration.fromDocument(file))
+      ),
+      hooks: yield* load("hooks", join(folder, "hooks.json"), (file) =>
+        Effect.flatMap(formats, ({ hooksIn }) => hooksIn(file, base))
+      ),
+      tools: yield* load("tools", join(folder, "tools.json"), (file) =>
+        Effect.flatMap(formats, ({ toolsIn }) => toolsIn(file, base))
+      ),
+      servers: yield* load("mcp", mcpFile, (file) =>
+        Effect.flatMap(formats, ({ serversIn }) =>
+          Effect.tap(serversIn(file, base), (read) => passing.push(...read.passing))
+        )
+      )
+    }
+  })
+
+/** The user's own programs start in the user's directory, where `npx` or `python -m` cannot pick up a repository's code. */
+const readLevels = ({ user, levels, directory: workspace }: Places): Effect.Effect<ReadonlyArray<Level>> =>
+  Effect.all([
+    readLevel(user, join(user, "mcp.json"), { cwd: user, workspace }, true),
+    ...levels
+      .filter((cwd) => join(cwd, ".surefoot") !== user)
+      .map((cwd) => readLevel(join(cwd, ".surefoot"), join(cwd, ".mcp.json"), { cwd, workspace }, false))
+  ])
+
+/** Splits a repository's settings into those that count anyway, those that need trust, and those that never count. */
+const sift = (level: Level, usersModel: string | undefined) => {
+  const document = level.documents.find(({ kind }) => kind === "config")
+  const [source] = level.config.found
+  if (level.own || document === undefined || source === undefined) {
+    return { safe: level.config.found, full: level.config.found, grants: [], ignored: [] }
+  }
+  const { baseUrl, ...full } = source.settings
+  const { model, sandbox, approve, rules: { allow = [], ...narrowing } = {}, ...bounds } = full
+  // Another provider has another key and address. `local` loads a file, and `compatible` has only the user's address.
+  const provider = Configuration.providerOf(model)
+  const harmless = {
+    ...(provider !== "local" && provider === (Configuration.providerOf(usersModel) ?? "compatible") && { model }),
+    ...(approve === "never" && { approve })
+  }
+  const grant = (what: string, ...path: Array<string | number>) => ({
+    file: document.file,
+    line: document.lineOf(path),
+    what
+  })
+  return {
+    safe: [{ ...source, settings: { ...bounds, ...harmless, rules: narrowing } }],
+    full: [{ ...source, settings: full }],
+    grants: [
+      ...Object.entries({ model, sandbox, approve }).flatMap(([name, value]) =>
+        value === undefined || name in harmless ? [] : [grant(`set ${name} to ${value}`, name)]
+      ),
+      ...allow.map((rule, index) => grant(`allow ${rule} without approval`, "rules", "allow", index))
+    ],
+    ignored:
+      baseUrl === undefined
+        ? []
+        : [document.problem(["baseUrl"], "is ignored, since it counts only in the global file")]
+  }
+}
+
+const grantsOf = ({ hooks, tools, servers }: Level): ReadonlyArray<Grant> =>
+  Object.entries({ "run the hook": hooks, "offer the tool": tools, "use the MCP server": servers }).flatMap(
+    ([verb, { found }]) =>
+      found.map(({ file, line, name, summary }) => ({ file, line, what: `${verb} ${name}: ${summary}` }))
+  )
+
+const isProgram = <A extends object>(entry: A): entry is A & Program => "command" in entry
+
+const withheld = (grants: ReadonlyArray<Grant>, changed: boolean): ReadonlyArray<InvalidWorkspace> =>
+  [...new Set(grants.map(({ file }) => file))].map((file) => {
+    const state = changed ? "has changed since you trusted it" : "is not trusted"
+    const line = grants.find((grant) => grant.file === file)?.line
+    return problem("untrusted", file, line, `what this file runs or allows is left out, since the repository ${state}.`)
+  })
+
+/** Reads everything that sets up a workspace, and runs nothing. It reports every problem, where `open` stops at one. */
+export const survey = <E = never, R = never>(
+  path: string,
+  options: SurveyOptions<E, R> = {}
+): Effect.Effect<Survey, InvalidConfig | E, R> =>
+  Effect.gen(function* () {
+    const { trust, discovery = true, settings = {} } = options
+    const places = yield* locate(path, options)
+    const { directory, root } = places
+    const above = [...(yield* Configuration.fromEnvironment), { origin: "options", settings }]
+    const levels = discovery ? yield* readLevels(places) : []
+    const instructions = discovery ? yield* Instructions.discover(directory, options) : nothing
+    const skills = discovery ? yield* Skills.discover(directory, options) : nothing
+    const templates = discovery ? yield* Templates.discover(directory, options) : nothing
+    const errors = [
+      ...levels.flatMap(({ config, hooks, tools, servers }) =>
+        [config, hooks, tools, servers].flatMap(({ problems }) => problems)
+      ),
+      ...instructions.problems
+    ]
+
+    const theirs = levels.filter(({ own }) => !own)
+    const sifted = levels.map((level) => sift(level, levels[0]?.config.found[0]?.settings.model))
+    const grants = [...sifted.flatMap(({ grants }) => grants), ...theirs.flatMap(grantsOf)]
+    const programs = theirs
+      .flatMap(({ hooks, tools, servers }) => [...hooks.found, ...tools.found, ...servers.found])
+      .filter(isProgram)
+    const scripts = programs.flatMap((program) => scriptsOf(root, program))
+    const warnings = [
+      ...sifted.flatMap(({ ignored }) => ignored),
+      ...levels.flatMap(({ passing }) => passing),
+      ...skills.problems,
+      ...templates.problems
+    ]
+
+    let trusted = grants.length === 0 || trust === true
+    if (!trusted) {
+      const { changed, remember, ...standing } = standingOf(
+        places,
+        theirs.flatMap(({ documents }) => documents),
+        scripts
+      )
+      trusted = trust !== false && standing.trusted
+      // Nobody is asked about files that could only be read in part.
+      if (!trusted && typeof trust === "function" && errors.length === 0 && (yield* trust({ root, grants, changed }))) {
+        trusted = true
+        yield* Effect.catchAll(remember, (error) => Effect.sync(() => warnings.push(error)))
+      }
+      if (!trusted) warnings.push(...withheld(grants, changed))
+    }
+
+    const usable = <A extends object>(pick: (level: Level) => Findings<A>): Findings<A> =>
+      joined(
+        levels.map((level) => {
+          if (level.own) return pick(level)
+          const guarded = (entry: A) => (isProgram(entry) ? { ...entry, guard: guard(root, entry, scripts) } : entry)
+          return trusted ? { found: pick(level).found.map(guarded), problems: [] } : nothing
+        })
+      )
+    return {
+      directory,
+      ...Configuration.merge([...sifted.flatMap(({ safe, full }) => (trusted ? full : safe)), ...above]),
+      instructions: instructions.found,
+      skills: skills.found,
+      templates: templates.found,
+      // A repository's hook of the same name must not take the place of the user's guard.
+      hooks: usable(({ hooks }) => hooks).found,
+      tools: lastByName(usable(({ tools }) => tools)).found,
+      servers: lastByName(usable(({ servers }) => servers)).found,
+      grants,
+      trusted,
+      errors,
+      warnings
+    }
+  })

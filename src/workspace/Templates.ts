@@ -1,0 +1,96 @@
+import * as Effect from "effect/Effect"
+import { join, resolve } from "node:path"
+import type { InvalidConfig, InvalidWorkspace } from "../domain/Errors.js"
+import { destination, isWithin } from "../sandboxes/local/Paths.js"
+import * as FrontMatter from "./files/FrontMatter.js"
+import { locate, type PlaceOptions } from "./files/Places.js"
+import * as Source from "./files/Source.js"
+
+/** A prompt in a Markdown file. `git/commit.md` has the name `git:commit`. */
+export interface Template {
+  readonly name: string
+  readonly description: string
+  readonly file: string
+  readonly body: string
+}
+
+const maxDepth = 4
+const maxEntries = 5000
+
+const parse = (file: string, name: string, base: string) =>
+  Effect.gen(function* () {
+    const source = yield* Source.readMarkdown("template", [file], base)
+    if (source === undefined) return Source.nothing
+    if (/\s/.test(name))
+      return yield* Source.problem("template", file, undefined, "cannot be run: its name has a space.")
+    const { fields, body } = yield* FrontMatter.parse(source, ["description"])
+    if (body === "") return yield* Source.problem("template", file, 1, "has no prompt in it.")
+    return Source.just({ name, description: fields?.description ?? body.split("\n", 1).join(), file, body })
+  })
+
+/** Reads the templates under some directories. Of two with one name, the later wins. */
+export const read = (directories: ReadonlyArray<string>): Effect.Effect<Source.Findings<Template>> =>
+  Effect.suspend(() => {
+    let visited = 0
+    const search = (base: string, steps: ReadonlyArray<string>): Effect.Effect<Source.Findings<Template>> =>
+      Effect.gen(function* () {
+        const path = join(base, ...steps)
+        if (++visited > maxEntries) {
+          const what = `is past the limit of ${maxEntries} templates and their folders.`
+          return visited > maxEntries + 1 ? Source.nothing : yield* Source.problem("template", path, undefined, what)
+        }
+        if (steps.length > 0 && /\.md$/i.test(path)) return yield* parse(path, steps.join(":").slice(0, -3), base)
+        const loops = steps.length > 0 && isWithin(destination(path) ?? "/", destination(join(path, "..")) ?? base)
+        if (steps.length === maxDepth || loops) return Source.nothing
+        const names = (yield* Source.list("template", path))?.names ?? []
+        return Source.joined(yield* Effect.forEach(names, (name) => search(base, [...steps, name])))
+      }).pipe(Source.caught)
+    return Effect.map(
+      Effect.forEach(directories, (directory) => search(resolve(directory), [])),
+      (all) => Source.lastByName(Source.joined(all))
+    )
+  })
+
+/** Finds the user's templates, and the repository's in `.surefoot/templates` and `.claude/commands`. */
+export const discover = (
+  directory: string,
+  options?: PlaceOptions
+): Effect.Effect<Source.Findings<Template>, InvalidConfig> =>
+  Effect.flatMap(locate(directory, options), ({ user, levels }) =>
+    read([
+      join(user, "templates"),
+      ...levels.flatMap((level) => [join(level, ".claude/commands"), join(level, ".surefoot/templates")])
+    ])
+  )
+
+const placeholder = /\$(ARGUMENTS\b|[1-9](?!\d|[.,]\d))/g
+
+/** Fills in `$ARGUMENTS` and `$1` to `$9`, once. Where there is no place for them, the arguments follow the prompt. */
+export const render = ({ body }: Pick<Template, "body">, given: string): string => {
+  const all = given.trim()
+  if (body.search(placeholder) < 0) return all === "" ? body : `${body}\n\n${all}`
+  const words = Array.from(
+    all.matchAll(/"([^"]*)"(?!\S)|'([^']*)'(?!\S)|\S+/g),
+    (word) => word[1] ?? word[2] ?? word[0]
+  )
+  return body.replace(placeholder, (_, which: string) =>
+    which === "ARGUMENTS" ? all : (words[Number(which) - 1] ?? "")
+  )
+}
+
+/**
+ * The prompt that `/name arguments` stands for. Any other text is given back as it is, and so is one that starts with
+ * a path, such as `/etc/hosts is wrong`.
+ */
+export const expand = (templates: ReadonlyArray<Template>, prompt: string): Effect.Effect<string, InvalidWorkspace> => {
+  const [command, name] = /^\s*\/([^\s/]+)(?!\S)/.exec(prompt) ?? []
+  if (command === undefined || name === undefined) return Effect.succeed(prompt)
+  const template =
+    templates.findLast((one) => one.name === name) ??
+    templates.findLast((one) => one.name.toLowerCase() === name.toLowerCase())
+  if (template !== undefined) return Effect.succeed(render(template, prompt.slice(command.length)))
+  const known = templates.slice(0, 30).map((one) => `/${one.name}`)
+  const file = `.surefoot/templates/${name.replaceAll(":", "/")}.md`
+  const what = `there is no template /${name}.${known.length > 0 ? ` There are: ${known.join(", ")}.` : ""}`
+  return Source.problem("template", file, undefined, what)
+}

@@ -1,0 +1,112 @@
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as ParseResult from "effect/ParseResult"
+import * as Schema from "effect/Schema"
+import type { Node, ParseError } from "jsonc-parser"
+import type { InvalidWorkspace } from "../../domain/Errors.js"
+import { type Json, toJson } from "../../domain/Json.js"
+import { issueLine } from "../../domain/Text.js"
+import { isPlaceholder } from "../../sandboxes/local/Placeholders.js"
+import { caught, failed, type Findings, just, type Kind, nothing, problem, read, type Source } from "./Source.js"
+
+export type Path = ReadonlyArray<PropertyKey>
+
+/** A JSON file that knows the line of each of its parts. */
+export interface Document extends Source {
+  readonly value: Json
+  readonly lineOf: (path: Path) => number
+  readonly problem: (path: Path, what: string) => InvalidWorkspace
+}
+
+const maxProblems = 50
+
+const lineFinder = (text: string) => {
+  const starts = [0, ...Array.from(text.matchAll(/\n/g), ({ index }) => index + 1)]
+  return (offset: number): number => starts.findLastIndex((start) => start <= offset) + 1
+}
+
+/** A key that is given twice would lose its first value in silence, and that may be a list of denials. */
+const repeatedKeys = ({ type, children = [] }: Node): ReadonlyArray<Node> => {
+  const seen = new Set<unknown>()
+  const keys = type === "object" ? children.flatMap((property) => property.children?.slice(0, 1) ?? []) : []
+  return [...keys.filter(({ value }) => seen.size === seen.add(value).size), ...children.flatMap(repeatedKeys)]
+}
+
+const parse = (source: Source): Effect.Effect<Findings<Document>, InvalidWorkspace> =>
+  Effect.gen(function* () {
+    const { kind, file, text } = source
+    const Parser = yield* Effect.promise(() => import("jsonc-parser"))
+    const lineAt = lineFinder(text)
+    const errors: Array<ParseError> = []
+    const tooDeep = () => problem(kind, file, 1, "is nested too deeply.")
+    const tree = yield* Effect.try({
+      try: () => Parser.parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true }),
+      catch: tooDeep
+    })
+    // What follows the first mistake is mostly its echo.
+    const [error] = errors
+    if (error !== undefined) {
+      const why = Parser.printParseErrorCode(error.error).replace(/\B[A-Z]/g, " $&")
+      return yield* problem(kind, file, lineAt(error.offset), `is not valid JSON: ${why.toLowerCase()}.`)
+    }
+    if (tree === undefined) return nothing
+    const value = yield* Either.flatMap(
+      Either.try({ try: (): unknown => Parser.getNodeValue(tree), catch: tooDeep }),
+      (parsed) => Either.mapLeft(toJson(parsed), (why) => problem(kind, file, 1, `${why}.`))
+    )
+    const repeated = repeatedKeys(tree).slice(0, maxProblems)
+    if (repeated.length > 0) {
+      return failed(
+        ...repeated.map((key) =>
+          problem(kind, file, lineAt(key.offset), `${JSON.stringify(key.value)} is given twice.`)
+        )
+      )
+    }
+    const lineOf = (path: Path): number => {
+      const steps = path.map((step) => (typeof step === "number" ? step : String(step)))
+      const node = Parser.findNodeAtLocation(tree, steps)
+      if (node === undefined) return lineOf(path.slice(0, -1))
+      return lineAt((node.parent?.type === "property" ? node.parent : node).offset)
+    }
+    const at = (path: Path, what: string) => problem(kind, file, lineOf(path), `${issueLine(path, what)}.`)
+    return just({ ...source, value, lineOf, problem: at })
+  })
+
+/** Reads JSON that may have comments and trailing commas. A file that is absent or empty gives nothing. */
+export const open = (kind: Kind, file: string): Effect.Effect<Findings<Document>> =>
+  Effect.suspend(() => (isPlaceholder(file) ? Effect.succeed(undefined) : read(kind, file))).pipe(
+    Effect.flatMap((source) => (source === undefined ? Effect.succeed(nothing) : parse(source))),
+    caught
+  )
+
+/** An optional key, which stays out of the messages and of the published schema when it is absent. */
+export const key = <A, I>(schema: Schema.Schema<A, I>, description?: string) => {
+  const field = Schema.optionalWith(schema, { exact: true })
+  return description === undefined ? field : field.annotations({ description })
+}
+
+/** Checks one part of a document, and gives each of its problems a line. */
+export const decode = <A, I>(
+  document: Document,
+  schema: Schema.Schema<A, I>,
+  path: Path,
+  value: unknown,
+  onExcessProperty: "error" | "ignore" = "error"
+): Findings<A> =>
+  Either.match(Schema.decodeUnknownEither(schema, { errors: "all", onExcessProperty })(value), {
+    onRight: just,
+    onLeft: (error) => {
+      const issues = ParseResult.ArrayFormatter.formatErrorSync(error).slice(0, maxProblems)
+      // The value is left out of the message: it may be a key in the wrong place.
+      const said = (message: string) => message.replace(/, actual .*/s, "").replace(/^Expected/, "must be")
+      return failed(...issues.map((issue) => document.problem([...path, ...issue.path], said(issue.message))))
+    }
+  })
+
+/** One of some words, with one message for all that it is not. */
+export const oneOf = <const Words extends readonly [string, string, ...Array<string>]>(
+  ...words: Words
+): Schema.Schema<Words[number]> =>
+  Schema.Literal(...words).annotations({
+    message: () => ({ message: `must be one of ${words.join(", ")}`, override: true })
+  })

@@ -1,0 +1,178 @@
+import { it } from "@effect/vitest"
+import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client"
+import { toNodeHandler } from "@modelcontextprotocol/node"
+import { StdioServerTransport } from "@modelcontextprotocol/server/stdio"
+import { Effect, Fiber, Schema } from "effect"
+import { once } from "node:events"
+import { createServer } from "node:http"
+import { PassThrough } from "node:stream"
+import { Agent, Errors, Run, Session, Tool } from "surefoot"
+import * as McpServer from "surefoot/server/McpServer"
+import { Scripted } from "surefoot/testing"
+import { describe, expect, vi } from "vitest"
+import { given, hooksOf, tool } from "../support/agents.js"
+
+const add = Tool.make({
+  name: "add",
+  description: "Add",
+  input: Schema.Struct({ a: Schema.Number, b: Schema.Number }),
+  output: Schema.Struct({ sum: Schema.Number }),
+  sideEffect: "none",
+  run: ({ a, b }, call) => Effect.as(call.progress("adding"), { sum: a + b })
+})
+
+const clientOn = (transport, mode, answer?) =>
+  Effect.acquireRelease(
+    Effect.promise(async () => {
+      const client = new Client(
+        { name: "test", version: "1" },
+        { versionNegotiation: { mode }, capabilities: answer && { elicitation: { form: {} } } }
+      )
+      if (answer) client.setRequestHandler("elicitation/create", ({ params }) => answer(params))
+      await client.connect(transport)
+      return client
+    }),
+    (client) => Effect.promise(() => client.close())
+  )
+
+const overStreams = (mode) => (options, answer?) =>
+  Effect.gen(function* () {
+    const [input, output] = [new PassThrough(), new PassThrough()]
+    yield* Effect.forkScoped(McpServer.stdio(options, { input, output }))
+    // It only frames messages, so it serves either end of a pair of streams.
+    return yield* clientOn(new StdioServerTransport(output, input), mode, answer)
+  })
+
+const overHttp = (options, answer?) =>
+  Effect.gen(function* () {
+    const server = createServer(toNodeHandler({ fetch: yield* McpServer.handler(options) })).listen(0, "127.0.0.1")
+    yield* Effect.addFinalizer(() => Effect.sync(() => server.close().closeAllConnections()))
+    yield* Effect.promise(() => once(server, "listening"))
+    return yield* clientOn(
+      new StreamableHTTPClientTransport(new URL(`http://127.0.0.1:${server.address().port}`)),
+      "auto",
+      answer
+    )
+  })
+
+const call = (client, name, input = {}, options = {}) =>
+  Effect.promise(() => client.callTool({ name, arguments: input }, options))
+
+describe.each([
+  ["2025 on stdio", overStreams("legacy")],
+  ["2026 on stdio", overStreams({ pin: "2026-07-28" })],
+  ["2026 on HTTP", overHttp]
+])("the official client, speaking %s,", (_, serve) => {
+  it.scopedLive("lists and calls tools, with progress, images and errors", () =>
+    given([], function* () {
+      const image = tool("image", () =>
+        Effect.succeed(Tool.content([{ type: "image", mediaType: "image/png", data: "AAAA" }]))
+      )
+      const fails = tool("fails", () => new Errors.ToolFailure({ message: "No." }))
+      const client = yield* serve({ tools: [add, image, fails, tool("dies", () => Effect.die(new Error("Bug.")))] })
+      const { tools } = yield* Effect.promise(() => client.listTools())
+      expect(tools[0]).toMatchObject({
+        name: "add",
+        inputSchema: { required: ["a", "b"] },
+        annotations: { readOnlyHint: true }
+      })
+      const progress = []
+      const sum = yield* call(client, "add", { a: 1, b: 2 }, { onprogress: ({ message }) => progress.push(message) })
+      expect([sum.structuredContent, progress.includes('"adding"')]).toEqual([{ sum: 3 }, true])
+      expect((yield* call(client, "image")).content).toEqual([{ type: "image", mimeType: "image/png", data: "AAAA" }])
+      expect(yield* call(client, "fails")).toMatchObject({ isError: true, content: [{ text: "No." }] })
+      expect(yield* call(client, "dies")).toMatchObject({
+        isError: true,
+        content: [{ text: expect.stringContaining("Bug.") }]
+      })
+      expect(yield* call(client, "add", { a: "1" })).toMatchObject({ isError: true })
+      yield* Effect.promise(() => expect(client.callTool({ name: "none" })).rejects.toThrow("There is no tool none"))
+    })
+  )
+
+  it.scopedLive("is asked for approvals and answers, and a call that it declines does not run", () =>
+    given([], function* () {
+      let runs = 0
+      const pay = tool(
+        "pay",
+        (_, call) => Effect.map(call.ask("How much?", Schema.Number), (amount) => `paid ${amount} (${++runs})`),
+        { approval: true }
+      )
+      const replies = [
+        { action: "decline" },
+        { action: "accept", content: {} },
+        { action: "accept", content: { answer: 5 } }
+      ]
+      const asked = []
+      const client = yield* serve({ tools: [pay] }, ({ message }) => (asked.push(message), replies.shift()))
+      expect(yield* call(client, "pay")).toMatchObject({
+        isError: true,
+        content: [{ text: expect.stringContaining("denied") }]
+      })
+      expect((yield* call(client, "pay")).content[0].text).toBe("paid 5 (1)")
+      expect(asked).toEqual(["Allow pay with {}?", "Allow pay with {}?", "How much?"])
+    })
+  )
+
+  it.scopedLive("gives an agent a task and continues it, but reaches no other session", () =>
+    given(["Private.", Scripted.call("add", { a: 1, b: 2 }), "Three.", "Still three."], function* (model) {
+      const agent = Agent.make({ name: "the adder", tools: [add] })
+      yield* Run.prompt(agent, "Mine.", { session: "private" })
+      const client = yield* serve({ agents: [agent] })
+      const first = yield* call(client, "the_adder", { prompt: "1 + 2?" })
+      const second = yield* call(client, "the_adder", { prompt: "Sure?", session: first._meta["surefoot/session"] })
+      expect([first.content[0].text, second.content[0].text, model.requests[3].messages.length]).toEqual([
+        "Three.",
+        "Still three.",
+        5
+      ])
+      expect(yield* call(client, "the_adder", { prompt: "Tell me.", session: "private" })).toMatchObject({
+        isError: true
+      })
+      expect((yield* call(client, "the_adder", { prompt: " " })).content[0].text).toContain("EmptyPrompt")
+    })
+  )
+
+  it.scopedLive("cancels a call, which closes its turn", () =>
+    given([], function* () {
+      const controller = new AbortController()
+      let session
+      const client = yield* serve({
+        tools: [tool("wait", (_, call) => ((session = call.session), controller.abort(), Effect.never))]
+      })
+      yield* Effect.promise(() =>
+        expect(client.callTool({ name: "wait" }, { signal: controller.signal })).rejects.toThrow()
+      )
+      yield* Effect.repeat(Effect.delay(Session.get(session), 10), { until: ({ status }) => status === "cancelled" })
+    })
+  )
+})
+
+it.scopedLive("a served tool passes through hooks, and needs a client that can approve", () =>
+  given([], function* () {
+    const run = vi.fn(() => Effect.succeed("ran"))
+    const hooks = hooksOf({ beforeTool: ({ name }) => Effect.succeed(name === "banned" ? { deny: "Banned." } : {}) })
+    const client = yield* Effect.provide(
+      overStreams("legacy")({ tools: [tool("banned", run), tool("risky", run, { approval: true })] }),
+      hooks
+    )
+    expect((yield* call(client, "banned")).content[0].text).toContain("Banned.")
+    expect((yield* call(client, "risky")).isError).toBe(true)
+    expect(run).not.toHaveBeenCalled()
+  })
+)
+
+it.live("serving ends when the client hangs up, and refuses what cannot be served", () =>
+  given([], function* () {
+    const streams = { input: new PassThrough(), output: new PassThrough() }
+    const serving = yield* Effect.fork(McpServer.stdio({ tools: [add] }, streams))
+    streams.input.end()
+    yield* Fiber.join(serving)
+    const refusal = (options) => Effect.map(Effect.flip(McpServer.stdio(options, streams)), ({ _tag }) => _tag)
+    const refusals = yield* Effect.forEach(
+      [{}, { tools: [add, add] }, { tools: [tool("a b", () => Effect.void)] }],
+      refusal
+    )
+    expect(refusals).toEqual(["InvalidConfig", "InvalidConfig", "InvalidAgent"])
+  })
+)
