@@ -36,13 +36,14 @@ describeWith("a working bubblewrap", works && program("git"), "the bubblewrap sa
     const directory = workspace({ "a.txt": "a" })
     git(directory, "init", "-q")
     setEnv({ HOME: home })
-    const { sh } = await open(Bubblewrap.make({ directory }))
+    const { sh, close } = await open(Bubblewrap.make({ directory }))
     const result = await sh(
       "git add -A && git commit -qm First && git switch -qc next && git status --short && git gc -q"
     )
     expect(result).toMatchObject({ exitCode: 0, stdout: "", stderr: "" })
     expect((await sh("git config canary.token || git config core.fsmonitor x")).exitCode).not.toBe(0)
     expect(git(directory, "log", "--name-only", "--format=%an")).toBe('A "T" Ester\n\na.txt\n')
+    await close()
     expect(readdirSync(directory)).toEqual([".git", "a.txt"])
     expect(existsSync(join(directory, ".git/commondir"))).toBe(false)
   })
@@ -74,7 +75,7 @@ describeWith("a working bubblewrap", works && program("git"), "the bubblewrap sa
     const eager = "(exec >/dev/null 2>&1; while :; do echo x > .mcp.json; done) &"
     for (let round = 0; round < 10; round++) await sh(eager.repeat(3))
     await sh(`${eager} wait`, { timeout: 100 })
-    expect(readdirSync(directory)).toEqual([])
+    expect(existsSync(join(directory, ".mcp.json"))).toBe(false)
   })
 
   it("a command cannot raise its limits, and one interrupted while bwrap sets up does not run on", async () => {

@@ -51,7 +51,7 @@ describeWith("Podman, runc and a static busybox, as root", hasPodman && program(
 
   beforeAll(async () => {
     await new Promise<void>((resolve) => server.listen(0, "127.0.0.1", resolve))
-    registry = `127.0.0.1:${(server.address() as any).port}`
+    registry = `127.0.0.1:${(server.address() as { port: number }).port}`
     podman = await startPodman(registry)
     // Trailing zeros leave the archive valid, and make its layer one that the engine does not have yet.
     served = registryFiles("tools", Buffer.concat([readFileSync(podman.layer), Buffer.alloc(1024)]))
@@ -96,7 +96,7 @@ describeWith("Podman, runc and a static busybox, as root", hasPodman && program(
   it("an idle container is removed, and the next command starts another", async () => {
     const directory = workspace()
     const { sh } = await open(make({ directory, idleTime: "50 millis" }))
-    await until(async () => (await containers()).length === 0 && readdirSync(directory).length === 0)
+    await until(async () => (await containers()).length === 0 && !existsSync(join(directory, ".mcp.json")))
     expect((await sh("echo again")).stdout).toBe("again\n")
   })
 

@@ -3,7 +3,7 @@ import * as Layer from "effect/Layer"
 import { existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs"
 import { createServer } from "node:net"
 import { join } from "node:path"
-import { Sandbox } from "surefoot"
+import { Sandbox, type SandboxService } from "surefoot"
 import { sandboxContract } from "surefoot/testing"
 import { expect, it, onTestFinished } from "vitest"
 import { scopedDirectory } from "../support/directory.js"
@@ -21,7 +21,7 @@ const listen = async (address: object) => {
   server.on("connection", () => connections++)
   await new Promise<void>((resolve) => server.listen(address, resolve))
   onTestFinished(() => void server.close())
-  return { port: (server.address() as any).port, connections: () => connections }
+  return { port: (server.address() as { port: number }).port, connections: () => connections }
 }
 
 /** Tries each command, and prints those that succeeded. */
@@ -30,7 +30,7 @@ const attempts = (commands: Array<string>) =>
 
 /** What every isolating sandbox must stop, and must allow once it is granted. */
 export const isolationSuite = (
-  make: (options: any) => Effect.Effect<any, any>,
+  make: (options) => Effect.Effect<SandboxService, unknown>,
   clients: { tcp: (port: number) => string; perl: (directory: string) => string }
 ) => {
   const layer = Layer.scoped(

@@ -16,14 +16,14 @@ export const open = async (make) => {
   const close = () => Effect.runPromise(Scope.close(scope, Exit.void))
   onTestFinished(close)
   const box: Box = await Effect.runPromise(
-    Effect.flatMap(make, (sandbox: any) => sandbox.acquire("session")).pipe(Scope.extend(scope)) as never
+    Effect.flatMap(make, (sandbox) => sandbox.acquire("session")).pipe(Scope.extend(scope)) as never
   )
   return { box, close, sh: (command: string, options?: ExecOptions) => Effect.runPromise(box.exec(command, options)) }
 }
 
-export const failureOf = (effect) => Effect.runPromise(Effect.scoped(Effect.flip(effect)) as never) as Promise<any>
+export const failureOf = (effect) => Effect.runPromise(Effect.scoped(Effect.flip(effect)) as never)
 
-export const acquireFailure = (make) => failureOf(Effect.flatMap(make, (sandbox: any) => sandbox.acquire("session")))
+export const acquireFailure = (make) => failureOf(Effect.flatMap(make, (sandbox) => sandbox.acquire("session")))
 
 /** A new directory that holds these files. */
 export const workspace = (files: Record<string, string | Uint8Array> = {}) => {

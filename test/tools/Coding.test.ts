@@ -30,16 +30,14 @@ const latin1 = (value: string) => Buffer.from(value, "latin1")
 describe("the coding tools", () => {
   it("have the promised inputs, and only those that change something need approval", async () => {
     const { tools } = await Effect.runPromise(Agent.check(coder))
-    expect(tools.map(({ name, input }: any) => `${name} ${Object.keys(input.properties)} / ${input.required}`)).toEqual(
-      [
-        "read path,offset,limit / path",
-        "write path,content / path,content",
-        "edit path,old_text,new_text / path,old_text,new_text",
-        "grep pattern,path / pattern",
-        "glob pattern / pattern",
-        "bash command,timeout_ms / command"
-      ]
-    )
+    expect(tools.map(({ name, input }) => `${name} ${Object.keys(input.properties)} / ${input.required}`)).toEqual([
+      "read path,offset,limit / path",
+      "write path,content / path,content",
+      "edit path,old_text,new_text / path,old_text,new_text",
+      "grep pattern,path / pattern",
+      "glob pattern / pattern",
+      "bash command,timeout_ms / command"
+    ])
     const named = (test) => Coding.all.filter(test).map(({ name }) => name)
     expect(named((tool) => tool.approval && tool.sequential)).toEqual(["write", "edit", "bash"])
     expect(named((tool) => tool.sideEffect === "none" && !tool.approval)).toEqual(["read", "grep", "glob"])
@@ -208,7 +206,7 @@ describe("edit", () => {
     for (const [head, left, right, new_text, tail] of cases) {
       const crlf = (middle: string) => `\n${head}${middle}${tail}`.replaceAll("\n", "\r\n")
       const old_text = `${left}X${right}`
-      const box: any = { read: () => Effect.succeed({ bytes: Buffer.from(crlf(old_text)) }) }
+      const box = { read: () => Effect.succeed({ bytes: Buffer.from(crlf(old_text)) }) }
       const change = await Effect.runPromise(Coding.preview("edit", { path: "file", old_text, new_text }, box))
       expect(Option.getOrThrow(change).after).toBe(crlf(new_text))
     }

@@ -61,6 +61,7 @@ export const enclose = (access: Access): Effect.Effect<Enclosure, SandboxUnavail
     yield* plan(access, guarded)
     const outside = [root, ...readable, ...writable.filter((path) => !isWithin(root, path))]
     const scratch = yield* Effect.mapError(Scratch.make(outside, identity), unprepared(root))
+    const hold = yield* Placeholders.make(root)
     const readOnly = [...guarded.map(({ path }) => path), ...readable].filter(
       (path) => path !== root && isWithin(root, path) && !isLifted(access, path)
     )
@@ -68,7 +69,7 @@ export const enclose = (access: Access): Effect.Effect<Enclosure, SandboxUnavail
       files: Files.make(root, protectedNames, readOnly),
       mounts: Effect.gen(function* () {
         const { mounts, placeholders } = yield* plan(access, guarded)
-        yield* Effect.mapError(Placeholders.hold(root, placeholders), unprepared(root))
+        yield* Effect.mapError(hold(placeholders), unprepared(root))
         return [...scratch, ...mounts]
       })
     }

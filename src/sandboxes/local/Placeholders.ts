@@ -22,7 +22,7 @@ export interface Placeholder {
 }
 
 const sticky = 0o1000
-const holdName = /^\.(hold|leaving)-([^-]+)-/
+const holdName = /^\.(hold|leaving|idle)-([^-]+)-/
 
 /** Whether a sandbox put this here, and will take it away. */
 export const isPlaceholder = (path: string): boolean =>
@@ -62,38 +62,51 @@ const liveHolds = (directory: string): ReadonlyArray<string> =>
 export const areHeld = (root: string): boolean =>
   orUndefined(() => fs.readdirSync(join(root, ".surefoot")))?.some((name) => holdName.test(name)) === true
 
+/** Keeps the placeholders in place until the scope closes. */
+export type Hold = (placeholders: ReadonlyArray<Placeholder>) => Effect.Effect<void, unknown, Scope.Scope>
+
 /**
- * Keeps the placeholders in place until the scope closes. One who comes and one who leaves each announce themselves
- * before they look for the other, so at least one of them sees the other.
+ * One turn's way to hold placeholders. One who comes and one who leaves each announce themselves before they look for
+ * the other, so at least one of them sees the other. Removing a directory can take milliseconds, so between commands
+ * a hold is only renamed.
  */
-export const hold = (
-  root: string,
-  placeholders: ReadonlyArray<Placeholder>
-): Effect.Effect<void, unknown, Scope.Scope> => {
-  const home: Placeholder = { path: join(root, ".surefoot"), kind: "directory" }
-  const id = `${Owner.self()}-${randomUUID()}`
-  const held = join(home.path, `.hold-${id}`)
-  const leaving = join(home.path, `.leaving-${id}`)
+export const make = (root: string): Effect.Effect<Hold, never, Scope.Scope> =>
+  Effect.gen(function* () {
+    const home: Placeholder = { path: join(root, ".surefoot"), kind: "directory" }
+    const mark = (state: "hold" | "leaving" | "idle", id: string) => join(home.path, `.${state}-${id}`)
+    const idle: Array<string> = []
+    let ended = false
 
-  const arrive = async () => {
-    // The directory may go between the two steps, when its last holder leaves.
-    const announce = () => (place(home), fs.mkdirSync(held), true)
-    if (!orUndefined(announce) && !orUndefined(announce)) announce()
-    // Leaving takes microseconds, so one who is still at it after seconds has died on another machine.
-    for (let wait = 0; wait < 500 && liveHolds(home.path).some((name) => name.startsWith(".leaving")); wait++) {
-      await setTimeout(10)
+    const clear = () => {
+      for (const id of idle.splice(0)) orUndefined(() => fs.rmdirSync(mark("idle", id)))
+      remove(home)
     }
-    placeholders.forEach(place)
-  }
 
-  const leave = () => {
-    fs.renameSync(held, leaving)
-    if (!liveHolds(home.path).some((name) => name.startsWith(".hold"))) placeholders.forEach(remove)
-    fs.rmdirSync(leaving)
-    remove(home)
-  }
+    const arrive = async (placeholders: ReadonlyArray<Placeholder>) => {
+      const id = idle.pop() ?? `${Owner.self()}-${randomUUID()}`
+      const wake = () => (fs.renameSync(mark("idle", id), mark("hold", id)), true)
+      const announce = () => (place(home), fs.mkdirSync(mark("hold", id)), true)
+      // The directory may go between the two steps of announcing, when its last holder leaves.
+      if (!orUndefined(wake) && !orUndefined(announce) && !orUndefined(announce)) announce()
+      // Leaving takes milliseconds, so one who is still at it after seconds has died on another machine.
+      for (let wait = 0; wait < 500 && liveHolds(home.path).some((name) => name.startsWith(".leaving")); wait++) {
+        await setTimeout(10)
+      }
+      placeholders.forEach(place)
+      return id
+    }
 
-  return Effect.acquireRelease(Effect.tryPromise({ try: arrive, catch: (cause) => cause }), () =>
-    Effect.ignoreLogged(Effect.try(leave))
-  )
-}
+    const leave = (id: string, placeholders: ReadonlyArray<Placeholder>) => {
+      fs.renameSync(mark("hold", id), mark("leaving", id))
+      if (!liveHolds(home.path).some((name) => name.startsWith(".hold"))) placeholders.forEach(remove)
+      fs.renameSync(mark("leaving", id), mark("idle", id))
+      idle.push(id)
+      if (ended) clear()
+    }
+
+    yield* Effect.addFinalizer(() => Effect.sync(() => ((ended = true), clear())))
+    return (placeholders) =>
+      Effect.acquireRelease(Effect.tryPromise({ try: () => arrive(placeholders), catch: (cause) => cause }), (id) =>
+        Effect.ignoreLogged(Effect.try(() => leave(id, placeholders)))
+      )
+  })
