@@ -1,0 +1,6 @@
+import { defineConfig } from "vitest/config"
+
+// These tests install from the registry and take minutes, so `npm test` leaves them to `npm run test:package`.
+export default defineConfig({
+  test: { include: ["test/package/*.slow.ts"], testTimeout: 900_000, hookTimeout: 900_000 }
+})
