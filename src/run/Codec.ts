@@ -47,17 +47,26 @@ const fromEffect = (schema: Schema.Schema<unknown>): Parts => {
   }
 }
 
+const loadLegacy = async () => {
+  // A bundler takes an import in a `try` as optional, and so needs no package that the user does not have.
+  try {
+    return [
+      await import("@effect/schema/Schema"),
+      await import("@effect/schema/JSONSchema"),
+      await import("@effect/schema/ArrayFormatter")
+    ] as const
+  } catch {
+    return undefined
+  }
+}
+
 // effect/JSONSchema accepts these schemas too, but drops their refinements and descriptions in silence.
 const fromLegacy = (schema: unknown): Effect.Effect<Parts, string> =>
-  Effect.tryPromise({
-    try: () =>
-      Promise.all([
-        import("@effect/schema/Schema"),
-        import("@effect/schema/JSONSchema"),
-        import("@effect/schema/ArrayFormatter")
-      ]),
-    catch: () => "it is an @effect/schema schema, and that package could not be loaded"
-  }).pipe(
+  Effect.filterOrFail(
+    Effect.promise(loadLegacy),
+    (modules) => modules !== undefined,
+    () => "it is an @effect/schema schema, and that package could not be loaded"
+  ).pipe(
     Effect.map(([Legacy, LegacyJson, Formatter]) => {
       // The caller saw this package's type id on it.
       const legacy = schema as import("@effect/schema/Schema").Schema<unknown>

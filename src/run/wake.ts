@@ -13,6 +13,7 @@ import { Store } from "../services/Store.js"
 import type * as Agent from "./Agent.js"
 import { compile } from "./compile.js"
 import { launch } from "./turn/launch.js"
+import type { Start } from "./turn/Turn.js"
 
 export interface WakeOptions {
   /** How often to look. Default 1 second. */
@@ -33,6 +34,18 @@ const stuck = new Set<string | undefined>(["InvalidState", "WorkspaceMismatch", 
 /** How many handoffs in a row are followed, so that two agents cannot pass a turn back and forth for ever. */
 const maxHandoffs = 8
 
+/** Each agent by its name, and each team by the names of all its members, since a session is listed under one of those. */
+export const byMemberName = (
+  agents: ReadonlyArray<Agent.Any>
+): Effect.Effect<ReadonlyMap<string, Agent.Any>, InvalidAgent | InvalidConfig> =>
+  Effect.flatMap(Effect.forEach(agents, compile), () => {
+    const names = agents.flatMap((agent) => (agent.team?.members ?? [agent]).map(({ name }) => [name, agent] as const))
+    const byName = new Map(names)
+    return byName.size < names.length
+      ? Effect.fail(invalidSetting("agents", "must have different names"))
+      : Effect.succeed(byName)
+  })
+
 /**
  * Resumes these agents' sessions that have crashed or are due to wake, for as long as it runs. Any number of processes
  * may run it on one store. A resumed turn's failure is logged, and stays in its session for a person to see.
@@ -44,22 +57,28 @@ export const wake = <const Agents extends ReadonlyArray<Agent.Any>>(
   never,
   InvalidAgent | InvalidConfig,
   Provider | Store | Sandbox | Hooks | ServicesOf<Agents[number]>
-> =>
+> => wakeWith(agents, options, launch)
+
+/** `wake`, for a host that runs the turns its own way. */
+export const wakeWith = (
+  agents: ReadonlyArray<Agent.Any>,
+  options: WakeOptions,
+  run: (agent: Agent.Any, start: Start) => Effect.Effect<unknown, unknown>
+): Effect.Effect<never, InvalidAgent | InvalidConfig, Store> =>
   Effect.gen(function* () {
     const interval = yield* durationSetting("interval", options.interval ?? 1000)
     const slots = yield* Effect.makeSemaphore(yield* countSetting("concurrency", options.concurrency ?? 16))
-    yield* Effect.forEach(agents, compile, { discard: true })
-    if (new Set(agents.map(({ name }) => name)).size < agents.length) {
-      return yield* invalidSetting("agents", "must have different names")
-    }
+    const byName = yield* byMemberName(agents)
     const store = yield* Store
     const active = yield* FiberMap.make<string>()
 
     // Nobody else is there to take a handoff to its agent.
     const follow = (agent: Agent.Any, session: string, handoffs: number): Effect.Effect<unknown, unknown> =>
-      Effect.catchAll(launch(agent, { session, onlyIfDue: handoffs === 0 }), (error) => {
-        const next = isHookError(error) && error._tag === "Handoff" && agents.find(({ name }) => name === error.agent)
-        return next && handoffs < maxHandoffs ? follow(next, session, handoffs + 1) : Effect.fail(error)
+      Effect.catchAll(run(agent, { session, onlyIfDue: handoffs === 0 }), (error) => {
+        const next = isHookError(error) && error._tag === "Handoff" && byName.get(error.agent)
+        return next && next !== agent && handoffs < maxHandoffs
+          ? follow(next, session, handoffs + 1)
+          : Effect.fail(error)
       })
 
     const resume = (agent: Agent.Any, session: string) =>
@@ -82,10 +101,7 @@ export const wake = <const Agents extends ReadonlyArray<Agent.Any>>(
       Effect.gen(function* () {
         let cursor: string | undefined
         do {
-          const page = yield* store.list(
-            { ...filter, agent: agent.name, owner: options.owner, held: false },
-            { limit: 200, cursor }
-          )
+          const page = yield* store.list({ ...filter, owner: options.owner, held: false }, { limit: 200, cursor })
           // A child goes on through its parent.
           for (const { session, parent } of page.items) {
             if (parent !== undefined || FiberMap.unsafeHas(active, session)) continue
@@ -96,9 +112,9 @@ export const wake = <const Agents extends ReadonlyArray<Agent.Any>>(
         } while (cursor !== undefined)
       })
 
-    const look = Effect.forEach(agents, (agent) =>
+    const look = Effect.forEach(byName, ([name, agent]) =>
       Effect.flatMap(Clock.currentTimeMillis, (now) =>
-        Effect.zipRight(sweep(agent, { status: "running" }), sweep(agent, { dueBy: now }))
+        Effect.zipRight(sweep(agent, { agent: name, status: "running" }), sweep(agent, { agent: name, dueBy: now }))
       )
     ).pipe(Effect.catchAll((error) => Effect.logWarning("The store could not be listed.", error)))
     return yield* Effect.forever(Effect.zipRight(look, Effect.sleep(interval)))

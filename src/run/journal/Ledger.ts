@@ -5,7 +5,7 @@ import type { SessionBusy, StoreCorrupt, StoreUnavailable } from "../../domain/E
 import type { RunEvent } from "../../domain/Event.js"
 import { entryVersion, type Fact, type JournalEntry } from "../../domain/Fact.js"
 import type { Journal, StoreService } from "../../services/Store.js"
-import { eventsOf } from "./events.js"
+import { liveEventsOf } from "./events.js"
 import { apply, fold } from "./fold.js"
 import { type State, summaryOf } from "./State.js"
 
@@ -41,6 +41,8 @@ const mustOutlastPower = (fact: Fact): boolean => {
 export class Ledger {
   /** Whether this holder has written anything. */
   touched = false
+  /** The last entry that this holder has stored. */
+  stored: JournalEntry | undefined
   private entries: Array<JournalEntry> = []
   private events: Array<RunEvent> = []
   private acks: Array<number> = []
@@ -60,7 +62,7 @@ export class Ledger {
     const at = this.now()
     for (const fact of facts) {
       const entry = { seq: this.state.seq + 1, v: entryVersion, at, fact } as const
-      if (this.tell) for (const event of eventsOf(this.state, fact, true)) this.events.push(event)
+      if (this.tell) for (const event of liveEventsOf(this.state, entry)) this.events.push(event)
       apply(this.state, entry)
       this.entries.push(entry)
       this.sync ||= mustOutlastPower(fact)
@@ -86,7 +88,10 @@ export class Ledger {
     return Effect.matchCauseEffect(
       Effect.suspend(() => this.journal.append(entries, { summary, ack, sync })),
       {
-        onSuccess: () => Effect.succeed(events),
+        onSuccess: () => {
+          this.stored = entries.at(-1) ?? this.stored
+          return Effect.succeed(events)
+        },
         onFailure: (cause) => Effect.failCause((this.broken = cause))
       }
     )

@@ -51,6 +51,8 @@ export interface TurnState {
   /** What `beforeTurn` decided, for the agent that now has the turn. */
   prepared: FactOf<"Prepared"> | undefined
   steps: number
+  /** How often the turn has changed hands. */
+  handoffs: number
   corrections: number
   /** Time spent running. */
   elapsedMs: number
@@ -152,6 +154,7 @@ export const newTurn = (
   providerOptions: undefined,
   prepared: undefined,
   steps: 0,
+  handoffs: 0,
   corrections: 0,
   elapsedMs: 0,
   answered: false,

@@ -1,18 +1,14 @@
 import type { EncodedError } from "../../domain/Errors.js"
 import type { RunEvent } from "../../domain/Event.js"
-import type { Fact, FactOf } from "../../domain/Fact.js"
+import type { Fact, FactOf, JournalEntry } from "../../domain/Fact.js"
 import { reportOf, type State, turnOf, type TurnState } from "./State.js"
 
-const replyEvents = (fact: FactOf<"Replied">, step: number, live: boolean): Array<RunEvent> => {
+const replyEvents = (fact: FactOf<"Replied">, step: number): Array<RunEvent> => {
   const { content, model, finish, usage, cost } = fact
-  const events: Array<RunEvent> = []
-  // A live turn has told these already, piece by piece.
-  if (!live) {
-    events.push({ _tag: "StepStarted", step })
-    for (const part of content) {
-      if (part.type === "call" || part.text === "") continue
-      events.push({ _tag: part.type === "text" ? "TextDelta" : "ReasoningDelta", text: part.text })
-    }
+  const events: Array<RunEvent> = [{ _tag: "StepStarted", step }]
+  for (const part of content) {
+    if (part.type === "call" || part.text === "") continue
+    events.push({ _tag: part.type === "text" ? "TextDelta" : "ReasoningDelta", text: part.text })
   }
   events.push({ _tag: "StepEnded", step, model, finish, usage, cost })
   for (const part of content) {
@@ -21,7 +17,7 @@ const replyEvents = (fact: FactOf<"Replied">, step: number, live: boolean): Arra
   return events
 }
 
-export const endEvent = (
+const endEvent = (
   state: State,
   turn: TurnState,
   { status, output, error }: Omit<FactOf<"TurnEnded">, "_tag">
@@ -37,7 +33,7 @@ export const endEvent = (
 }
 
 /** What a fact tells a reader, given the state just before it. */
-export const eventsOf = (state: State, fact: Fact, live: boolean): ReadonlyArray<RunEvent> => {
+export const eventsOf = (state: State, fact: Fact): ReadonlyArray<RunEvent> => {
   const { session } = state
   switch (fact._tag) {
     case "TurnStarted": {
@@ -47,7 +43,7 @@ export const eventsOf = (state: State, fact: Fact, live: boolean): ReadonlyArray
     case "TurnResumed":
       return [{ _tag: "TurnStarted", session, turn: state.turns.length, agent: fact.agent, input: [], resumed: true }]
     case "Replied":
-      return replyEvents(fact, turnOf(state).steps + 1, live)
+      return replyEvents(fact, turnOf(state).steps + 1)
     case "CallAdded":
       return [{ _tag: "ToolCalled", call: fact.call, name: fact.name, input: fact.input }]
     case "CallEnded": {
@@ -64,9 +60,26 @@ export const eventsOf = (state: State, fact: Fact, live: boolean): ReadonlyArray
       return [{ _tag: "Compacted", tokensBefore, tokensAfter, summarised: summary !== undefined }]
     }
     case "TurnEnded":
-      // A live turn tells its end only once the lease is free, so that a reader can resume at once.
-      return live ? [] : [endEvent(state, turnOf(state), fact)]
+      return [endEvent(state, turnOf(state), fact)]
     default:
       return []
   }
+}
+
+const cursors = new WeakMap<RunEvent, string>()
+
+/** Notes that a live event is the `count`th that its entry gives when it is replayed. */
+export const place = (event: RunEvent, seq: number, count: number): void => void cursors.set(event, `${seq}.${count}`)
+
+/** The cursor that a live event has in the journal, if it is stored. A host can change between the two sources there. */
+export const storedAt = (event: RunEvent): string | undefined => cursors.get(event)
+
+/** What an entry tells a reader who is following the run that writes it. */
+export const liveEventsOf = (state: State, { seq, fact }: JournalEntry): ReadonlyArray<RunEvent> => {
+  // The end is told only once the lease is free, so that a reader can resume at once.
+  if (fact._tag === "TurnEnded") return []
+  const events = eventsOf(state, fact)
+  events.forEach((event, index) => place(event, seq, index + 1))
+  // A reply has been told already, piece by piece.
+  return fact._tag === "Replied" ? events.slice(events.findIndex(({ _tag }) => _tag === "StepEnded")) : events
 }

@@ -65,7 +65,10 @@ const wake = (state: State, id: string | undefined): void => {
 }
 
 const takeOver = (state: State, turn: TurnState, fact: FactOf<"TurnStarted" | "TurnResumed">): void => {
-  if (fact.agent !== turn.agent) turn.prepared = undefined
+  if (fact.agent !== turn.agent) {
+    turn.prepared = undefined
+    turn.handoffs++
+  }
   if (turn.status === "failed") turn.corrections = 0
   turn.agent = fact.agent
   turn.status = "running"

@@ -148,7 +148,7 @@ export const events = (
         for (const stored of entries) {
           const entry = checkEntry(state, stored)
           if (entry instanceof StoreCorrupt) return Effect.fail(entry)
-          for (const [index, event] of (entry.seq < fromSeq ? [] : eventsOf(state, entry.fact, false)).entries()) {
+          for (const [index, event] of (entry.seq < fromSeq ? [] : eventsOf(state, entry.fact)).entries()) {
             if (entry.seq > fromSeq || index >= fromIndex) told.push({ ...event, cursor: `${entry.seq}.${index + 1}` })
           }
           apply(state, entry)

@@ -61,7 +61,10 @@ export interface LazyBox {
 
 /** One run of a turn. All that must outlive it is in `state`; the rest may be lost in a crash. */
 export interface Turn extends Services {
-  readonly agent: CompiledAgent
+  /** The agent that the caller gave, which may be a team. */
+  readonly given: CompiledAgent
+  /** The one that has the turn now. */
+  agent: CompiledAgent
   readonly ledger: Ledger
   readonly state: State
   readonly inbox: Inbox

@@ -1,5 +1,4 @@
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import { createHash, randomUUID } from "node:crypto"
 import {
   Handoff,
@@ -27,7 +26,7 @@ import type { Start, Turn } from "./Turn.js"
 /** A turn that is ready to be driven, one that was stopped at its very start, or one whose result stands already. */
 export type Begun =
   | { readonly _tag: "Ready"; readonly isNew: boolean }
-  | { readonly _tag: "Stopped"; readonly exit: Exit.Exit<never, RunError> }
+  | { readonly _tag: "Stopped"; readonly error: RunError }
   | { readonly _tag: "Past"; readonly turn: TurnState }
 
 type Prompt = NonNullable<Start["prompt"]>
@@ -89,7 +88,7 @@ const startTurn = (turn: Turn, start: Start, prompt: Prompt, fields: RunFields):
     ])
     return yield* Effect.match(adopt(turn, rest), {
       onSuccess: (): Begun => ({ _tag: "Ready", isNew: true }),
-      onFailure: (error): Begun => ({ _tag: "Stopped", exit: Exit.fail(error) })
+      onFailure: (error): Begun => ({ _tag: "Stopped", error })
     })
   })
 

@@ -7,6 +7,7 @@ import { positiveMillis } from "../../domain/Settings.js"
 import { nextAction } from "../journal/next.js"
 import { turnOf } from "../journal/State.js"
 import { conclude, type Conclusion } from "./conclude.js"
+import { followHandoff } from "./handoff.js"
 import { absorb, watchInbox } from "./Inbox.js"
 import { prepare } from "./prepare.js"
 import { step } from "./step.js"
@@ -47,6 +48,9 @@ const loop = (turn: Turn): Effect.Effect<Conclusion, unknown> =>
     }
   })
 
+const withHandoffs = (turn: Turn): Effect.Effect<Conclusion, unknown> =>
+  Effect.catchAll(loop(turn), (error) => (followHandoff(turn, error) ? withHandoffs(turn) : Effect.fail(error)))
+
 /** What can stop a turn from outside, wherever it is. */
 export type Stop = TurnCancelled | BudgetExhausted | SessionBusy
 
@@ -55,7 +59,7 @@ export interface Driven {
   readonly stop: Stop | undefined
 }
 
-const deadlineOf = ({ state, agent: { agent } }: Turn): number | undefined =>
+const deadlineOf = ({ state, given: { agent } }: Turn): number | undefined =>
   turnOf(state).deadlineMs ?? (agent.deadline === undefined ? undefined : positiveMillis(agent.deadline))
 
 const overdue = (limit: number, spent: number) =>
@@ -70,7 +74,7 @@ export const drive = (turn: Turn): Effect.Effect<Driven> =>
       return { exit: yield* Effect.exit(overdue(limit, elapsedMs)), stop: undefined }
     }
     let stop: Stop | undefined
-    const machine = yield* Effect.fork(loop(turn))
+    const machine = yield* Effect.fork(withHandoffs(turn))
     const halt = (why: Stop): void => {
       stop ??= why
       machine.unsafeInterruptAsFork(FiberId.none)

@@ -17,6 +17,7 @@ import { Sandbox } from "../../services/Sandbox.js"
 import { Store } from "../../services/Store.js"
 import type * as Agent from "../Agent.js"
 import { compile, type CompiledAgent } from "../compile.js"
+import { place } from "../journal/events.js"
 import { hold, type Ledger, type Tell } from "../journal/Ledger.js"
 import { emptyState, reportOf, type State, turnOf, type TurnState } from "../journal/State.js"
 import { begin } from "./begin.js"
@@ -24,6 +25,7 @@ import { lazyBox } from "./box.js"
 import type { Conclusion } from "./conclude.js"
 import { drive } from "./drive.js"
 import { end } from "./end.js"
+import { followHandoff, memberFor } from "./handoff.js"
 import { joiner, pastResult } from "./past.js"
 import { annotate, isTraced, observed, usageAttributes } from "./telemetry.js"
 import { type Services, stageContext, type Start, type Turn } from "./Turn.js"
@@ -48,6 +50,7 @@ interface Launch {
   tell: Tell | undefined
   state: State
   turn?: TurnState | undefined
+  ledger?: Ledger
 }
 
 const withObservers = (run: Launch, reader: Tell | undefined): Tell | undefined => {
@@ -55,7 +58,9 @@ const withObservers = (run: Launch, reader: Tell | undefined): Tell | undefined 
   if (hooks.observe === pass) return reader
   const observe = (event: RunEvent) =>
     Effect.catchAllCause(
-      Effect.suspend(() => hooks.observe(event, stageContext(run))),
+      Effect.suspend(() =>
+        hooks.observe(event, stageContext({ state: run.state, agent: memberFor(run.agent, run.state, run.start) }))
+      ),
       (cause) => Effect.logWarning("An observer failed.", cause)
     )
   return (events) =>
@@ -64,10 +69,13 @@ const withObservers = (run: Launch, reader: Tell | undefined): Tell | undefined 
 
 const withLease = (run: Launch, ledger: Ledger) =>
   Effect.gen(function* () {
-    const { agent, start, services } = run
+    const { start, services } = run
+    const agent = memberFor(run.agent, ledger.state, start)
+    run.ledger = ledger
     ledger.tell = run.tell
     const turn: Turn = {
       ...services,
+      given: run.agent,
       agent,
       ledger,
       state: (run.state = ledger.state),
@@ -83,9 +91,9 @@ const withLease = (run: Launch, ledger: Ledger) =>
     if (begun._tag === "Past") return yield* pastResult(agent, begun.turn)
 
     const ended =
-      begun._tag === "Stopped"
-        ? end(turn, { exit: begun.exit, stop: undefined }, true)
-        : Effect.flatMap(drive(turn), (driven) => end(turn, driven, begun.isNew))
+      begun._tag === "Stopped" && !followHandoff(turn, begun.error)
+        ? end(turn, { exit: Exit.fail(begun.error), stop: undefined }, true)
+        : Effect.flatMap(drive(turn), (driven) => end(turn, driven, begun._tag === "Stopped" || begun.isNew))
     const labels = { "gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": agent.manifest.name }
     const totals = Effect.suspend(() => annotate(turn, () => usageAttributes(reportOf(turn.state).usage)))
     return yield* observed(turn, agent.manifest.name, labels, turn.traced ? Effect.ensuring(ended, totals) : ended)
@@ -103,7 +111,9 @@ const conclusionOf = (run: Launch): Effect.Effect<Conclusion, unknown> =>
       const result = yield* tryLease
       if ("json" in result) return result
       const joined = yield* join(result)
-      if (joined !== undefined) return yield* pastResult(run.agent, Object.assign(run, joined).turn)
+      if (joined === undefined) continue
+      Object.assign(run, joined)
+      return yield* pastResult(memberFor(run.agent, joined.state, run.start), joined.turn)
     }
   })
 
@@ -117,20 +127,27 @@ export const failureEvent = (cause: Cause.Cause<unknown>): Extract<RunEvent, { _
   }
 }
 
+const tellEnd = ({ tell, ledger }: Launch, event: RunEvent): Effect.Effect<void> => {
+  if (tell === undefined) return Effect.void
+  if (ledger?.stored?.fact._tag === "TurnEnded") place(event, ledger.stored.seq, 1)
+  return tell([event])
+}
+
 /** Gives the caller the report. The lease is free by now, so a reader of `TurnEnded` may go on with the session. */
 const deliver = (run: Launch, exit: Exit.Exit<Conclusion, unknown>): Effect.Effect<Report<unknown>, unknown> => {
   const report = reportOf(run.state, run.turn)
   if (Exit.isSuccess(exit)) {
-    const told = run.tell?.([
-      { _tag: "TurnEnded", status: "completed", report: { ...report, output: exit.value.json } }
-    ])
-    return Effect.as(told ?? Effect.void, { ...report, output: exit.value.value })
+    const told = tellEnd(run, {
+      _tag: "TurnEnded",
+      status: "completed",
+      report: { ...report, output: exit.value.json }
+    })
+    return Effect.as(told, { ...report, output: exit.value.value })
   }
   if (Cause.isInterruptedOnly(exit.cause)) return Effect.failCause(exit.cause)
   const known = report.turn > 0
   const cause = known ? Cause.map(exit.cause, (error) => withReport(error, report)) : exit.cause
-  const told = run.tell?.([{ ...failureEvent(cause), ...(known && { report }) }])
-  return Effect.zipRight(told ?? Effect.void, Effect.failCause(cause))
+  return Effect.zipRight(tellEnd(run, { ...failureEvent(cause), ...(known && { report }) }), Effect.failCause(cause))
 }
 
 /** Runs a turn: a first run, a resume, a recovery or a child's. It fails with one of our errors, or a tool's own. */
