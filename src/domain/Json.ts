@@ -89,7 +89,7 @@ const isJson = (value: unknown, depth = 0): boolean =>
 
 export const Json: Schema.Schema<Json> = Schema.declare((value): value is Json => isJson(value), {
   identifier: "Json",
-  jsonSchema: {}
+  jsonSchema: { type: ["null", "boolean", "number", "string", "array", "object"] }
 })
 
 export const JsonObject: Schema.Schema<JsonObject> = Schema.declare(

@@ -1,26 +1,10 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Arbitrary, Data, Effect, FastCheck, Schema } from "effect"
+import { Data, Effect } from "effect"
 import { Errors } from "surefoot"
+import { errorClasses, sampleOf } from "../support/errors.js"
 
-const classes = Object.entries(Errors).filter(([, value]) => value.definition !== undefined)
-const request = { request: "r", kind: "approval", call: "c", name: "n", input: { a: 1 } }
-const structured = { requests: [request], calls: [{ call: "c", name: "n", input: {}, idempotencyKey: "k" }] }
-
-const sample = ([name, field]) => {
-  const schema = field.from ?? field
-  const values = () => FastCheck.sample(Arbitrary.make(Schema.typeSchema(schema)), { seed: 1, numRuns: 50 })
-  return [
-    name,
-    structured[name] ?? values().find((value) => typeof value !== "number" || (Number.isFinite(value) && value > 0))
-  ]
-}
-
-describe.each(classes)("%s", (tag, Class) => {
-  const { fields = {}, reasons } = Class.definition
-  const props = {
-    ...Object.fromEntries(Object.entries(fields).map(sample)),
-    ...(reasons && { reason: Object.keys(reasons)[0] })
-  }
+describe.each(errorClasses)("%s", (tag, Class) => {
+  const props = sampleOf(Class)
 
   it.effect("goes through JSON and is caught by its tag, with its fields, remedy and retryability", () =>
     Effect.gen(function* () {

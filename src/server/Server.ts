@@ -1,0 +1,126 @@
+import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
+import type * as HttpApi from "@effect/platform/HttpApi"
+import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
+import type * as HttpApiGroup from "@effect/platform/HttpApiGroup"
+import * as HttpRouter from "@effect/platform/HttpRouter"
+import * as HttpServer from "@effect/platform/HttpServer"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
+import { createServer } from "node:http"
+import { type InvalidAgent, InvalidConfig } from "../domain/Errors.js"
+import { countSetting, invalidSetting } from "../domain/Settings.js"
+import { messageOf } from "../domain/Text.js"
+import type * as Agent from "../run/Agent.js"
+import type { Hooks } from "../services/Hooks.js"
+import type { Provider } from "../services/Provider.js"
+import type { Sandbox } from "../services/Sandbox.js"
+import type { Store } from "../services/Store.js"
+import { api, type group } from "./Api.js"
+import { Authenticator } from "./Authenticator.js"
+import { type HostOptions, makeHost } from "./Host.js"
+import type { AccessOptions } from "./http/exchange.js"
+import { routes, type Wiring } from "./http/routes.js"
+
+export { api, group } from "./Api.js"
+export { type Actor, Authenticator, type AuthenticatorService } from "./Authenticator.js"
+
+export interface Options extends HostOptions, AccessOptions {}
+
+export interface ListenOptions extends Options {
+  /** The address to bind. Default `127.0.0.1`. */
+  readonly host?: string | undefined
+  /** Default 4747. With 0, the system chooses. */
+  readonly port?: number | undefined
+}
+
+type ServicesOf<A> = A extends Agent.Agent<unknown, unknown, infer R> ? R : never
+
+type Needs<Agents extends ReadonlyArray<Agent.Any>> =
+  Authenticator | Provider | Store | Sandbox | Hooks | ServicesOf<Agents[number]>
+
+const wire = (
+  agents: ReadonlyArray<Agent.Any>,
+  options: Options
+): Effect.Effect<Wiring, InvalidAgent | InvalidConfig, Authenticator | Store | Scope.Scope> =>
+  Effect.gen(function* () {
+    if (options.origins?.some((origin) => !URL.canParse(origin) || new URL(origin).origin !== origin)) {
+      return yield* invalidSetting(
+        "origins",
+        "must each be a scheme and a host with no path, as in https://app.example.com"
+      )
+    }
+    const maxBodyBytes = yield* countSetting("maxBodyBytes", options.maxBodyBytes ?? 20 * 1024 * 1024)
+    return {
+      maxBodyBytes,
+      access: options,
+      authenticator: yield* Authenticator,
+      host: yield* makeHost(agents, options)
+    }
+  })
+
+/** Implements `group` inside an `HttpApi` of your own. Its turns drain when the layer closes. */
+export const handlers = <
+  Id extends string,
+  Groups extends HttpApiGroup.HttpApiGroup.Any,
+  E,
+  R,
+  const Agents extends ReadonlyArray<Agent.Any>
+>(
+  yours: HttpApi.HttpApi<Id, Groups, E, R> &
+    (typeof group.identifier extends Groups["identifier"] ? unknown : "Add Server.group to this API"),
+  agents: Agents,
+  options: Options = {}
+): Layer.Layer<HttpApiGroup.ApiGroup<Id, "surefoot">, InvalidAgent | InvalidConfig, Needs<Agents>> =>
+  // The builder looks only at the group named surefoot, which the parameter's type shows to be there.
+  Layer.unwrapScoped(
+    Effect.map(wire(agents, options), (wiring) => routes(yours as unknown as typeof api, wiring))
+  ) as Layer.Layer<HttpApiGroup.ApiGroup<Id | "surefoot", "surefoot">, InvalidAgent | InvalidConfig>
+
+/** A server that is listening. */
+export interface Listening {
+  readonly url: string
+}
+
+/** Serves the agents until the scope closes. It then refuses new turns, and waits for the running ones. */
+export const listen = <const Agents extends ReadonlyArray<Agent.Any>>(
+  agents: Agents,
+  options: ListenOptions = {}
+): Effect.Effect<Listening, InvalidAgent | InvalidConfig, Needs<Agents> | Scope.Scope> =>
+  Effect.gen(function* () {
+    const { host = "127.0.0.1", port = 4747, origins = [] } = options
+    if (!Number.isInteger(port) || port < 0 || port > 65_535)
+      return yield* invalidSetting("port", "must be from 0 to 65535")
+    const node = createServer()
+    const bound = yield* Effect.mapError(
+      Layer.build(NodeHttpServer.layer(() => node, { host, port, backlog: 4096 })),
+      ({ cause }) =>
+        new InvalidConfig({
+          reason: "invalid",
+          field: "port",
+          message: `The server cannot listen: ${messageOf(cause)}`,
+          cause
+        })
+    )
+    // A client that has stopped reading would otherwise keep the server from closing.
+    yield* Effect.addFinalizer(() => Effect.sync(() => void setTimeout(() => node.closeAllConnections(), 1000).unref()))
+
+    const wiring = yield* wire(agents, options)
+    const cors =
+      origins.length === 0
+        ? Layer.empty
+        : HttpApiBuilder.middlewareCors({ allowedOrigins: (origin) => origins.includes(origin) })
+    yield* HttpApiBuilder.serve().pipe(
+      Layer.provide([cors, HttpApiBuilder.middlewareOpenApi({ path: "/v1/openapi.json" })]),
+      Layer.provide(Layer.provide(HttpApiBuilder.api(api), routes(api, wiring))),
+      Layer.provide([Layer.succeedContext(bound), HttpRouter.setRouterConfig({ maxParamLength: 3072 })]),
+      Layer.build
+    )
+    // It runs first, while clients can still hear how their turns end.
+    yield* Effect.addFinalizer(() => wiring.host.turns.drain)
+    const { address } = Context.get(bound, HttpServer.HttpServer)
+    return {
+      url: `http://${host.includes(":") ? `[${host}]` : host}:${address._tag === "TcpAddress" ? address.port : port}`
+    }
+  })

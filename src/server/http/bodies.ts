@@ -1,0 +1,99 @@
+import * as Schema from "effect/Schema"
+import { EncodedError } from "../../domain/errors/codec.js"
+import { RunEvent } from "../../domain/Event.js"
+import { Json, JsonObject } from "../../domain/Json.js"
+import { Content, Message } from "../../domain/Message.js"
+import { ModelSettings } from "../../domain/Model.js"
+import { EncodedReport } from "../../domain/Report.js"
+import { AnswerSchema, CallInDoubt, InputRequest } from "../../domain/Request.js"
+import { Cost, Usage } from "../../domain/Usage.js"
+
+const { Array, Boolean, Literal, Number, Record, String, Struct, Union, optional } = Schema
+
+const Input = Union(String, Array(Union(String, Content)))
+
+const bounds = {
+  maxSteps: optional(Number),
+  deadlineMs: optional(Number),
+  providerOptions: ModelSettings.fields.providerOptions
+}
+
+export const Health = Struct({ status: Literal("ok") })
+
+export const Prompt = Struct({
+  /** It may be left out where the server has one agent. */
+  agent: optional(String),
+  input: Input,
+  session: optional(String),
+  key: optional(String),
+  history: optional(Array(JsonObject)),
+  create: optional(Boolean),
+  ...bounds
+})
+export type Prompt = typeof Prompt.Type
+
+export const Resume = Struct({
+  /** By default, the agent that has the turn. */
+  agent: optional(String),
+  answers: optional(Record({ key: String, value: AnswerSchema })),
+  ...bounds
+})
+export type Resume = typeof Resume.Type
+
+export const Started = Struct({
+  session: String,
+  /** Follow the session's events after this to get the turn's own. */
+  after: String,
+  /** The turn's `TurnEnded`, where a key or an answer that was sent before has its result already. */
+  ended: optional(RunEvent)
+})
+export type Started = typeof Started.Type
+
+export const Steer = Struct({ input: Input })
+
+export const Signal = Struct({ name: String, payload: optional(Json) })
+
+export const Reconcile = Union(
+  Struct({ call: String, ran: Literal(true), output: Json }),
+  Struct({ call: String, ran: Literal(false) })
+)
+
+export const Fork = Struct({ turn: optional(Number), as: optional(String) })
+
+const statuses = ["running", "suspended", "completed", "failed", "cancelled"] as const
+
+const Item = Struct({
+  session: String,
+  status: Literal(...statuses, "crashed"),
+  agent: String,
+  title: String,
+  needsPerson: Boolean,
+  workspace: optional(String),
+  parent: optional(String),
+  owner: optional(String),
+  wakeAt: optional(Number),
+  createdAt: Number,
+  updatedAt: Number
+})
+
+export const Page = Struct({ items: Array(Item), next: optional(String) })
+
+export const Info = Struct({
+  ...Item.fields,
+  messages: Array(Message),
+  turns: Array(
+    Struct({
+      status: Literal(...statuses),
+      agent: String,
+      report: EncodedReport,
+      error: Schema.optionalWith(EncodedError, { exact: true })
+    })
+  ),
+  requests: Array(InputRequest),
+  inDoubt: Array(CallInDoubt),
+  children: Array(String),
+  state: JsonObject,
+  usage: Usage,
+  cost: Cost,
+  cursor: String
+})

@@ -1,0 +1,119 @@
+import * as HttpServerRequest from "@effect/platform/HttpServerRequest"
+import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as Option from "effect/Option"
+import * as Redacted from "effect/Redacted"
+import type * as Schema from "effect/Schema"
+import { ActorForbidden, encode, InvalidInput, type SurefootError } from "../../domain/Errors.js"
+import { parseJson, toJson } from "../../domain/Json.js"
+import { excerpt } from "../../domain/Text.js"
+import { checked } from "../../run/input.js"
+import type { Actor, AuthenticatorService } from "../Authenticator.js"
+
+export type Request = HttpServerRequest.HttpServerRequest
+export type Response = HttpServerResponse.HttpServerResponse
+
+export interface AccessOptions {
+  /** The host names that requests may be addressed to, or `"any"` behind a proxy that checks. By default, loopback's. */
+  readonly hosts?: ReadonlyArray<string> | "any" | undefined
+  /** The origins of other sites' pages that may call, as in `https://app.example.com`. */
+  readonly origins?: ReadonlyArray<string> | undefined
+  /** The largest request body. Default 20 MiB. */
+  readonly maxBodyBytes?: number | undefined
+}
+
+const statuses: Partial<Record<SurefootError["_tag"], number>> = {
+  EmptyPrompt: 400,
+  InvalidInput: 400,
+  ActorForbidden: 403,
+  NoSuchSession: 404,
+  SessionBusy: 409,
+  InvalidState: 409,
+  WorkspaceMismatch: 409,
+  ResumeReplayBlocked: 409,
+  Suspended: 409,
+  LimitExceeded: 413,
+  BudgetExhausted: 429,
+  InvalidAgent: 500,
+  StoreCorrupt: 500,
+  HookFailed: 500,
+  Downstream: 500,
+  StoreUnavailable: 503,
+  ServerUnavailable: 503
+}
+
+export const json = (body: unknown, status = 200): Response =>
+  HttpServerResponse.unsafeJson(body, {
+    status,
+    headers: { "cache-control": "no-store", "x-content-type-options": "nosniff" }
+  })
+
+export const failure = (error: SurefootError): Response =>
+  json(
+    encode(error),
+    error._tag === "InvalidInput" && error.reason === "too-large" ? 413 : (statuses[error._tag] ?? 422)
+  )
+
+const loopback = ["localhost", "127.0.0.1", "[::1]"]
+
+const urlOf = (text: string): URL | undefined => (URL.canParse(text) ? new URL(text) : undefined)
+
+/** Refuses a request that a page of another site made, or one whose name was pointed at this machine. */
+export const checkOrigin = (
+  { headers }: Request,
+  { hosts = loopback, origins = [] }: AccessOptions
+): Effect.Effect<void, ActorForbidden> => {
+  const addressed = urlOf(`http://${headers.host ?? ""}`)
+  if (hosts !== "any" && !hosts.some((host) => host.toLowerCase() === addressed?.hostname)) {
+    const message = `This server does not answer to the host ${JSON.stringify(excerpt(headers.host ?? "", 100))}.`
+    return new ActorForbidden({ message, remedy: "Add that name to the server's hosts." })
+  }
+  const { origin } = headers
+  if (origin === undefined || origins.includes(origin) || (addressed && urlOf(origin)?.host === addressed.host))
+    return Effect.void
+  const message = `This server does not answer pages of ${JSON.stringify(excerpt(origin, 100))}.`
+  return new ActorForbidden({ message, remedy: "Add that origin to the server's origins." })
+}
+
+/** Gives the request's actor, or the response that asks for a token. */
+export const authenticate = (request: Request, authenticator: AuthenticatorService): Effect.Effect<Actor, Response> => {
+  const [, token] = /^Bearer +(\S+) *$/i.exec(request.headers.authorization ?? "") ?? []
+  const actor: Effect.Effect<Actor, ActorForbidden> =
+    token === undefined
+      ? new ActorForbidden({
+          message: "The request has no token.",
+          remedy: "Send the header Authorization: Bearer TOKEN."
+        })
+      : authenticator.authenticate(Redacted.make(token))
+  return Effect.mapError(actor, (error) =>
+    HttpServerResponse.setHeader(json(encode(error), 401), "www-authenticate", "Bearer")
+  )
+}
+
+/** Reads a JSON body of at most `limit` bytes. An empty one is `{}`. */
+export const readJson = (request: Request, limit: number): Effect.Effect<unknown, InvalidInput> => {
+  const tooLarge = () =>
+    new InvalidInput({
+      reason: "too-large",
+      message: `The body is over the limit of ${limit} bytes, or was cut short.`
+    })
+  if (Number(request.headers["content-length"]) > limit) return tooLarge()
+  return HttpServerRequest.withMaxBodySize(request.arrayBuffer, Option.some(limit)).pipe(
+    Effect.mapError(tooLarge),
+    Effect.flatMap((bytes) =>
+      Either.mapLeft(
+        Either.flatMap(parseJson(new TextDecoder().decode(bytes).trim() || "{}"), toJson),
+        (why) => new InvalidInput({ reason: "content", message: `The body is not valid JSON: ${excerpt(why, 200)}.` })
+      )
+    )
+  )
+}
+
+/** Reads a body that must fit a schema exactly. */
+export const bodyReader =
+  (limit: number) =>
+  <A>(schema: Schema.Schema<A>): ((request: Request) => Effect.Effect<A, InvalidInput>) => {
+    const check = checked(schema, "The body", "content")
+    return (request) => Effect.flatMap(readJson(request, limit), check)
+  }

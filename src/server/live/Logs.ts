@@ -1,0 +1,48 @@
+import * as Effect from "effect/Effect"
+import type { RunEvent } from "../../domain/Event.js"
+import { storedAt } from "../../run/journal/events.js"
+import { parsePosition } from "./Position.js"
+import { RunLog } from "./RunLog.js"
+
+/** How long an ended run's deltas wait for a reader that is still connecting. */
+const lingerMillis = 10_000
+
+/** The latest run of each session that this process is running, or has just run. */
+export class Logs {
+  private readonly logs = new Map<string, RunLog>()
+  private readonly waiting = new Map<string, Set<() => void>>()
+
+  get(session: string): RunLog | undefined {
+    return this.logs.get(session)
+  }
+
+  /** Begins a log, given its run's first event. */
+  open(session: string, first: RunEvent): RunLog {
+    const log = new RunLog({ seq: parsePosition(storedAt(first) ?? "")?.seq ?? 0, index: 0 })
+    this.logs.set(session, log)
+    for (const notify of this.waiting.get(session) ?? []) notify()
+    return log
+  }
+
+  close(session: string, log: RunLog): void {
+    log.close()
+    setTimeout(() => this.logs.get(session) === log && this.logs.delete(session), lingerMillis).unref()
+  }
+
+  /** Forgets a session that was removed, whose id may be used again. */
+  forget(session: string): void {
+    this.logs.delete(session)
+  }
+
+  /** Waits until the session has a log other than this one. */
+  next(session: string, known: RunLog | undefined): Effect.Effect<void> {
+    return Effect.async((resume) => {
+      if ((this.logs.get(session) ?? known) !== known) return resume(Effect.void)
+      const listeners = this.waiting.get(session) ?? new Set()
+      const stop = () => void (listeners.delete(notify) && listeners.size === 0 && this.waiting.delete(session))
+      const notify = () => resume(Effect.succeed(stop()))
+      this.waiting.set(session, listeners.add(notify))
+      return Effect.sync(stop)
+    })
+  }
+}

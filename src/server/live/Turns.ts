@@ -1,0 +1,127 @@
+import * as Cause from "effect/Cause"
+import type * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as FiberSet from "effect/FiberSet"
+import type * as Scope from "effect/Scope"
+import { decode, encode, isSurefootError, ServerUnavailable, type SurefootError } from "../../domain/Errors.js"
+import type { RunEvent } from "../../domain/Event.js"
+import type * as Agent from "../../run/Agent.js"
+import { digestOf } from "../../run/turn/begin.js"
+import { launch } from "../../run/turn/launch.js"
+import type { Start } from "../../run/turn/Turn.js"
+import type { Started } from "../http/bodies.js"
+import { Logs } from "./Logs.js"
+import { cursorOf } from "./Position.js"
+import type { RunLog } from "./RunLog.js"
+
+/** The turns that this process is running. They belong to the server, so they go on when their client leaves. */
+export interface Turns {
+  readonly logs: Logs
+  /** Starts a run, and returns once it is stored. What stops it before that is this effect's failure. */
+  readonly start: (agent: Agent.Any, start: Start) => Effect.Effect<Started, SurefootError>
+  /** Runs a turn to its end, for a session that was woken. */
+  readonly run: (agent: Agent.Any, start: Start) => Effect.Effect<unknown, unknown>
+  /** Fails once the server has begun to drain. */
+  readonly accepting: Effect.Effect<void, ServerUnavailable>
+  /** Takes no more turns, and waits for the running ones. Those that outlast the wait count as crashed. */
+  readonly drain: Effect.Effect<void>
+  readonly drained: Effect.Effect<void>
+}
+
+export const makeTurns = (maxTurns: number, drainMs: number): Effect.Effect<Turns, never, Scope.Scope> =>
+  Effect.gen(function* () {
+    const logs = new Logs()
+    // A run must not keep, or depend on, the request that started it.
+    const context = yield* Effect.context<never>()
+    const fibers = yield* FiberSet.make<unknown, never>()
+    const drained = yield* Deferred.make<void>()
+    const keyed = new Map<string, Deferred.Deferred<Started, SurefootError>>()
+    let running = 0
+    let draining = false
+
+    const accepting = Effect.suspend(() =>
+      draining ? new ServerUnavailable({ reason: "draining", message: "The server is shutting down." }) : Effect.void
+    )
+
+    const logged = (agent: Agent.Any, start: Start, onStart: (started: Started) => void) =>
+      Effect.suspend(() => {
+        const { session } = start
+        let log: RunLog | undefined
+        const tell = (events: ReadonlyArray<RunEvent>) =>
+          Effect.sync(() => {
+            const [first] = events
+            if (log === undefined && first?._tag === "TurnStarted") log = logs.open(session, first)
+            if (log === undefined)
+              return first?._tag === "TurnEnded" && !first.error
+                ? onStart({ session, after: "0.0", ended: first })
+                : undefined
+            if (first?._tag === "TurnStarted") onStart({ session, after: cursorOf(log.floor) })
+            log.add(events)
+          })
+        return Effect.ensuring(
+          launch(agent, start, tell),
+          Effect.sync(() => log && logs.close(session, log))
+        )
+      })
+
+    const fork = (work: Effect.Effect<unknown, unknown>) =>
+      FiberSet.run(
+        fibers,
+        Effect.exit(work).pipe(
+          Effect.interruptible,
+          Effect.mapInputContext((_: Context.Context<never>) => context)
+        )
+      )
+
+    const start: Turns["start"] = (agent, start) =>
+      Effect.gen(function* () {
+        const { session, prompt } = start
+        const key =
+          prompt?.key === undefined
+            ? undefined
+            : JSON.stringify([session, prompt.owner, prompt.key, digestOf(prompt.input)])
+        const twin = key === undefined ? undefined : keyed.get(key)
+        if (twin !== undefined) return twin
+        yield* accepting
+        if (running >= maxTurns) {
+          return yield* new ServerUnavailable({
+            reason: "busy",
+            message: `The server is running its limit of ${maxTurns} turns.`
+          })
+        }
+        running++
+        const started = yield* Deferred.make<Started, SurefootError>()
+        if (key !== undefined) keyed.set(key, started)
+        const work = logged(agent, start, (value) => Deferred.unsafeDone(started, Exit.succeed(value))).pipe(
+          Effect.tapDefect((cause) => Effect.logError(`A turn of session ${session} died.`, cause)),
+          Effect.onError((cause) => {
+            const error = Cause.isInterruptedOnly(cause)
+              ? new ServerUnavailable({ reason: "draining" })
+              : Cause.squash(cause)
+            return Deferred.fail(started, isSurefootError(error) ? error : decode(encode(error)))
+          })
+        )
+        const fiber = yield* fork(work)
+        fiber.addObserver(() => {
+          running--
+          if (key !== undefined) keyed.delete(key)
+        })
+        return started
+      }).pipe(Effect.uninterruptible, Effect.flatMap(Deferred.await))
+
+    const drain = Effect.gen(function* () {
+      draining = true
+      yield* Effect.interruptible(Effect.timeoutOption(FiberSet.awaitEmpty(fibers), drainMs))
+      yield* FiberSet.clear(fibers)
+      yield* Deferred.succeed(drained, undefined)
+    })
+
+    const run: Turns["run"] = (agent, start) =>
+      Effect.suspend(() =>
+        draining ? Effect.never : Effect.flatten(Effect.flatten(fork(logged(agent, start, () => {}))))
+      )
+
+    return { logs, start, run, accepting, drain, drained: Deferred.await(drained) }
+  })

@@ -1,0 +1,85 @@
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import type { InvalidInput } from "../../domain/Errors.js"
+import type { SessionEvent } from "../../domain/Event.js"
+import { lockstep } from "../../run/lockstep.js"
+import { events, type ReadError } from "../../run/session/inspect.js"
+import type { Store } from "../../services/Store.js"
+import type { Logs } from "./Logs.js"
+import { cursorOf, isBefore, parsePosition, type Position } from "./Position.js"
+import type { Numbered, RunLog } from "./RunLog.js"
+
+/** When a feed ends: with what is stored now, with the next `TurnEnded`, or only when its reader leaves. */
+export type Until = "now" | "end" | "never"
+
+const numbered = ({ cursor, ...event }: SessionEvent): Numbered => ({ id: cursor, event })
+
+/**
+ * A session's events after a position: from the run's log, with its deltas, while this process has one that reaches
+ * back that far, and from the journal otherwise. Each stored event comes once and in order, whichever is the source.
+ */
+export const feed = (
+  logs: Logs,
+  session: string,
+  from: Position,
+  until: Until,
+  stop: Effect.Effect<void>
+): Stream.Stream<Numbered, ReadError | InvalidInput, Store> =>
+  lockstep((tell: (batch: ReadonlyArray<Numbered>) => Effect.Effect<void>) =>
+    Effect.gen(function* () {
+      let position = from
+      let finished = false
+
+      const send = (batch: ReadonlyArray<Numbered>) =>
+        Effect.suspend(() => {
+          const end = until === "end" ? batch.findIndex(({ event }) => event._tag === "TurnEnded") : -1
+          const sent = finished ? [] : end < 0 ? batch : batch.slice(0, end + 1)
+          finished ||= end >= 0
+          position = parsePosition(sent.at(-1)?.id ?? "") ?? position
+          return sent.length > 0 ? tell(sent) : Effect.void
+        })
+
+      const fromJournal = (follow: boolean, upTo?: Position) =>
+        Stream.runForEachWhile(Stream.chunks(events(session, { after: cursorOf(position), follow })), (chunk) => {
+          const batch = Array.from(chunk, numbered).filter(
+            ({ id }) => upTo === undefined || !isBefore(upTo, parsePosition(id) ?? upTo)
+          )
+          return Effect.map(send(batch), () => !finished)
+        })
+
+      const fromLog = (log: RunLog, start: number) =>
+        Effect.gen(function* () {
+          for (let count = start; !finished;) {
+            const batch = yield* log.read(count)
+            if (batch.length === 0) return
+            count += batch.length
+            // The journal is written before the log, so a reader that comes from it can be a little ahead.
+            yield* send(batch.filter(({ stored }) => stored === undefined || isBefore(position, stored)))
+          }
+        })
+
+      let spent: RunLog | undefined
+      while (!finished) {
+        const log = until === "now" ? undefined : logs.get(session)
+        const exact = log === spent ? undefined : log?.exactly(position)
+        // The reader has part of a reply that will now come again from its start.
+        if (exact === undefined && position.live?.step) {
+          yield* send([{ id: cursorOf(position), event: { _tag: "StepRetried", step: position.live.step } }])
+        }
+        if (log === undefined || log === spent) {
+          if (until === "now") return yield* fromJournal(false)
+          // A reader of a run's log hears that run's end first, so only here does it need to be stopped.
+          const stopped = Effect.map(stop, () => void (finished = true))
+          yield* Effect.raceFirst(fromJournal(true), Effect.race(logs.next(session, log), stopped))
+        } else if (exact === undefined && isBefore(position, log.floor)) {
+          const { floor } = log
+          yield* fromJournal(false, floor)
+          position = floor
+        } else {
+          const start = exact ?? log.upTo(position)
+          if (start !== undefined) yield* fromLog(log, start)
+          if (log.ended && !isBefore(position, log.floor)) spent = log
+        }
+      }
+    })
+  )
