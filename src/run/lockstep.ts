@@ -1,9 +1,9 @@
-import * as Cause from "effect/Cause"
-import * as Chunk from "effect/Chunk"
+import * as Channel from "effect/Channel"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as Option from "effect/Option"
+import * as Fiber from "effect/Fiber"
 import * as Stream from "effect/Stream"
+import * as Batches from "../domain/Batches.js"
 
 /**
  * Streams what a producer tells, a batch to a chunk. The producer goes on only when the reader asks for more, so a slow
@@ -12,41 +12,55 @@ import * as Stream from "effect/Stream"
 export const lockstep = <A, E, R>(
   produce: (tell: (batch: ReadonlyArray<A>) => Effect.Effect<void>) => Effect.Effect<unknown, E, R>
 ): Stream.Stream<A, E, R> =>
-  Stream.unwrapScoped(
-    Effect.suspend(() => {
-      let waiting: ReadonlyArray<A> = []
-      let exit: Exit.Exit<unknown, E> | undefined
-      const told = Effect.unsafeMakeLatch()
-      const wanted = Effect.unsafeMakeLatch()
+  Stream.suspend(() => {
+    let waiting: ReadonlyArray<A> = []
+    let ending: Batches.Pull<A, E> | undefined
+    // Plain callbacks, which cost less than latches. Resuming a fiber that has been interrupted does nothing.
+    let reader: ((next: Batches.Pull<A, E>) => void) | undefined
+    let tellers: Array<(next: Effect.Effect<void>) => void> = []
 
-      const tell = (batch: ReadonlyArray<A>) =>
-        Effect.suspend(() => {
-          waiting = waiting.length === 0 ? batch : [...waiting, ...batch]
-          wanted.unsafeClose()
-          told.unsafeOpen()
-          return Effect.interruptible(wanted.await)
-        })
+    const take = (): Batches.Pull<A, E> | undefined => {
+      if (waiting.length === 0) return ending
+      const batch = waiting
+      waiting = []
+      return Effect.succeed(batch)
+    }
 
-      const pull: Effect.Effect<Chunk.Chunk<A>, Option.Option<E>> = Effect.suspend(() => {
-        if (waiting.length > 0) {
-          const batch = Chunk.unsafeFromArray(waiting)
-          waiting = []
-          return Effect.succeed(batch)
-        }
-        if (exit !== undefined) {
-          return Effect.failCause(Exit.isSuccess(exit) ? Cause.fail(Option.none()) : Cause.map(exit.cause, Option.some))
-        }
-        told.unsafeClose()
-        wanted.unsafeOpen()
-        return Effect.zipRight(told.await, pull)
-      })
+    const wakeReader = () => {
+      const resume = reader
+      const next = resume && take()
+      if (resume === undefined || next === undefined) return
+      reader = undefined
+      resume(next)
+    }
 
-      return Effect.map(Effect.forkScoped(Effect.interruptible(produce(tell))), (producer) => {
-        producer.addObserver((result) => {
-          exit = result
-          told.unsafeOpen()
-        })
-        return Stream.repeatEffectChunkOption(pull)
-      })
+    const tell = (batch: ReadonlyArray<A>): Effect.Effect<void> =>
+      batch.length === 0
+        ? Effect.void
+        : Effect.interruptible(
+            Effect.async((resume) => {
+              waiting = waiting.length === 0 ? batch : [...waiting, ...batch]
+              tellers.push(resume)
+              wakeReader()
+            })
+          )
+
+    const pull: Batches.Pull<A, E> = Effect.async((resume) => {
+      const next = take()
+      if (next !== undefined) return resume(next)
+      reader = resume
+      const told = tellers
+      tellers = []
+      for (const goOn of told) goOn(Effect.void)
     })
-  )
+
+    const start = Effect.map(Effect.forkDaemon(Effect.interruptible(produce(tell))), (producer) => {
+      producer.addObserver((exit) => {
+        ending = Exit.as(exit, [])
+        wakeReader()
+      })
+      return producer
+    })
+    const stop = (producer: Fiber.Fiber<unknown, E>) => (ending ? Effect.void : Fiber.interrupt(producer))
+    return Stream.fromChannel(Channel.acquireUseRelease(start, () => Batches.toChannel(pull), stop))
+  })

@@ -1,7 +1,7 @@
-import * as Chunk from "effect/Chunk"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import * as Stream from "effect/Stream"
+import type * as Stream from "effect/Stream"
+import * as Batches from "../domain/Batches.js"
 
 /** Named signals that carry nothing: one who hears a ring looks for itself at what has changed. */
 export interface Bells {
@@ -41,9 +41,7 @@ export const follow = <A, E>(
   listen: Effect.Effect<Effect.Effect<void>, never, Scope.Scope>,
   next: Effect.Effect<ReadonlyArray<A>, E>
 ): Stream.Stream<A, E> => {
-  const some = (rung: Effect.Effect<void>): Effect.Effect<Chunk.Chunk<A>, E> =>
-    Effect.flatMap(next, (found) =>
-      found.length > 0 ? Effect.succeed(Chunk.unsafeFromArray(found)) : Effect.flatMap(rung, () => some(rung))
-    )
-  return Stream.repeatEffectChunk(Effect.scoped(Effect.flatMap(listen, some)))
+  const some = (rung: Effect.Effect<void>): Batches.Pull<A, E> =>
+    Effect.flatMap(next, (found) => (found.length > 0 ? Effect.succeed(found) : Effect.flatMap(rung, () => some(rung))))
+  return Batches.toStream(Effect.scoped(Effect.flatMap(listen, some)))
 }

@@ -41,14 +41,14 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
     })
 
   const inbox = (session: string, seen: number) =>
-    Stream.suspend(() => {
-      const next = Effect.sync(() => {
+    Bells.follow(
+      posted.listen(session),
+      Effect.sync(() => {
         const messages = sessions.get(session)?.inbox.filter(({ id }) => id > seen) ?? []
         seen = messages.at(-1)?.id ?? seen
         return messages
       })
-      return Bells.follow(posted.listen(session), next)
-    })
+    )
 
   const take = (session: string): Effect.Effect<Journal, SessionBusy> => {
     if (leases.has(session)) return Effect.fail(held(session))

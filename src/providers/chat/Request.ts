@@ -8,6 +8,7 @@ import type { Preset } from "../wire/Presets.js"
 import { fitted } from "../wire/SchemaFit.js"
 import { strictOutput } from "../wire/StrictOutput.js"
 import { callId, offer } from "../wire/Tools.js"
+import { transcript } from "../wire/Transcript.js"
 import type { Target, Wire } from "../wire/Wire.js"
 
 const reasoningFields: Record<
@@ -90,8 +91,16 @@ export const encoder = ({ provider, id, preset, signer }: Target): Wire["encode"
     items([{ type: "function", function: { name, description, parameters: fitted(input) } }])
   )
 
-  const conversation = ({ instructions, messages }: ModelRequest): Pieces => {
-    const pieces = instructions === "" ? [] : [items([{ role: "system", content: instructions }])]
+  /** Whether any result has brought an attachment, whose place depends on the messages after it. */
+  let attached = false
+  const joined = transcript((message) => {
+    const { own, after } = encodeMessage(message)
+    attached ||= after !== undefined
+    return own
+  })
+
+  const withAttachments = (messages: ReadonlyArray<Message>): Pieces => {
+    const pieces: Pieces = []
     const attachments: Pieces = []
     for (const message of messages) {
       if (attachments.length > 0 && message.role !== "tool") pieces.push(...attachments.splice(0))
@@ -99,7 +108,13 @@ export const encoder = ({ provider, id, preset, signer }: Target): Wire["encode"
       pieces.push(own)
       if (after) attachments.push(after)
     }
-    return arrayOf(pieces.concat(attachments))
+    return pieces.concat(attachments)
+  }
+
+  const conversation = ({ instructions, messages }: ModelRequest): Pieces => {
+    const system = instructions === "" ? [] : [items([{ role: "system", content: instructions }])]
+    const plain = attached ? [] : joined(messages)
+    return arrayOf(system.concat(attached ? withAttachments(messages) : plain))
   }
 
   return (request) => {

@@ -7,6 +7,7 @@ import type { Draft } from "./Draft.js"
 import { malformed, type Party, refused, unavailable } from "./Failure.js"
 import { jsonIn, objectAt } from "./Fields.js"
 import type { ResponseHeaders } from "./Transport.js"
+import { utf8Stream } from "./Utf8.js"
 import type { Reader } from "./Wire.js"
 
 /** The most characters in one frame, and in one reply. The longest that a model writes is under a fortieth of it. */
@@ -49,7 +50,7 @@ export const replyDecoder = (
   reader: Reader,
   signer: string
 ): Decoder => {
-  const utf8 = new TextDecoder("utf-8", { fatal: true })
+  const decode = utf8Stream()
   // Servers mislabel both kinds of body, so the first character decides.
   let kind: "events" | "json" | undefined
   /** All of a JSON body, or the start of any other. */
@@ -125,13 +126,9 @@ export const replyDecoder = (
 
   return {
     feed: (bytes) => {
-      let piece = ""
-      try {
-        piece = utf8.decode(bytes, { stream: true })
-      } catch {
-        failure = malformed(party, "encoding", "sent bytes that are not UTF-8")
-      }
-      read(piece)
+      const piece = decode(bytes)
+      if (piece === undefined) failure = malformed(party, "encoding", "sent bytes that are not UTF-8")
+      else read(piece)
       return failure || draft.closed || draft.error || draft.size > maxReplySize ? outcome() : undefined
     },
     end: (fault) => {

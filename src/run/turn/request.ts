@@ -8,6 +8,7 @@ import { bytesPerToken, estimateTokens } from "../../domain/Tokens.js"
 import { addUsage, type Cost, costOf, noUsage, type Usage } from "../../domain/Usage.js"
 import type { Emit } from "../../services/Provider.js"
 import type { WriteError } from "../journal/Ledger.js"
+import { plainReply } from "./plainReply.js"
 import { annotate, chatLabels, countUsage, observed, tracedMessage, usageAttributes } from "./telemetry.js"
 import type { Turn } from "./Turn.js"
 
@@ -24,7 +25,8 @@ const validate = Schema.validateEither(ModelReply)
 
 /** A user's own provider is checked like any server. */
 const complete = ({ provider }: Turn, given: unknown): Effect.Effect<Answered, MalformedResponse> => {
-  const reply = validate(given)
+  const plain = plainReply(given)
+  const reply = plain ? Either.right(plain) : validate(given)
   if (Either.isLeft(reply)) {
     const message = `The reply of ${provider.model.provider} is not valid: ${issuesOf(reply.left)[0]}.`
     return new MalformedResponse({ reason: given === undefined || given === null ? "empty" : "shape", message })

@@ -29,19 +29,19 @@ type Labels = Readonly<Record<string, string>>
 const histogram = (name: string, start: number, factor: number, description: string) => {
   const key = MetricKey.histogram(name, MetricBoundaries.exponential({ start, factor, count: 15 }), description)
   const hooks = new Map<string, MetricHook.MetricHook.Histogram>()
-  return (labels: Labels, value: number): void => {
+  return (labels: Labels): MetricHook.MetricHook.Histogram => {
     const id = Object.values(labels).join("\n")
     let hook = hooks.get(id)
     if (hook === undefined) {
       const all = Object.entries(labels).map(([label, text]) => MetricLabel.make(label, text))
       hooks.set(id, (hook = Metric.globalMetricRegistry.getHistogram(MetricKey.taggedWithLabels(key, all))))
     }
-    hook.update(value)
+    return hook
   }
 }
 
-const countTokens = histogram("gen_ai.client.token.usage", 1, 4, "Tokens used")
-const countSeconds = histogram("gen_ai.client.operation.duration", 0.01, 2, "Seconds that an operation took")
+const tokensUsed = histogram("gen_ai.client.token.usage", 1, 4, "Tokens used")
+const secondsTaken = histogram("gen_ai.client.operation.duration", 0.01, 2, "Seconds that an operation took")
 
 const errorType = (cause: Cause.Cause<unknown>): string => {
   if (Cause.isInterruptedOnly(cause)) return "Interrupted"
@@ -66,7 +66,7 @@ export const observed = <A, E, R>(
     const start = turn.ledger.now()
     const timed = Effect.onExit(effect, (exit) => {
       const failure = Exit.isFailure(exit) ? { "error.type": errorType(exit.cause) } : undefined
-      countSeconds(failure ? { ...labels, ...failure } : labels, (turn.ledger.now() - start) / 1000)
+      secondsTaken(failure ? { ...labels, ...failure } : labels).update((turn.ledger.now() - start) / 1000)
       return failure && turn.traced ? Effect.annotateCurrentSpan(failure) : Effect.void
     })
     if (!turn.traced) return timed
@@ -97,9 +97,14 @@ export const usageAttributes = (usage: Usage): Record<string, number> => ({
   "gen_ai.usage.output_tokens": usage.outputTokens
 })
 
+const meters = new WeakMap<ModelInfo, Record<"input" | "output", MetricHook.MetricHook.Histogram>>()
+
 export const countUsage = (model: ModelInfo, usage: Usage): void => {
-  countTokens({ ...chatLabels(model), "gen_ai.token.type": "input" }, usage.inputTokens)
-  countTokens({ ...chatLabels(model), "gen_ai.token.type": "output" }, usage.outputTokens)
+  const of = (type: string) => tokensUsed({ ...chatLabels(model), "gen_ai.token.type": type })
+  let meter = meters.get(model)
+  if (meter === undefined) meters.set(model, (meter = { input: of("input"), output: of("output") }))
+  meter.input.update(usage.inputTokens)
+  meter.output.update(usage.outputTokens)
 }
 
 const tracedPart = (part: Message["content"][number]): Json => {

@@ -180,13 +180,13 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
     })
 
   const inbox = (session: string, key: string, seen: number) =>
-    Stream.suspend(() => {
-      const next = Effect.suspend(() => messagesOf(session, seen)).pipe(
+    Bells.follow(
+      listen(`inbox ${key}`),
+      Effect.suspend(() => messagesOf(session, seen)).pipe(
         Effect.tap((messages) => void (seen = messages.at(-1)?.id ?? seen)),
         orUnavailable
       )
-      return Bells.follow(listen(`inbox ${key}`), next)
-    })
+    )
 
   const appender =
     (session: string, lease: Leases.Lease): Journal["append"] =>
