@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process"
 import { Deferred, Effect, Fiber, Layer, Redacted, TestClock, TestContext } from "effect"
 import { chmodSync, linkSync, readdirSync, statSync, symlinkSync } from "node:fs"
 import { join } from "node:path"
@@ -58,6 +59,19 @@ describe("the host sandbox", () => {
 
   it("a command does not outlive SIGKILL of the process that started it", () =>
     killInMidCommand("Host", { directory: workspace() }))
+
+  it("a background job ends with its command, with no help from this process", async () => {
+    const directory = workspace()
+    const { box } = await open(Host.make({ directory }))
+    let state
+    // This blocks the event loop, as if the process had been killed just as the command ended.
+    const look = `touch go; for _ in $(seq 400); do ps -o stat= -p "$0" | grep -qv Z || exit 0; sleep 0.05; done; echo alive`
+    const onOutput = (pid) =>
+      Effect.sync(() => (state = execFileSync("sh", ["-c", look, pid.trim()], { cwd: directory })))
+    const command = "sleep 600 & echo $!; until [ -e go ]; do sleep 0.02; done; exit 3"
+    expect(await Effect.runPromise(box.exec(command, { onOutput }))).toMatchObject({ exitCode: 3 })
+    expect(String(state)).toBe("")
+  })
 
   it("the sandbox's own time limit caps a command's, follows the clock, and keeps the output so far", async () => {
     const { box } = await open(Host.make({ directory: workspace(), maxTime: "1 hour" }))

@@ -2,7 +2,7 @@ import Docker from "dockerode"
 import { execFileSync, spawn } from "node:child_process"
 import { copyFileSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
-import { join } from "node:path"
+import { dirname, join } from "node:path"
 import { program } from "../support/needs.js"
 import { until } from "./support.js"
 
@@ -36,6 +36,8 @@ export const startPodman = async (insecureRegistry: string) => {
   const socket = at("engine.sock")
   const service = spawn("podman", [...flags, "system", "service", "--time", "0", `unix://${socket}`], {
     env,
+    // The engine leaves a file named oom where it runs.
+    cwd: dirname(socket),
     stdio: "ignore"
   })
   const exited = new Promise((resolve) => service.once("exit", resolve))

@@ -22,6 +22,9 @@ export interface ProcessOptions extends CommandOptions {
  * Runs its arguments beside a watcher that reads descriptor 3. Only we hold the other end, so it closes when we stop
  * the command and when we die, even by SIGKILL. The watcher then kills the process group and, where /proc lists them,
  * the session's other groups, which `timeout` and `set -m` make.
+ *
+ * When the program ends, the shell kills what is left of the group, itself included, since we might die before we could.
+ * So the status comes back on descriptor 3.
  */
 export const tether = `
 {
@@ -37,7 +40,16 @@ export const tether = `
 (exec "$@" 3<&-)
 status=$?
 { kill -9 $!; wait $!; } 2>/dev/null
-exit $status`
+trap '' PIPE
+echo $status 2>/dev/null >&3
+kill -9 0`
+
+/** Follows a tethered program. Once its descriptor 3 has closed, this gives its exit status, or `null` if it has none. */
+export const statusOf = (child: ChildProcess): (() => number | null) => {
+  let said = ""
+  child.stdio[3]?.on("data", (chunk: Buffer) => (said += chunk.toString()))
+  return () => child.exitCode ?? (said === "" ? null : Number(said))
+}
 
 const watcherMillis = 2000
 const drainMillis = 100
@@ -59,7 +71,11 @@ const watch = (child: ChildProcess, readers: ReadonlyArray<Socket>, graceMillis:
   const pipes = [...child.stdio, ...readers]
   let timer: NodeJS.Timeout | undefined
   const closed = [child, ...readers].map((each) => new Promise((resolve) => each.once("close", resolve)))
-  const exited = new Promise<number | null>((resolve, reject) => child.once("exit", resolve).once("error", reject))
+  const status = statusOf(child)
+  const said = new Promise((resolve) => child.stdio[3]?.once("close", resolve))
+  const exited = new Promise<number | null>((resolve, reject) =>
+    child.once("exit", (code) => resolve(code ?? said.then(status))).once("error", reject)
+  )
   child.once("exit", () => {
     clearTimeout(timer)
     killGroup(child)

@@ -2,7 +2,7 @@ import { deserializeMessage, type JSONRPCMessage, serializeMessage, type Transpo
 import * as Either from "effect/Either"
 import { type ChildProcess, spawn } from "node:child_process"
 import { environmentOf, type Program } from "../../hooks/DeclaredProgram.js"
-import { killGroup, tether } from "../../sandboxes/local/Process.js"
+import { killGroup, statusOf, tether } from "../../sandboxes/local/Process.js"
 
 const maxLineLength = 64 * 1024 * 1024
 const keptStderr = 16 * 1024
@@ -36,10 +36,13 @@ export class StdioTransport implements Transport {
     })
     this.child = child
     this.pid = child.pid
+    const status = statusOf(child)
+    child.once("close", () => {
+      if (!this.closing) this.ending ??= status() === null ? "It was killed." : `It exited with status ${status()}.`
+    })
     this.closed = new Promise((resolve) => child.once("close", () => resolve(this.onclose?.())))
     child.once("error", ({ message }) => (this.ending = `It could not start in ${cwd}: ${message}.`))
-    child.once("exit", (status) => {
-      if (!this.closing) this.ending ??= status === null ? "It was killed." : `It exited with status ${status}.`
+    child.once("exit", () => {
       killGroup(child)
       // A daemon that left the group may hold the pipes for ever.
       setTimeout(() => child.stdio.forEach((pipe) => pipe?.destroy()), drainMillis).unref()
