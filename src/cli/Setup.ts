@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { resolve } from "node:path"
-import { InvalidConfig } from "../domain/Errors.js"
+import type * as Scope from "effect/Scope"
+import { InvalidConfig, type InvalidWorkspace } from "../domain/Errors.js"
 import * as Model from "../providers/Model.js"
 import * as Agent from "../run/Agent.js"
 import { Hooks } from "../services/Hooks.js"
@@ -9,8 +9,9 @@ import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import type { Store } from "../services/Store.js"
 import * as Location from "../stores/Location.js"
-import * as Coding from "../tools/Coding.js"
+import * as Workspace from "../workspace/Workspace.js"
 import * as Flag from "./Flag.js"
+import * as Opening from "./Opening.js"
 import * as Sandboxes from "./Sandboxes.js"
 import { store } from "./store.js"
 
@@ -21,6 +22,7 @@ export const flags = {
   store,
   directory: { ...Flag.text("DIR", "The workspace; by default, this directory"), short: "C" },
   sandbox: Flag.choice(Sandboxes.kinds, "KIND", "auto (the default), bubblewrap, container or host"),
+  ...Opening.flags,
   agent: Flag.text("MODULE", "A module whose default export is the agent to run"),
   "output-schema": Flag.text("FILE", "A JSON Schema that the answer must fit"),
   retries: Flag.count(0, "Retries of a failed request; by default, 3"),
@@ -34,46 +36,58 @@ export interface Setup {
   readonly agent: Agent.Agent<unknown, unknown, Services>
   readonly layer: Layer.Layer<Services, unknown>
   readonly directory: string
+  /** The agent with the tools that its servers have now. */
+  readonly latest: Effect.Effect<Setup["agent"]>
+  /** What the flags, the environment and the files come to. */
+  readonly settings: Workspace.Settings
+  readonly expand: (prompt: string) => Effect.Effect<string, InvalidWorkspace>
 }
 
-const coder = Agent.make({
-  name: "coder",
-  instructions:
-    "You are a coding agent, working on the files of one workspace. Paths are relative to its root. Read the " +
-    "relevant code before you change it, make the smallest change that does the job, and run it or its tests to " +
-    "check. If a call is denied, do not try to get the same effect another way. End by saying briefly what you did, " +
-    "and what you could not do.",
-  tools: Coding.all
-})
-
-const noModel = new InvalidConfig({
+export const noModel = new InvalidConfig({
   reason: "missing",
   field: "model",
   message: "No model is named.",
-  remedy: "Give --model PROVIDER/ID, as in --model anthropic/claude-sonnet-5-5, or set SUREFOOT_MODEL."
+  remedy:
+    "Give --model PROVIDER/ID, as in --model anthropic/claude-sonnet-5-5, or set SUREFOOT_MODEL or `model` in config.json."
 })
 
-/** Turns flags into an agent and its layers. Nothing is opened until the layer is built. */
-export const make = (given: Flag.Values<typeof flags>): Effect.Effect<Setup, unknown> =>
+/** The subagent has all that the agent has but this tool. Two at once could overwrite each other's edits. */
+const delegating = (agent: Setup["agent"]): Setup["agent"] => {
+  const description =
+    "Give a self-contained task to a subagent that has your other tools and a fresh context, and get its report. " +
+    "Use it for work whose details you need not keep, such as a wide search."
+  const delegate = Agent.asTool({ ...agent, name: "subagent" }, { name: "delegate", description, sequential: true })
+  return { ...agent, tools: [...agent.tools, delegate] }
+}
+
+/** Opens the workspace, and turns flags into an agent and its layers. Only MCP servers start before the layer is built. */
+export const make = (given: Flag.Values<typeof flags>): Effect.Effect<Setup, unknown, Scope.Scope> =>
   Effect.gen(function* () {
-    if (given.model === undefined) return yield* noModel
-    const directory = resolve(given.directory ?? ".")
-    const provider = Model.layer(given.model, {
-      baseUrl: given["base-url"],
-      retries: given.retries,
-      stallTimeout: given["stall-timeout"]
-    })
+    const { found, hooks, equip, expand } = yield* Workspace.open(given.directory ?? ".", Opening.optionsOf(given))
+    const { directory, settings } = found
+    const { model, baseUrl, retries, stallTimeout, sandbox = "auto" } = settings
+    if (model === undefined) {
+      const named = found.grants.find(({ what }) => what.startsWith("set model"))
+      return yield* found.warnings.find(({ reason, file }) => reason === "untrusted" && file === named?.file) ?? noModel
+    }
     // The store comes last, so that a wrong flag leaves no empty database behind.
     const base = Layer.provideMerge(
       Location.layer(given.store),
-      Layer.mergeAll(provider, Sandboxes.layer(given.sandbox ?? "auto", directory), Hooks.none)
+      Layer.mergeAll(
+        Model.layer(model, { baseUrl, retries, stallTimeout }),
+        Sandboxes.layer(sandbox, directory),
+        Hooks.none
+      )
     )
-    const { agent, layer } =
+    const own: Pick<Setup, "agent" | "layer"> =
       given.agent === undefined
-        ? { agent: coder, layer: base }
+        ? { agent: Workspace.coder, layer: base }
         : yield* (yield* Effect.promise(() => import("./AgentModule.js"))).load(given.agent, base)
+    const layer = hooks.length === 0 ? own.layer : Layer.provideMerge(Opening.hooksAfter(hooks), own.layer)
     const schema = given["output-schema"]
-    if (schema === undefined) return { agent, layer, directory }
-    const output = yield* (yield* Effect.promise(() => import("./OutputSchema.js"))).load(schema)
-    return { agent: { ...agent, output }, layer, directory }
+    const output = schema && (yield* (yield* Effect.promise(() => import("./OutputSchema.js"))).load(schema))
+    const equipped = equip(own.agent)
+    const whole = given.agent === undefined ? Effect.map(equipped, delegating) : equipped
+    const latest = Effect.map(whole, (agent) => (output ? { ...agent, output } : agent))
+    return { agent: yield* latest, latest, layer, directory, settings, expand }
   })

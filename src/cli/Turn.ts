@@ -27,6 +27,9 @@ export const flags = {
   deadline: Flag.duration("The most time that a turn may run, as in 10m")
 }
 
+/** The flags that a printed command repeats. With `--trust`, it would accept files that have changed since. */
+export const repeated: ReadonlyArray<string> = Object.keys(flags).filter((flag) => flag !== "trust")
+
 /** A session, and how its turns are run and shown. */
 export interface Host {
   readonly setup: Setup.Setup
@@ -40,10 +43,10 @@ export const boundsOf = ({ flags }: Host): { maxSteps: number | undefined; deadl
   deadline: flags.deadline
 })
 
-const approverOf = ({ setup, flags }: Host): ApproverService => ({
+export const approverOf = (setup: Setup.Setup): ApproverService => ({
   ask: (request) => {
-    if (request.kind === "approval" && flags.approve === "always") return Effect.succeedSome(Answer.allow())
-    if (request.kind === "approval" && flags.approve === "never") {
+    if (request.kind === "approval" && setup.settings.approve === "always") return Effect.succeedSome(Answer.allow())
+    if (request.kind === "approval" && setup.settings.approve === "never") {
       return Effect.succeedSome(Answer.deny("This run allows no call that needs approval."))
     }
     if (!Keyboard.isPresent()) return Effect.succeedNone
@@ -104,7 +107,7 @@ export const show = (
       Effect.raceFirst(
         transcript ? Screen.spinning(shown, transcript.activities) : shown,
         cancelOnInterrupt(session, () => started)
-      ).pipe(Effect.provideService(Approver, approverOf(host)))
+      ).pipe(Effect.provideService(Approver, approverOf(setup)))
     )
 
     if (transcript && report) {

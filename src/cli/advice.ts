@@ -8,12 +8,12 @@ import { commandLine, credentialNotes } from "./commandLine.js"
 import { inputLines, textLines } from "./terminal/request.js"
 import { paint } from "./terminal/Screen.js"
 import { exact } from "./terminal/text.js"
-import { flags, type Host } from "./Turn.js"
+import { type Host, repeated } from "./Turn.js"
 
 type Extra = ReadonlyArray<readonly [flag: string, value?: string]>
 
 const resume = (session: string, typed: Typed, extra: Extra = []): string =>
-  commandLine("resume", [session], typed, [...Object.keys(flags), "json"], extra)
+  commandLine("resume", [session], typed, [...repeated, "json"], extra)
 
 const step = (title: string, command: string): Array<string> => [title, `  ${command}`]
 

@@ -13,8 +13,11 @@ const { note, paint } = Screen
 
 /** Runs one turn. A chat outlives a failure, unless no new prompt could follow it. */
 const say = (host: Turn.Host, prompt: string) =>
-  Turn.show(host, Run.stream(host.setup.agent, prompt, { session: host.session, ...Turn.boundsOf(host) }), {
-    namesSession: false
+  Effect.gen(function* () {
+    const { setup, session } = host
+    const expanded = yield* Effect.mapError(setup.expand(prompt), (error) => new Failure.Advised(error, []))
+    const events = Run.stream(yield* setup.latest, expanded, { session, ...Turn.boundsOf(host) })
+    yield* Turn.show(host, events, { namesSession: false })
   }).pipe(
     Effect.catchAll((advised) => {
       if (advised.failure instanceof TurnCancelled) return Effect.sync(() => note(paint("yellow", "Cancelled.")))
@@ -28,8 +31,8 @@ const say = (host: Turn.Host, prompt: string) =>
 /** Reads prompts from the terminal and runs a turn for each, in one session. */
 export const chat = (host: Turn.Host): Effect.Effect<void, Failure.Advised, Services> =>
   Effect.gen(function* () {
-    const { setup, session, flags } = host
-    note(`${paint("bold", "Surefoot")} ${paint("dim", plain(`· ${flags.model} · ${setup.directory}`))}`)
+    const { setup, session } = host
+    note(`${paint("bold", "Surefoot")} ${paint("dim", plain(`· ${setup.settings.model} · ${setup.directory}`))}`)
     note(paint("dim", "Ctrl-C cancels a turn. Ctrl-D leaves."))
     const history: Array<string> = []
     let hasTurns = false
@@ -46,6 +49,6 @@ export const chat = (host: Turn.Host): Effect.Effect<void, Failure.Advised, Serv
     if (!hasTurns) return
     const typed = { ...host.typed, directory: setup.directory, session }
     note(paint("dim", "To go on with this chat:"))
-    note(`  ${commandLine("run", [], typed, ["session", ...Object.keys(Turn.flags)])}`)
+    note(`  ${commandLine("run", [], typed, ["session", ...Turn.repeated])}`)
     for (const line of credentialNotes(typed)) note(line)
   })

@@ -19,7 +19,7 @@ describe("surefoot run", () => {
       server.requests[0]!.tools.map(({ name }) => name)
         .sort()
         .join(" ")
-    ).toBe("bash edit glob grep read write")
+    ).toBe("bash delegate edit glob grep read write")
   })
 
   it("takes the prompt from stdin and the model from the environment, and prints events with --json", async () => {

@@ -25,5 +25,5 @@ export const command: Command.Command = Command.make({
           Run.streamResume(setup.agent, session, { ...(answers && { answers }), ...Turn.boundsOf(host) })
         )
       }).pipe(Effect.provide(setup.layer))
-    )
+    ).pipe(Effect.scoped)
 })

@@ -28,7 +28,10 @@ export const command: Command.Command = Command.make({
           remedy: "Give a prompt, or - to read one from standard input. A chat needs a terminal, and no --json."
         })
       }
-      const events = Run.stream(setup.agent, prompt, { session: host.session, ...Turn.boundsOf(host) })
+      const events = Run.stream(setup.agent, yield* setup.expand(prompt), {
+        session: host.session,
+        ...Turn.boundsOf(host)
+      })
       yield* Effect.provide(Turn.show(host, events), setup.layer)
-    })
+    }).pipe(Effect.scoped)
 })

@@ -82,7 +82,7 @@ const ServerEntry = Struct({
 })
 
 const maxServers = 100
-const builtIn = ["read", "write", "edit", "grep", "glob", "bash", "skill"]
+const builtIn = ["read", "write", "edit", "grep", "glob", "bash", "skill", "delegate"]
 
 /** The names of variables and headers are shown, but not their values, unless those refer to the environment. */
 const summaryOf = (entry: JsonObject): string => {
