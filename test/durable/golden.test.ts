@@ -34,7 +34,11 @@ beforeAll(async () => {
 it("the newest golden export holds every kind of entry", () => {
   const lines = readFileSync(file(entryVersion, "jsonl"), "utf8").trim().split("\n")
   const held = lines.flatMap((line) => JSON.parse(line).entry?.fact._tag ?? [])
-  expect(new Set(held)).toEqual(new Set(Fact.members.map(({ fields }) => (fields._tag.ast as any).type.literal)))
+  expect(new Set(held)).toEqual(
+    new Set(
+      Fact.members.map(({ fields }) => (fields._tag.ast as unknown as { type: { literal: string } }).type.literal)
+    )
+  )
 })
 
 for (let version = 1; version <= entryVersion; version++) {

@@ -57,7 +57,7 @@ const operate = (plan: Plan, next: () => number, pass: (millis: number) => void,
       Effect.flatMap(Session.get(session), ({ agent }) => Run.resume(agents[name ?? agent]!, session, { answers }))
 
     const outputs: Array<string> = []
-    let work: Effect.Effect<{ output: string }, unknown, any> | undefined
+    let work: Effect.Effect<{ output: string }, unknown, unknown> | undefined
     for (let round = 0; outputs.length < plan.turns.length; round++) {
       if (round > 100) return yield* Effect.dieMessage("The session makes no progress.")
       const { label } = plan.turns[outputs.length]!

@@ -47,7 +47,7 @@ const perform = (label: string, key: string, output: Json, repeatable: boolean) 
     return output
   })
 
-const act = (one: Act, call: Tool.Call): Effect.Effect<Json | void, unknown, any> => {
+const act = (one: Act, call: Tool.Call): Effect.Effect<Json | void, unknown, unknown> => {
   switch (one.kind) {
     case "once": {
       const effect = perform(one.label, call.idempotencyKey, `once ${one.label}`, false)
@@ -76,7 +76,7 @@ const act = (one: Act, call: Tool.Call): Effect.Effect<Json | void, unknown, any
 
 const asks = (gate: string) => gate === "allow" || gate === "deny" || gate === "change"
 
-const tools: Array<Tool.Tool<unknown, any>> = toolKinds.map((kind) =>
+const tools: Array<Tool.Tool<unknown, unknown>> = toolKinds.map((kind) =>
   Tool.make({
     name: kind,
     description: "Does what the plan says",
@@ -109,7 +109,7 @@ const tools: Array<Tool.Tool<unknown, any>> = toolKinds.map((kind) =>
   })
 )
 
-export const agents: Record<string, Agent.Agent<string, unknown, any>> = Object.fromEntries(
+export const agents: Record<string, Agent.Agent<string, unknown, unknown>> = Object.fromEntries(
   ["first", "second", "child"].map((name) => [name, Agent.make({ name, tools }) as never])
 )
 

@@ -76,7 +76,7 @@ export const until = (wanted: (info: Session.Info) => boolean, id = session) =>
   )
 
 /** A test with the echoing model, a store in memory and `TestClock`. */
-export const scene = (name: string, body: (model: Scripted.Model) => Generator<any, void, any>) =>
+export const scene = (name: string, body: (model: Scripted.Model) => Generator<unknown, void, unknown>) =>
   it.effect(name, () => {
     const model = echo()
     return Effect.provide(
