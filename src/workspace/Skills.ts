@@ -1,6 +1,8 @@
 import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
-import { basename, dirname, join, resolve } from "node:path"
+import { existsSync } from "node:fs"
+import { basename, dirname, join, resolve, sep } from "node:path"
 import { type InvalidConfig, type InvalidWorkspace, ToolFailure } from "../domain/Errors.js"
 import * as Tool from "../run/Tool.js"
 import { destination, isWithin } from "../sandboxes/local/Paths.js"
@@ -36,7 +38,7 @@ const parse = (source: Source.Source, directory: string): Effect.Effect<Skill, I
     if (fields === undefined)
       return wrong("", "must start with front matter: ---, a name, a description, and --- again.")
     const { name = basename(dirname(file)), description } = fields
-    if (!/^[^\p{C}]{1,64}$/u.test(name)) return wrong("name", "the name must be one line of at most 64 characters.")
+    if (!/^.{1,64}$/.test(name)) return wrong("name", "the name must be one line of at most 64 characters.")
     if (description === undefined) return wrong("description", "the front matter has no description.")
     if (description.length > maxDescription) {
       return wrong("description", `the description has more than ${maxDescription} characters.`)
@@ -45,31 +47,53 @@ const parse = (source: Source.Source, directory: string): Effect.Effect<Skill, I
     return Effect.succeed({ name, description, file, directory, body, manual })
   })
 
+interface Folder {
+  readonly source: Source.Source
+  readonly real: string
+}
+
+/** Plain code, since it is on the path of every start. */
+const foldersUnder = (directories: ReadonlyArray<string>): Source.Findings<Folder> => {
+  const found: Array<Folder> = []
+  const problems: Array<InvalidWorkspace> = []
+  const seen = new Set<string>()
+  const search = (directory: string, real: string, base: string, depth: number): void => {
+    if (seen.size > maxFolders || seen.size === seen.add(real).size) return
+    if (seen.size > maxFolders) {
+      return void problems.push(
+        Source.problem("skill", directory, undefined, `is past the limit of ${maxFolders} folders.`)
+      )
+    }
+    const source = Source.readMarkdown(
+      "skill",
+      depth === 0 ? [] : fileNames.map((name) => directory + sep + name),
+      real
+    )
+    if (Either.isLeft(source)) return void problems.push(source.left)
+    if (source.right !== undefined) return void found.push({ source: source.right, real })
+    // Folders may group skills, but a link upwards would lead the search through the whole repository.
+    if (depth === maxDepth || (depth > 0 && isWithin(real, base))) return
+    const entries = Source.list("skill", directory)
+    if (Either.isLeft(entries)) return void problems.push(entries.left)
+    for (const entry of entries.right ?? []) {
+      if (entry.isFile() || entry.name === "node_modules") continue
+      const path = directory + sep + entry.name
+      search(path, entry.isDirectory() ? real + sep + entry.name : (destination(path) ?? path), base, depth + 1)
+    }
+  }
+  for (const base of directories.map((directory) => resolve(directory))) {
+    if (existsSync(base)) search(base, destination(base) ?? base, base, 0)
+  }
+  return { found, problems }
+}
+
 /** Reads the skills under some directories. Of two with one name, the later wins. */
 export const read = (directories: ReadonlyArray<string>): Effect.Effect<Source.Findings<Skill>> =>
   Effect.suspend(() => {
-    const seen = new Set<string>()
-    let visited = 0
-    const search = (directory: string, base: string, depth: number): Effect.Effect<Source.Findings<Skill>> =>
-      Effect.gen(function* () {
-        if (++visited > maxFolders) {
-          const what = `is past the limit of ${maxFolders} folders of skills.`
-          return visited > maxFolders + 1 ? Source.nothing : yield* Source.problem("skill", directory, undefined, what)
-        }
-        const real = destination(directory) ?? directory
-        if (seen.has(real)) return Source.nothing
-        seen.add(real)
-        const files = fileNames.map((name) => join(directory, name))
-        const source = depth === 0 ? undefined : yield* Source.readMarkdown("skill", files, real)
-        if (source !== undefined) return Source.just(yield* parse(source, real))
-        // Folders may group skills, but a link upwards would lead the search through the whole repository.
-        if (depth === maxDepth || (depth > 0 && isWithin(real, base))) return Source.nothing
-        const names = (yield* Source.list("skill", directory))?.names.filter((name) => name !== "node_modules") ?? []
-        return Source.joined(yield* Effect.forEach(names, (name) => search(join(directory, name), base, depth + 1)))
-      }).pipe(Source.caught)
+    const folders = foldersUnder(directories)
     return Effect.map(
-      Effect.forEach(directories, (directory) => search(resolve(directory), resolve(directory), 0)),
-      (all) => Source.lastByName(Source.joined(all))
+      Effect.partition(folders.found, ({ source, real }) => parse(source, real)),
+      ([problems, found]) => Source.lastByName({ found, problems: [...folders.problems, ...problems] })
     )
   })
 
@@ -100,7 +124,9 @@ const resource = ({ name, directory }: Skill, path: string): Effect.Effect<strin
   const real = destination(resolve(directory, path))
   if (real === undefined || !isWithin(directory, real)) return refuse(`${path} is outside the skill's folder.`)
   return Effect.gen(function* () {
-    const text = (yield* Source.list("skill", real))?.names.join("\n") ?? (yield* Source.read("skill", real))?.text
+    const text =
+      (yield* Source.list("skill", real))?.map(({ name }) => name).join("\n") ??
+      (yield* Source.read("skill", real))?.text
     return text ?? (yield* refuse(`The skill ${name} has no file ${path}.`))
   }).pipe(Effect.mapError(({ message }) => refuse(message)))
 }

@@ -42,8 +42,8 @@ export const read = (directories: ReadonlyArray<string>): Effect.Effect<Source.F
         if (steps.length > 0 && /\.md$/i.test(path)) return yield* parse(path, steps.join(":").slice(0, -3), base)
         const loops = steps.length > 0 && isWithin(destination(path) ?? "/", destination(join(path, "..")) ?? base)
         if (steps.length === maxDepth || loops) return Source.nothing
-        const names = (yield* Source.list("template", path))?.names ?? []
-        return Source.joined(yield* Effect.forEach(names, (name) => search(base, [...steps, name])))
+        const entries = (yield* Source.list("template", path)) ?? []
+        return Source.joined(yield* Effect.forEach(entries, ({ name }) => search(base, [...steps, name])))
       }).pipe(Source.caught)
     return Effect.map(
       Effect.forEach(directories, (directory) => search(resolve(directory), [])),

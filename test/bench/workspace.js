@@ -24,8 +24,9 @@ const fill = () => {
   put("AGENTS.md", "Keep to the style.\n".repeat(200))
   for (let index = 0; index < 200; index++) {
     const about = `Does job ${index}. Use it when the task is about job ${index}, or about anything close to that.`
-    // A quarter need the YAML parser.
-    const description = index % 4 === 0 ? `>\n  ${about}` : about
+    // Bare, quoted and folded, as people write them, and one in twenty with escapes, which need the YAML parser.
+    const styles = [about, about, `"${about}"`, `>\n  ${about}`]
+    const description = index % 20 === 0 ? JSON.stringify(`"${about}"`) : styles[index % 4]
     put(
       `.agents/skills/s${index}/SKILL.md`,
       `---\nname: s${index}\ndescription: ${description}\n---\n${"A step.\n".repeat(500)}`

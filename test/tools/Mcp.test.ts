@@ -209,6 +209,16 @@ describe("an HTTP server on the official SDK", () => {
     })
   )
 
+  it.scopedLive("works on the older SSE transport, and its death in mid-call gives an honest result there too", () =>
+    Effect.gen(function* () {
+      const agent = yield* connected(at("sse", { sse: true }))
+      expect((yield* turn(agent, "add", { a: 1, b: 2 })).text).toBe("3")
+      expect((yield* turn(agent, "hang", {}, atProgress(http.kill))).text).toContain("outcome is unknown")
+      http = yield* Effect.promise(() => startHttp(log, http.port))
+      expect((yield* turn(agent, "add", { a: 1, b: 3 })).text).toBe("4")
+    })
+  )
+
   it.scopedLive("that refuses us is McpFailed, without the credentials that it echoes", () =>
     Effect.gen(function* () {
       const headers = { Authorization: "Bearer header-secret" }

@@ -124,7 +124,7 @@ describe("a declared tool", () => {
       vi.stubEnv("ANTHROPIC_API_KEY", "sk-planted")
       onTestFinished(() => void vi.unstubAllEnvs())
       const failed = yield* calling({ command: sh("env >&2; exit 2"), env: { MINE: "Bearer ${TOKEN}" } })
-      expect(failed).toMatchObject({ isError: true, text: expect.stringMatching(/status 2.*MINE=Bearer <redacted>/s) })
+      expect(failed).toMatchObject({ isError: true, text: expect.stringMatching(/status 2.*MINE=<redacted>/s) })
       expect(failed.text).not.toMatch(/sk-planted|named-secret/)
     })
   )

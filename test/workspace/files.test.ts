@@ -246,6 +246,17 @@ describe(".mcp.json", () => {
     })
   )
 
+  it.effect("keeps what came from the environment out of a printed survey", () =>
+    Effect.gen(function* () {
+      const mcpServers = {
+        a: { command: "x", env: { K: "${KEY}" } },
+        b: { url: "http://127.0.0.1:1", headers: { K: "Bearer ${KEY}" } }
+      }
+      const found = yield* repository({ ".mcp.json": { mcpServers } }, {}, { KEY: "sk-mine" }).survey({ trust: true })
+      expect([found.servers.length, JSON.stringify(found).includes("sk-mine")]).toEqual([2, false])
+    })
+  )
+
   it.effect("counts as absent while a sandbox holds its place", () =>
     Effect.gen(function* () {
       const { survey, root } = repository({ "AGENTS.md": "root", "sub/x": "" })

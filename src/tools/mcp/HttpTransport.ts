@@ -1,4 +1,5 @@
 import {
+  SseError,
   isJSONRPCRequest,
   SSEClientTransport,
   StreamableHTTPClientTransport,
@@ -34,5 +35,9 @@ class HttpTransport extends StreamableHTTPClientTransport {
 
 export const httpTransport = ({ url, headers, sse }: HttpServer): Transport => {
   const options = { requestInit: { headers: revealed(headers) } }
-  return sse ? new SSEClientTransport(new URL(url), options) : new HttpTransport(new URL(url), options)
+  if (!sse) return new HttpTransport(new URL(url), options)
+  const transport = new SSEClientTransport(new URL(url), options)
+  // Here a session is its one stream, so no answer can come once that has broken.
+  transport.onerror = (error) => void (error instanceof SseError && transport.close())
+  return transport
 }

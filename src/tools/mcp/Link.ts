@@ -12,7 +12,7 @@ import { StdioTransport } from "./StdioTransport.js"
 export const identity = { name: "surefoot", version: "0.1.0" }
 
 /** How long a child process gets to show that it knows the newer revision. Some older servers ignore the question. */
-const probeMillis = 3000
+const probeMillis = 10_000
 
 /** One session with a server, which ends when its process or its session does. */
 export class Link {
@@ -100,7 +100,11 @@ const negotiate = (target: Target): Effect.Effect<Link, McpFailed> =>
     return Effect.mapError(server.guard ?? Effect.void, (cause) => toMcpFailed(server, cause)).pipe(
       Effect.zipRight(
         Effect.orElse(
-          attempt(target, { mode: "auto", probe: { timeoutMs: probeMillis } }, () => (exited = true)),
+          attempt(
+            target,
+            { mode: "auto", probe: { timeoutMs: Math.min(probeMillis, target.startMillis / 2) } },
+            () => (exited = true)
+          ),
           () => attempt(target, { mode: exited ? "legacy" : "auto" })
         )
       )

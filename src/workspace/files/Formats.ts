@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import { resolve } from "node:path"
 import type { InvalidWorkspace } from "../../domain/Errors.js"
@@ -118,9 +119,22 @@ const entryOf = <Entry, Encoded, A>(
     return joined(checked.found.map((entry) => build(entry, origin)))
   })
 
-const placed = (base: Base, { cwd = ".", env }: { readonly cwd?: string; readonly env?: Record<string, string> }) => ({
+/** So that printing what was found shows no value that holds something from the environment. */
+const hidden = (table: Readonly<Record<string, string>> = {}, { secrets }: Pick<Expansion, "secrets">) =>
+  Object.fromEntries(
+    Object.entries(table).map(([name, value]) => {
+      const isSecret = secrets.some((secret) => value.includes(Redacted.value(secret)))
+      return [name, isSecret ? Redacted.make(value) : value]
+    })
+  )
+
+const placed = (
+  base: Base,
+  { cwd = ".", env }: { readonly cwd?: string; readonly env?: Record<string, string> },
+  from: Pick<Expansion, "secrets">
+) => ({
   cwd: resolve(base.cwd, cwd),
-  env: { SUREFOOT_WORKSPACE: base.workspace, ...env }
+  env: { SUREFOOT_WORKSPACE: base.workspace, ...hidden(env, from) }
 })
 
 const together = <A>(
@@ -137,7 +151,7 @@ export const hooksIn = (document: Document, base: Base): Effect.Effect<Findings<
         return failed(document.problem(["hooks", index, "name"], "another hook has this name"))
       }
       const event = /^(after|post)/i.test(entry.event ?? "") ? "afterTool" : "beforeTool"
-      return just({ name, event, command, tools, timeout, onFailure, ...placed(base, entry), ...common })
+      return just({ name, event, command, tools, timeout, onFailure, ...placed(base, entry, common), ...common })
     })
   )
   return together(problems, entries)
@@ -163,7 +177,7 @@ export const toolsIn = (document: Document, base: Base): Effect.Effect<Findings<
         approval,
         sideEffect,
         timeout,
-        ...placed(base, entry),
+        ...placed(base, entry, common),
         ...common
       })
     })
@@ -179,7 +193,7 @@ const serverOf = (document: Document, base: Base, path: Path, name: string, raw:
     const wrong = (field: string, what: string) => failed(document.problem([...path, field], what))
     if (type === "stdio" || (type === undefined && url === undefined)) {
       if (!command?.trim()) return wrong("command", "is missing: a server needs a command or a url")
-      return just({ ...common, command: [command, ...args], ...placed(base, entry) })
+      return just({ ...common, command: [command, ...args], ...placed(base, entry, origin) })
     }
     if (type === undefined && command !== undefined) return wrong("url", "a server has a command or a url, not both")
     if (url === undefined || !/^https?:\/\//i.test(url) || !URL.canParse(url)) {
@@ -188,7 +202,7 @@ const serverOf = (document: Document, base: Base, path: Path, name: string, raw:
         /^wss?:/i.test(url ?? "") ? "WebSocket is not an MCP transport" : "must be an http or https URL"
       )
     }
-    return just({ ...common, url, headers, sse: type === "sse" })
+    return just({ ...common, url, headers: hidden(headers, origin), sse: type === "sse" })
   })
 
 /** A wrong entry costs only its own server, so its problems are `passing`, unless the server is marked as required. */

@@ -25,6 +25,14 @@ const entriesOf = (lines: ReadonlyArray<string>, firstLine: number): ReadonlyMap
   return entries
 }
 
+/** A value that needs no parser: bare, in quotes with nothing escaped, or one folded paragraph. Most are. */
+const evident = (value: string): string | undefined => {
+  if (!/^\s*["'|>]/.test(value)) return value.replace(/[ \t]# .*/g, "").replace(/\s+/g, " ")
+  const [, double, single, folded] =
+    /^ *(?:"([^"\\\n]*)"|'([^'\n]*)'|>-?((?:\n {2}\S.*)+))$/.exec(value.trimEnd()) ?? []
+  return double ?? single ?? folded?.replaceAll("\n  ", " ")
+}
+
 const viaYaml = ({ kind, file }: Source, key: string, { line, value }: Entry) =>
   Effect.flatMap(
     Effect.promise(() => import("js-yaml")),
@@ -64,9 +72,7 @@ export const parse = <Key extends string>(
     for (const key of keys) {
       const entry = entries.get(key)
       if (entry === undefined) continue
-      const value = /^\s*["'|>]/.test(entry.value)
-        ? yield* viaYaml(source, key, entry)
-        : entry.value.replace(/[ \t]# .*/g, "").replace(/\s+/g, " ")
+      const value = evident(entry.value) ?? (yield* viaYaml(source, key, entry))
       if (value.trim() !== "") fields[key] = value.trim()
     }
     return { fields, body: rest.slice(closing.index + closing[0].length).trim() }

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import { closeSync, constants, fstatSync, openSync, readdirSync, readFileSync, realpathSync } from "node:fs"
+import { type Dirent, readdirSync, readFileSync, realpathSync, statSync } from "node:fs"
 import { InvalidWorkspace } from "../../domain/Errors.js"
 import { messageOf } from "../../domain/Text.js"
 import { isWithin } from "../../sandboxes/local/Paths.js"
@@ -69,28 +69,24 @@ const attempt = <A>(kind: Kind, file: string, act: () => A): Either.Either<A | u
   }
 }
 
-/** The bytes, or why there are none. */
-const bytesOf = (path: string): Buffer | string => {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK)
-  try {
-    const stats = fstatSync(descriptor)
-    if (!stats.isFile()) return "is not an ordinary file."
-    if (stats.size > maxFileBytes) return `has ${stats.size} bytes, and the limit is ${maxFileBytes}.`
-    return readFileSync(descriptor)
-  } finally {
-    closeSync(descriptor)
-  }
+/** The bytes, or why there are none. It looks before it opens, since a named pipe would wait for a writer. */
+const load = (file: string): { readonly real: string; readonly bytes: Buffer } | string | undefined => {
+  const stats = statSync(file, { throwIfNoEntry: false })
+  if (stats === undefined) return undefined
+  if (!stats.isFile()) return "is not an ordinary file."
+  if (stats.size > maxFileBytes) return `has ${stats.size} bytes, and the limit is ${maxFileBytes}.`
+  const real = realpathSync.native(file)
+  return { real, bytes: readFileSync(real) }
 }
 
 /** Reads a file, if it is there. It blocks, since hundreds of small files cost ten times more through the thread pool. */
 export const read = (kind: Kind, file: string): Either.Either<Source | undefined, InvalidWorkspace> =>
   Either.flatMap(
-    attempt(kind, file, () => ({ real: realpathSync.native(file), bytes: bytesOf(file) })),
+    attempt(kind, file, () => load(file)),
     (opened) => {
       if (opened === undefined) return Either.right(undefined)
+      if (typeof opened === "string") return Either.left(problem(kind, file, undefined, opened))
       const { real, bytes } = opened
-      if (typeof bytes === "string") return Either.left(problem(kind, file, undefined, bytes))
       const text = Either.getOrUndefined(Either.try(() => decoder.decode(bytes)))
       return text === undefined || text.includes("\0")
         ? Either.left(problem(kind, file, undefined, "is not UTF-8 text. Save it as UTF-8, not UTF-16 or ANSI."))
@@ -119,16 +115,17 @@ export const readMarkdown = (
   return Either.right(undefined)
 }
 
-/** A directory's real path and its names in order, less the hidden ones. */
+/** What a directory holds, in order, less what is hidden. */
 export const list = (
   kind: Kind,
   directory: string
-): Either.Either<{ readonly real: string; readonly names: ReadonlyArray<string> } | undefined, InvalidWorkspace> =>
-  attempt(kind, directory, () => ({
-    real: realpathSync.native(directory),
-    names: readdirSync(directory)
-      .filter((name) => !name.startsWith("."))
-      .sort()
-  }))
+): Either.Either<ReadonlyArray<Dirent> | undefined, InvalidWorkspace> =>
+  attempt(kind, directory, () =>
+    statSync(directory, { throwIfNoEntry: false })?.isDirectory()
+      ? readdirSync(directory, { withFileTypes: true })
+          .filter(({ name }) => !name.startsWith("."))
+          .sort((a, b) => (a.name < b.name ? -1 : 1))
+      : undefined
+  )
 
 export const lineAt = (text: string, offset: number): number => text.slice(0, offset).split("\n").length

@@ -86,6 +86,8 @@ const methods = {
   }
 }
 
+if (modern) delete methods.initialize
+
 for await (const line of createInterface({ input: process.stdin })) {
   const { id, method, params } = JSON.parse(line)
   if (id === undefined) note(method)

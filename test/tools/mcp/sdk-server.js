@@ -39,14 +39,27 @@ const build = () => {
 const modern = toNodeHandler(createMcpHandler(build))
 const sessions = new Map()
 
+/** The transport before Streamable HTTP, which the SDK no longer serves. */
+let older
+const serveOlder = async (request, response) => {
+  if (request.method === "POST") return (older.onmessage(await json(request)), response.writeHead(202).end())
+  response.writeHead(200, { "content-type": "text/event-stream" }).write("event: endpoint\ndata: /sse\n\n")
+  const send = async (message) => void response.write(`data: ${JSON.stringify(message)}\n\n`)
+  await build().connect((older = { start: async () => {}, close: async () => {}, send }))
+}
+
 const listener = createServer(async (request, response) => {
   if (request.url === "/2026") return modern(request, response)
+  if (request.url === "/sse") return serveOlder(request, response)
   if (request.url === "/forget") return (sessions.clear(), response.end())
   if (request.url.startsWith("/locked"))
     return response.writeHead(401).end(`refused ${request.headers.authorization} ${request.url}`)
   const body = request.method === "POST" ? await json(request) : undefined
   const id = request.headers["mcp-session-id"]
-  if (body?.params?.name === "lost") (note("call lost"), sessions.clear())
+  if (body?.params?.name === "lost") {
+    note("call lost")
+    sessions.clear()
+  }
   if (id && !sessions.has(id)) return response.writeHead(404).end()
   if (id) return sessions.get(id).handleRequest(request, response, body)
   const transport = new NodeStreamableHTTPServerTransport({
