@@ -14,7 +14,7 @@ const { values: flags } = parseArgs({
     workloads: { type: "string" },
     contenders: { type: "string" },
     rounds: { type: "string" },
-    cap: { type: "string", default: "60" },
+    cap: { type: "string", default: "40" },
     results: { type: "string" },
     publish: { type: "boolean" }
   }

@@ -23,9 +23,10 @@ export interface Attempt {
 
 const run = <E>(attempt: Attempt, emit: Emit<E>, clock: Clock.Clock): Effect.Effect<Outcome, E> => {
   const { party, stallMillis, progressMillis } = attempt
-  const draft = new Draft()
+  // These are made when the reply begins and dropped when it ends, so that the collector finds them young.
+  let draft: Draft | undefined
   let decoder: Decoder | undefined
-  let chunks: Array<Uint8Array> = []
+  const chunks: Array<Uint8Array> = []
   /** Set when no more bytes will come. */
   let ending: { readonly fault?: ProviderError } | undefined
   let outcome: Outcome | undefined
@@ -39,14 +40,14 @@ const run = <E>(attempt: Attempt, emit: Emit<E>, clock: Clock.Clock): Effect.Eff
   let disarm: (() => void) | undefined
 
   const decode = () => {
-    const size = draft.size
+    const size = draft?.size ?? 0
     const bytes = chunks.length > 1 ? Buffer.concat(chunks) : chunks[0]
-    chunks = []
+    chunks.length = 0
     if (bytes) outcome = decoder?.feed(bytes)
     if (ending) outcome ??= decoder?.end(ending.fault) ?? Either.left(ending.fault ?? broken(party, "no answer", true))
     leftAt = clock.unsafeCurrentTimeMillis()
     if (bytes) heardAt = leftAt
-    if (draft.size > size) progressAt = leftAt
+    if (draft && draft.size > size) progressAt = leftAt
   }
 
   /** Wakes the fiber only when there is something to emit or to return. */
@@ -59,7 +60,7 @@ const run = <E>(attempt: Attempt, emit: Emit<E>, clock: Clock.Clock): Effect.Eff
       // Out here a bug would end the process, not the fiber.
       return resume(Effect.die(defect))
     }
-    const deltas = draft.take()
+    const deltas = draft?.take() ?? []
     if (deltas.length === 0 && outcome === undefined) return
     waiting = undefined
     resume(deltas.length > 0 ? Effect.suspend(() => Effect.as(emit(deltas), outcome)) : Effect.succeed(outcome))
@@ -85,6 +86,7 @@ const run = <E>(attempt: Attempt, emit: Emit<E>, clock: Clock.Clock): Effect.Eff
   const listener: Listener = {
     head: (status, headers) => {
       const response = { party, status, headers, now: (heardAt = clock.unsafeCurrentTimeMillis()) }
+      draft = new Draft()
       decoder =
         status < 300 ? replyDecoder(response, draft, attempt.reader(draft), attempt.signer) : refusalDecoder(response)
     },
@@ -116,7 +118,7 @@ const run = <E>(attempt: Attempt, emit: Emit<E>, clock: Clock.Clock): Effect.Eff
   return Effect.acquireUseRelease(attempt.transport.send(attempt.request, listener), read, (connection) =>
     Effect.sync(() => {
       closed = true
-      waiting = undefined
+      waiting = decoder = draft = undefined
       disarm?.()
       connection.close(outcome !== undefined && (ending ? !ending.fault : Either.isRight(outcome)))
     })

@@ -49,7 +49,8 @@ export class Ledger {
   private sync = false
   /** After a failed append the state is ahead of the store, so nothing more may be written. */
   private broken: Cause.Cause<WriteError> | undefined
-  private readonly lock = Effect.unsafeMakeSemaphore(1)
+  /** While an append is in flight, the fibers that wait for its end. A semaphore would cost more than the append. */
+  private queue: Array<(next: Effect.Effect<void>) => void> | undefined
 
   constructor(
     readonly journal: Journal,
@@ -75,32 +76,63 @@ export class Ledger {
     if (this.tell) this.events.push(...events)
   }
 
-  private readonly write = Effect.suspend((): Effect.Effect<ReadonlyArray<RunEvent>, WriteError> => {
-    if (this.broken) return Effect.failCause(this.broken)
-    const { entries, events, acks: ack, sync } = this
+  private tellAll(events: ReadonlyArray<RunEvent>): Effect.Effect<void> {
+    return this.tell && events.length > 0 ? this.tell(events) : Effect.void
+  }
+
+  private takeEvents(): ReadonlyArray<RunEvent> {
+    const { events } = this
     this.events = []
-    if (entries.length === 0 && ack.length === 0) return Effect.succeed(events)
+    return events
+  }
+
+  /** Appends what is staged, and gives what to do next, which may be interrupted as the append may not. */
+  private readonly write = Effect.suspend((): Effect.Effect<Effect.Effect<void, WriteError>> => {
+    // Another fiber may have come between.
+    if (!this.mayWrite()) return Effect.succeed(this.flush)
+    const { entries, acks: ack, sync } = this
+    const events = this.takeEvents()
+    const summary = summaryOf(this.state)
     this.entries = []
     this.acks = []
     this.sync = false
     this.touched = true
-    const summary = summaryOf(this.state)
-    return Effect.matchCauseEffect(
+    this.queue = []
+    return Effect.matchCause(
       Effect.suspend(() => this.journal.append(entries, { summary, ack, sync })),
       {
         onSuccess: () => {
           this.stored = entries.at(-1) ?? this.stored
-          return Effect.succeed(events)
+          this.release()
+          return this.tellAll(events)
         },
-        onFailure: (cause) => Effect.failCause((this.broken = cause))
+        onFailure: (cause) => {
+          this.broken = cause
+          this.release()
+          return Effect.failCause(cause)
+        }
       }
     )
-  }).pipe(Effect.uninterruptible, this.lock.withPermits(1))
+  }).pipe(Effect.uninterruptible, Effect.flatten)
+
+  private release(): void {
+    const { queue = [] } = this
+    this.queue = undefined
+    for (const resume of queue) resume(Effect.void)
+  }
+
+  private mayWrite(): boolean {
+    return !this.broken && !this.queue && this.entries.length + this.acks.length > 0
+  }
+
+  private readonly idle = Effect.async<void>((resume) => void (this.queue?.push(resume) ?? resume(Effect.void)))
 
   /** Writes all that is staged, by this fiber or any other. */
-  readonly flush: Effect.Effect<void, WriteError> = Effect.flatMap(this.write, (events) =>
-    this.tell && events.length > 0 ? this.tell(events) : Effect.void
-  )
+  readonly flush: Effect.Effect<void, WriteError> = Effect.suspend(() => {
+    if (this.mayWrite()) return this.write
+    if (this.queue) return Effect.zipRight(this.idle, this.flush)
+    return this.broken ? Effect.failCause(this.broken) : this.tellAll(this.takeEvents())
+  })
 
   record(facts: ReadonlyArray<Fact>): Effect.Effect<void, WriteError> {
     return Effect.suspend(() => {

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import * as Stream from "effect/Stream"
+import * as Batches from "../../domain/Batches.js"
 import type { HookFailed, StoreUnavailable, TurnCancelled } from "../../domain/Errors.js"
 import { Control } from "../../domain/Fact.js"
 import type { Posted } from "../../domain/Stored.js"
@@ -23,12 +23,10 @@ const cancels = (turn: Turn, { message }: Posted): boolean =>
 
 /** Collects messages as they come. A cancel cannot wait for the next step, so it is passed on at once. */
 export const watchInbox = (turn: Turn, stop: (why: TurnCancelled) => void): Effect.Effect<void> =>
-  Stream.runForEach(turn.ledger.journal.inbox, (posted) =>
-    Effect.sync(() => {
-      turn.inbox.unread.push(posted)
-      if (cancels(turn, posted)) stop(cancelled(turn.state.session))
-    })
-  ).pipe(
+  Batches.forEach(turn.ledger.journal.inbox, (posted) => {
+    turn.inbox.unread.push(posted)
+    if (cancels(turn, posted)) stop(cancelled(turn.state.session))
+  }).pipe(
     // Stopping now would leave running calls in doubt, so the failure waits for them.
     Effect.catchAll((failure) => Effect.sync(() => void (turn.inbox.failure = failure)))
   )

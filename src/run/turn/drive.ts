@@ -79,10 +79,10 @@ export const drive = (turn: Turn): Effect.Effect<Driven> =>
       stop ??= why
       machine.unsafeInterruptAsFork(FiberId.none)
     }
-    const watchers = [
-      yield* Effect.fork(watchInbox(turn, halt)),
-      yield* Effect.fork(Effect.catchAll(turn.ledger.journal.lost, (lost) => Effect.sync(() => halt(lost))))
-    ]
+    const watchers = [yield* Effect.fork(watchInbox(turn, halt))]
+    const { lost } = turn.ledger.journal
+    if (lost !== Effect.never)
+      watchers.push(yield* Effect.fork(Effect.catchAll(lost, (why) => Effect.sync(() => halt(why)))))
     if (limit !== undefined) {
       watchers.push(yield* Effect.fork(Effect.map(Effect.sleep(limit - elapsedMs), () => halt(overdue(limit, limit)))))
     }

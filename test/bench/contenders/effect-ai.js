@@ -36,9 +36,10 @@ export const prepare = ({ url, instructions, tool }) => {
       ])
       while (true) {
         let [answer, called] = ["", false]
-        yield* Stream.runForEach(chat.streamText({ prompt: [], toolkit }), (part) => {
-          called ||= part.type === "tool-call"
-          if (part.type === "text-delta") {
+        yield* Stream.runForEachChunk(chat.streamText({ prompt: [], toolkit }), (parts) => {
+          for (const part of parts) {
+            called ||= part.type === "tool-call"
+            if (part.type !== "text-delta") continue
             answer += part.delta
             onText(part.delta)
           }

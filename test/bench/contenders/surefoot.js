@@ -29,12 +29,15 @@ export const prepare = async ({ url, file, sqlite, provider = "compatible", inst
   return {
     run: async (prompt, session, onText) => {
       let answer
-      const read = (event) => {
-        if (event._tag === "TurnEnded") answer = event.report?.text
-        const pause = event._tag === "TextDelta" ? onText(event.text) : undefined
+      const read = (events) => {
+        let pause
+        for (const event of events) {
+          if (event._tag === "TextDelta") pause = onText(event.text) ?? pause
+          else if (event._tag === "TurnEnded") answer = event.report?.text
+        }
         return pause ? Effect.promise(() => pause) : Effect.void
       }
-      await settle(Stream.runForEach(Run.stream(agent, prompt, { session }), read))
+      await settle(Stream.runForEachChunk(Run.stream(agent, prompt, { session }), read))
       return answer
     },
     // The memory store keeps every session until it is removed, and none outlives the process.

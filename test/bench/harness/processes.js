@@ -1,10 +1,11 @@
-import { execFileSync, fork, spawn } from "node:child_process"
+import { execFile, fork, spawn } from "node:child_process"
 import { randomUUID } from "node:crypto"
 import { once } from "node:events"
 import { mkdtempSync, readFileSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { fileURLToPath } from "node:url"
+import { promisify } from "node:util"
 import { promptOf } from "./plays.js"
 
 const pathOf = (relative) => fileURLToPath(new URL(relative, import.meta.url))
@@ -41,13 +42,17 @@ export const withPlace = async (name, use) => {
 }
 
 /** Asked from outside, since a busy process may never get to answer. */
-const cpuOfProcess = (pid) => {
-  const time = execFileSync("ps", ["-o", "time=", "-p", String(pid)], { encoding: "utf8" })
-  return time.split(":").reduce((sum, part) => sum * 60 + Number(part), 0) * 1000
+const usageOf = async (pid) => {
+  const { stdout } = await promisify(execFile)("ps", ["-o", "time=,rss=", "-p", String(pid)])
+  const [time, resident] = stdout.trim().split(/\s+/)
+  return { cpu: time.split(":").reduce((sum, part) => sum * 60 + Number(part), 0) * 1000, memory: resident / 1024 }
 }
 
-/** Gives the job's figures, or `{ failed }`, or `{ capped }` with the CPU time that it had used when it was stopped. */
-export const runWorker = async (server, { module, options }, job, place, capSeconds) => {
+/**
+ * Gives the job's figures, or `{ failed }`, or `{ capped }` with what it had used when it passed a cap: `cpu` seconds
+ * of work, or `wall` seconds in all.
+ */
+export const runWorker = async (server, { module, options }, job, place, cap) => {
   const task = JSON.stringify({ contender: module, options, job, url: server.url, ...place })
   const child = fork(pathOf("worker.js"), [task], {
     env: environment(place.directory),
@@ -56,18 +61,18 @@ export const runWorker = async (server, { module, options }, job, place, capSeco
   })
   let [complaint, began, result] = ["", 0, undefined]
   child.stderr.on("data", (text) => (complaint = (complaint + text).slice(-2000)))
-  const cap = setTimeout(() => {
-    result = { capped: Math.max(cpuOfProcess(child.pid) - began, 0) }
+  const deadline = now() + cap.wall * 1000
+  let memory = 0
+  const check = (used) => {
+    memory = Math.max(memory, used.memory)
+    if (used.cpu - began < cap.cpu * 1000 && now() < deadline) return
+    result ??= { capped: { cpu: used.cpu - began, memory } }
     child.kill("SIGKILL")
-  }, capSeconds * 1000)
-  child.on("message", (message) => {
-    if (message.figures) result ??= message.figures
-    else {
-      began = message.began
-      cap.refresh()
-    }
-  })
-  child.on("exit", () => clearTimeout(cap))
+  }
+  // `ps` fails for a process that has just ended.
+  const watch = setInterval(() => usageOf(child.pid).then(check, () => undefined), 5000)
+  child.on("message", (message) => (message.figures ? (result ??= message.figures) : (began = message.began)))
+  child.on("exit", () => clearInterval(watch))
   const [status, signal] = await once(child, "close")
   return result ?? { failed: complaint || `It ended with ${signal ?? status}.` }
 }
@@ -94,7 +99,7 @@ export const sample = (server, contender, job, capSeconds) =>
   withPlace("run", async (place) => {
     const spawned = now()
     const figures = await (contender.module
-      ? runWorker(server, contender, job, place, capSeconds)
+      ? runWorker(server, contender, job, place, { cpu: capSeconds, wall: 20 * capSeconds })
       : runCli(server, job, place, capSeconds))
     if (job.kind !== "start" || Object.keys(figures).length > 0) return figures
     return { wall: (await server.seen(place.token)).firstAt - spawned }

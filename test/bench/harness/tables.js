@@ -7,13 +7,13 @@ const median = (values) => {
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2
 }
 
-/** A measure's median and range. For a run that was stopped at the cap, its CPU time so far is a lower bound. */
+/** A measure's median and range. For a run that was stopped at the cap, what it had used is a lower bound. */
 export const figureOf = (results, workload, id, measure) => {
   const samples = results.samples[workload]?.[id] ?? []
   const values = samples.flatMap((sample) => sample[measure] ?? [])
   const capped = samples.find((sample) => sample.capped !== undefined)
   if (values.length > 0) return { median: median(values), low: Math.min(...values), high: Math.max(...values) }
-  return capped && measure === "cpu" ? { median: capped.capped, capped: true } : undefined
+  return capped?.capped[measure] ? { median: capped.capped[measure], capped: true } : undefined
 }
 
 export const number = (value, digits = value < 10 ? 1 : 0) =>
@@ -74,7 +74,7 @@ const targetRow = (results, { workload, id, measure, others, limit }) => {
     [
       subject,
       contenders[id].name,
-      contenders[best].name,
+      contenders[best].name + (of(best).capped ? ", stopped early" : ""),
       number(ratio, 2),
       number(limit, 2),
       met ? "met" : "**missed**"

@@ -116,7 +116,7 @@ const jobs = {
     let length = 0
     await agent.run(prompt, "slow", (delta) => {
       length += delta.length
-      if (paused === undefined)
+      if (length === delta.length)
         return sleep(2000).then(async () => (paused = { grown: held() - before, sent: await sent() }))
     })
     assert.equal(length, expected(play, size).text.length)
