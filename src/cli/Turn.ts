@@ -2,12 +2,13 @@ import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import { TurnCancelled } from "../domain/Errors.js"
+import { InvalidInput, TurnCancelled } from "../domain/Errors.js"
 import type { RunEvent } from "../domain/Event.js"
 import type { EncodedReport } from "../domain/Report.js"
 import { Answer } from "../domain/Request.js"
 import { cancel } from "../run/session/control.js"
 import { Approver, type ApproverService } from "../services/Approver.js"
+import { Store } from "../services/Store.js"
 import type { Typed } from "./Command.js"
 import * as Events from "./Events.js"
 import { Advised } from "./failure.js"
@@ -82,6 +83,19 @@ const transcriptOf = ({ setup }: Host): Transcript => {
   })
 }
 
+/** A forgotten `--agent` must not give a session the coding agent's tools, without that module's hooks. */
+const checkAgent = ({ session, flags, setup }: Host) =>
+  Effect.gen(function* () {
+    if (flags.agent !== undefined) return
+    const [listed] = (yield* (yield* Store).list({ session }, { limit: 1 })).items
+    if (listed === undefined || listed.agent === setup.agent.name) return
+    return yield* new InvalidInput({
+      reason: "options",
+      message: `Session ${session} belongs to the agent ${listed.agent}, not to ${setup.agent.name}.`,
+      remedy: "Give that agent's module with --agent."
+    })
+  })
+
 /** Runs one turn and shows it. When it fails, the failure says how to go on. */
 export const show = (
   host: Host,
@@ -105,7 +119,7 @@ export const show = (
     })
     const exit = yield* Effect.exit(
       Effect.raceFirst(
-        transcript ? Screen.spinning(shown, transcript.activities) : shown,
+        Effect.zipRight(checkAgent(host), transcript ? Screen.spinning(shown, transcript.activities) : shown),
         cancelOnInterrupt(session, () => started)
       ).pipe(Effect.provideService(Approver, approverOf(setup)))
     )

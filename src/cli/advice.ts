@@ -59,7 +59,9 @@ const forDoubts = (session: string, typed: Typed, calls: ReadonlyArray<CallInDou
     return [
       heading(name, `${call}, key ${idempotencyKey}`, "may have run"),
       ...inputLines(input),
-      ...step("If it took effect, with what the model should be told:", reconcile([["done", "It ran."]])),
+      ...(call.includes("@")
+        ? step("If it took effect, with the value that the tool expects, as JSON:", reconcile([["done", "JSON"]]))
+        : step("If it took effect, with what the model should be told:", reconcile([["done", "It ran."]]))),
       ...step("If it did not:", reconcile([["not-run"]])),
       ""
     ]
@@ -100,5 +102,7 @@ export const adviceAfter = (host: Host, failure: unknown): Effect.Effect<Array<s
     if (failure._tag === "BudgetExhausted" && failure.reason === "deadline") {
       return again("To go on with twice the time:", { deadline: `${Math.ceil(failure.limit / 500)}s` })
     }
-    return failure.retryable && failure.report ? again("To try again:") : []
+    const wait =
+      "retryAfterMs" in failure && failure.retryAfterMs ? `, after ${Math.ceil(failure.retryAfterMs / 1000)} s` : ""
+    return failure.retryable && failure.report ? again(`To try again${wait}:`) : []
   })

@@ -98,7 +98,7 @@ export type JournalEntry = typeof JournalEntry.Type
 /** What `Session` leaves in a session's inbox. */
 export const Control = Schema.Union(
   TaggedStruct("Cancel", { turn: Number }),
-  TaggedStruct("Steer", { input: Array(Content) }),
+  TaggedStruct("Steer", { input: Array(Content), turn: optional(Number) }),
   TaggedStruct("Signal", { name: String, payload: Json })
 )
 export type Control = typeof Control.Type

@@ -64,7 +64,7 @@ export const make = <Input extends AnySchema, Output extends AnySchema = never, 
       idempotencyKey: string
     ) => Effect.Effect<Option.Option<NoInfer<OutputOf<Output>>>, unknown, R2>
   }
-): Tool<Exclude<E, ToolFailure>, Exclude<R, Scope.Scope> | R2> =>
+): Tool<NoInfer<Exclude<E, ToolFailure>>, NoInfer<Exclude<R, Scope.Scope> | R2>> =>
   // `Exclude<E, X> | X` covers `E`, which the compiler cannot see while `E` is generic.
   Object.freeze({ ...definition }) as Tool<Exclude<E, ToolFailure>, Exclude<R, Scope.Scope> | R2>
 

@@ -66,7 +66,7 @@ export class Hooks extends Context.Tag("surefoot/Hooks")<Hooks, HooksService>() 
       Pick<Hook<R6>, "afterTool"> &
       Pick<Hook<R7>, "afterTurn"> &
       Pick<Hook<R8>, "observe">
-  ): Hook<R1 | R2 | R3 | R4 | R5 | R6 | R7 | R8> => hook
+  ): Hook<NoInfer<R1 | R2 | R3 | R4 | R5 | R6 | R7 | R8>> => hook
 
   /** Runs the hooks in order. Each sees the changes of those before it, and the first refusal wins. */
   static readonly layer = <const All extends ReadonlyArray<Hook<unknown>>>(

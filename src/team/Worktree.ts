@@ -76,7 +76,7 @@ const removeIfUnchanged = (repository: string, { directory, branch, base }: Work
 export const asTool = <E, R, E2 = never, R2 = never>(
   agent: Agent<unknown, E, R>,
   { repository: given, sandbox, ...options }: Options<E2, R2>
-): Tool<E | E2 | InvalidConfig, Exclude<R, Sandbox> | R2> =>
+): Tool<NoInfer<E | E2 | InvalidConfig>, NoInfer<Exclude<R, Sandbox> | R2>> =>
   subagent<E | E2 | InvalidConfig, Exclude<R, Sandbox> | R2>(agent, options, (task, call) =>
     Effect.gen(function* () {
       const repository = resolve(given)

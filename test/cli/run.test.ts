@@ -194,6 +194,9 @@ describe("--agent", () => {
     expect(paused.status).toBe(4)
     expect(commandAfter("To answer", paused.stderr)).toContain(`--answer ${request}=TEXT`)
 
+    const forgotten = await surefoot(["resume", "s", ...model, "--json"])
+    expect([forgotten.status, forgotten.events.at(-1).error.remedy]).toEqual([2, expect.stringContaining("--agent")])
+
     const wrong = await surefoot(["resume", "s", ...flags, "--answer", `${call}=lots`])
     expect([wrong.status, wrong.events.at(-1).error.message]).toEqual([2, expect.stringContaining("does not fit")])
     expect((await surefoot(["resume", "s", ...flags, "--answer", `${call}=41`])).status).toBe(0)

@@ -147,3 +147,12 @@ scene("events go on from any cursor with no gap or repeat, and then follow the s
   yield* Run.prompt(agent, "Hi", { session })
   expect([...(yield* Fiber.join(follower))]).toEqual((yield* stored()).slice(all.length))
 })
+
+scene("a message for a turn that is then cancelled never reaches the next one", function* (model) {
+  const agent = agentOf(tool("slow", () => Effect.void, { approval: true }))
+  yield* Effect.flip(Run.prompt(agent, "+slow", { session }))
+  yield* Session.steer(session, "(pay 7)")
+  yield* Session.cancel(session)
+  yield* Run.prompt(agent, "hello", { session })
+  expect(JSON.stringify(model.requests)).not.toContain("pay 7")
+})

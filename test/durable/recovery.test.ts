@@ -304,3 +304,16 @@ scene("create refuses a session that exists", function* () {
   yield* Run.prompt(agentOf(), "Hi", { session, create: true })
   yield* fails(Run.prompt(agentOf(), "Hi", { session, create: true }), { _tag: "InvalidState", reason: "exists" })
 })
+
+scene("a reconciled value that does not fit puts its effect back in doubt, and the tool does not fail", function* () {
+  const stop = barrier()
+  const charge = (call) => call.once("charge", Schema.Number, Effect.as(stop.wait, 0))
+  const agent = agentOf(
+    tool("pay", (call) => Effect.map(charge(call), (id) => `shipped ${id}`), { sideEffect: "idempotent" })
+  )
+  yield* stop.crash(Run.prompt(agent, "+pay", { session }))
+  yield* Session.reconcile(session, "call00001@charge", { ran: true, output: "It ran." })
+  yield* fails(Run.resume(agent, session), { _tag: "ResumeReplayBlocked", calls: [{ call: "call00001@charge" }] })
+  yield* Session.reconcile(session, "call00001@charge", { ran: true, output: 7 })
+  expect((yield* Run.resume(agent, session)).text).toBe("shipped 7")
+})

@@ -155,3 +155,16 @@ Faults.store("append", new Errors.StoreUnavailable({ reason: "full" }))
 Faults.store("append", new Errors.NoSuchSession({ session: "s" }))
 // @ts-expect-error Nor can a command.
 Faults.sandbox("exec", new Errors.PathNotFound({ path: "a" }))
+
+// What is made in place has the type that it has on its own.
+const inPlace = Hooks.layer([Hooks.make({ name: "h", beforeTool: () => Effect.succeed({ deny: "x" }) })])
+same<Layer.Layer<Hooks, Errors.InvalidConfig>>()(inPlace)
+const layerInPlace = Surefoot.layer({
+  model: "a/b",
+  hooks: [Hooks.make({ name: "h", afterTool: () => Effect.asVoid(Audit) })]
+})
+same<Layer.Layer<Four, Errors.InvalidConfig | Errors.StoreUnavailable | Errors.StoreCorrupt, Audit>>()(layerInPlace)
+same<typeof plain>()(Run.prompt(Agent.make({ name: "a", tools: [Tool.make({ ...about, run: done })] }), "hi"))
+
+// The guard for all our errors leaves a user's own.
+same<[FraudDetected]>()(errorOf(Effect.catchIf(turn, Errors.isSurefootError, done)))

@@ -1,10 +1,16 @@
 import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import { type Json, parseJson } from "../../domain/Json.js"
 import * as Session from "../../run/Session.js"
 import * as Command from "../Command.js"
 import * as Flag from "../Flag.js"
 import { store, withStore } from "../store.js"
 import * as Screen from "../terminal/Screen.js"
 import { plain } from "../terminal/text.js"
+
+/** The effect of a `call.once` has a value for its tool, and a whole call has a text for the model. */
+const outputOf = (call: string, text: string): Json =>
+  call.includes("@") ? Either.getOrElse(parseJson(text), () => text) : text
 
 export const command: Command.Command = Command.make({
   args: ["ID", "CALL"],
@@ -22,7 +28,10 @@ export const command: Command.Command = Command.make({
       }
       const { inDoubt } = yield* withStore(
         flags,
-        Effect.zipRight(Session.reconcile(session, call, ran ? { ran, output: done } : { ran }), Session.get(session))
+        Effect.zipRight(
+          Session.reconcile(session, call, ran ? { ran, output: outputOf(call, done) } : { ran }),
+          Session.get(session)
+        )
       )
       const left = inDoubt.map((doubt) => doubt.call)
       const next = left.length === 0 ? "The turn can be resumed." : `Still in doubt: ${left.join(", ")}.`

@@ -12,14 +12,18 @@ export type RunError =
   | Classes.HookError
   | Exclude<Classes.TurnError, Classes.OutputMismatch>
 
-/** Whether this is one of our errors. It tests a brand, not the tag's spelling, as every guard here does. */
-export const isSurefootError = (value: unknown): value is SurefootError =>
+const isBranded = (value: unknown): value is SurefootError =>
   typeof value === "object" && value !== null && Brand in value
+
+/** Whether this is one of our errors. It tests a brand, not the tag's spelling, as every guard here does. */
+export const isSurefootError = <E>(
+  value: E
+): value is unknown extends E ? E & SurefootError : Extract<E, SurefootError> => isBranded(value)
 
 const guard =
   <Member>(family: Family) =>
   <E>(value: E): value is unknown extends E ? E & Member : Extract<E, Member> =>
-    isSurefootError(value) && value[Brand] === family
+    isBranded(value) && value[Brand] === family
 
 export const isProviderError = guard<Classes.ProviderError>("Provider")
 export const isStoreError = guard<Classes.StoreError>("Store")

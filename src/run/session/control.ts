@@ -37,17 +37,18 @@ const storable = (what: string, value: unknown): Effect.Effect<Json, InvalidInpu
 export const cancel = (session: string): Effect.Effect<void, ReadError, Store> =>
   Effect.flatMap(Store, (store) => cancelIn(store, session))
 
-/** Adds a message to the open turn at its next step. If the turn ends first, the message joins the next one. */
+/** Adds a message to the open turn at its next step. It is dropped if that turn is cancelled first. */
 export const steer = (
   session: string,
   input: Input
 ): Effect.Effect<void, ReadError | EmptyPrompt | InvalidInput | InvalidState, Store> =>
   Effect.gen(function* () {
     const content = yield* toContent(input)
-    if (isClosed(yield* load(session))) {
+    const state = yield* load(session)
+    if (isClosed(state)) {
       return yield* new InvalidState({ reason: "nothing-to-resume", message: `Session ${session} has no open turn.` })
     }
-    yield* (yield* Store).post(session, { _tag: "Steer", input: content } satisfies Control)
+    yield* (yield* Store).post(session, { _tag: "Steer", input: content, turn: state.turns.length } satisfies Control)
   })
 
 /** Sends a value to `call.waitFor`. It is kept until a call takes it, and makes a suspended session due. */

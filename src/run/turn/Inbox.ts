@@ -46,6 +46,8 @@ export const absorb = (turn: Turn): Effect.Effect<void, TurnCancelled | HookFail
     for (const { id: ack, message } of inbox.unread.slice()) {
       if (!isControl(message) || message._tag === "Cancel") ledger.stage([], { ack })
       else if (message._tag === "Signal") ledger.stage([{ ...message, _tag: "Signalled" }], { ack })
+      // What was said to a turn that was then cancelled must not make the next one act.
+      else if (turn.state.turns[(message.turn ?? 0) - 1]?.status === "cancelled") ledger.stage([], { ack })
       else {
         const { refuse, input = message.input } = yield* screen(turn, message.input, { steered: true })
         ledger.stage(refuse === undefined ? [{ _tag: "Steered", input }] : [], { ack })

@@ -108,6 +108,12 @@ const runOnce = <A, E, R>(attempt: Attempt, name: string, codec: Codec, effect: 
       : Option.none()
   })
 
+/** The effect has happened, so failing the tool for a wrong reconciliation would leave its work half done for good. */
+const backInDoubt = (attempt: Attempt, name: string, message: string): Effect.Effect<never> => {
+  attempt.turn.ledger.announce([{ _tag: "Notice", message: `${message} Reconcile it with a value that does.` }])
+  return Effect.zipRight(attempt.write([{ _tag: "OnceStarted", call: attempt.call.id, name }]), attempt.halt())
+}
+
 const once =
   (attempt: Attempt): Call["once"] =>
   <S extends AnySchema, E, R>(name: string, schema: S, effect: Effect.Effect<TypeOf<S>, E, R>) =>
@@ -115,7 +121,10 @@ const once =
       const codec = yield* codecFor(schema)
       const ended = attempt.call.memo?.effects.get(name)
       if (ended?.failed) return yield* failure(`"${name}" failed earlier, and is not run again: ${String(ended.value)}`)
-      if (ended !== undefined) return yield* decodeAs<S>(codec, ended.value, `The recorded value of "${name}"`)
+      if (ended !== undefined) {
+        const recorded = decodeAs<S>(codec, ended.value, `The recorded value of "${name}"`)
+        return yield* Effect.catchAll(recorded, ({ message }) => backInDoubt(attempt, name, message))
+      }
       const value = yield* attempt.guarded(runOnce(attempt, name, codec, effect))
       return Option.isSome(value) ? value.value : yield* attempt.halt()
     }).pipe((work) => Effect.zipRight(outsideOnce, attempt.exclusive(name, work)))
