@@ -22,6 +22,8 @@ export const flags = {
   store,
   directory: { ...Flag.text("DIR", "The workspace; by default, this directory"), short: "C" },
   sandbox: Flag.choice(Sandboxes.kinds, "KIND", "auto (the default), bubblewrap, container or host"),
+  workspace: Flag.text("NAME", "Work on the files of this stored workspace"),
+  discard: Flag.toggle("Keep none of the changes to it"),
   ...Opening.flags,
   agent: Flag.text("MODULE", "A module whose default export is the agent to run"),
   "output-schema": Flag.text("FILE", "A JSON Schema that the answer must fit"),
@@ -36,6 +38,8 @@ export interface Setup {
   readonly agent: Agent.Agent<unknown, unknown, Services>
   readonly layer: Layer.Layer<Services, unknown>
   readonly directory: string
+  /** Where the agent's files can be read for a diff. A stored workspace has no such place. */
+  readonly files: string | undefined
   /** The agent with the tools that its servers have now. */
   readonly latest: Effect.Effect<Setup["agent"]>
   /** What the flags, the environment and the files come to. */
@@ -70,15 +74,24 @@ export const make = (given: Flag.Values<typeof flags>): Effect.Effect<Setup, unk
       const named = found.grants.find(({ what }) => what.startsWith("set model"))
       return yield* found.warnings.find(({ reason, file }) => reason === "untrusted" && file === named?.file) ?? noModel
     }
-    // The store comes last, so that a wrong flag leaves no empty database behind.
-    const base = Layer.provideMerge(
-      Location.layer(given.store),
-      Layer.mergeAll(
-        Model.layer(model, { baseUrl, retries, stallTimeout }),
-        Sandboxes.layer(sandbox, directory),
-        Hooks.none
-      )
-    )
+    const { workspace, discard } = given
+    if (discard && workspace === undefined) {
+      return yield* new InvalidConfig({
+        reason: "invalid",
+        field: "--discard",
+        message: "--discard needs --workspace."
+      })
+    }
+    const provider = Layer.merge(Model.layer(model, { baseUrl, retries, stallTimeout }), Hooks.none)
+    const sandboxIn = (directory: string) => Sandboxes.layer(sandbox, directory)
+    // The store comes as late as it can, so that a wrong flag leaves no empty database behind.
+    const base: Setup["layer"] =
+      workspace === undefined
+        ? Layer.provideMerge(Location.layer(given.store), Layer.merge(provider, sandboxIn(directory)))
+        : Layer.provideMerge(
+            (yield* Effect.promise(() => import("./workspace/choice.js"))).storedSandbox(workspace, discard, sandboxIn),
+            Layer.provideMerge(Location.layer(given.store), provider)
+          )
     const own: Pick<Setup, "agent" | "layer"> =
       given.agent === undefined
         ? { agent: Workspace.coder, layer: base }
@@ -89,5 +102,6 @@ export const make = (given: Flag.Values<typeof flags>): Effect.Effect<Setup, unk
     const equipped = equip(own.agent)
     const whole = given.agent === undefined ? Effect.map(equipped, delegating) : equipped
     const latest = Effect.map(whole, (agent) => (output ? { ...agent, output } : agent))
-    return { agent: yield* latest, latest, layer, directory, settings, expand }
+    const files = workspace === undefined ? directory : undefined
+    return { agent: yield* latest, latest, layer, directory, files, settings, expand }
   })

@@ -53,7 +53,7 @@ export const approverOf = (setup: Setup.Setup): ApproverService => ({
     if (!Keyboard.isPresent()) return Effect.succeedNone
     return Effect.flatMap(
       Effect.promise(() => import("./terminal/person.js")),
-      (person) => person.ask(setup.agent, setup.directory, request)
+      (person) => person.ask(setup.agent, setup.files, request)
     )
   }
 })

@@ -22,6 +22,10 @@ export const commands: ReadonlyMap<string, Listing> = new Map<string, Listing>([
   ["fork", { about: "Copy a session up to a closed turn", load: () => import("./commands/fork.js") }],
   ["export", { about: "Write a session as one checksummed file", load: () => import("./commands/export.js") }],
   ["import", { about: "Store a session from an exported file", load: () => import("./commands/import.js") }],
+  [
+    "workspace",
+    { about: "Create, compare and roll back stored workspaces", load: () => import("./commands/workspace.js") }
+  ],
   ["doctor", { about: "Check the workspace, model, store and sandboxes", load: () => import("./commands/doctor.js") }],
   ["mcp", { about: "Serve the agent over MCP on stdio", load: () => import("./commands/mcp.js") }],
   ["explain", { about: "Say what an error means, and what to do", load: () => import("./commands/explain.js") }]

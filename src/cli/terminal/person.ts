@@ -33,11 +33,11 @@ const answerOf = (
 const isCoding = (agent: Agent.Any, { request, call, name }: Request): boolean =>
   request === call && !call.includes("/") && Coding.all.some((tool) => tool.name === name && agent.tools.includes(tool))
 
-const whatWillRun = (agent: Agent.Any, directory: string, request: Request): Effect.Effect<Array<string>> =>
+const whatWillRun = (agent: Agent.Any, directory: string | undefined, request: Request): Effect.Effect<Array<string>> =>
   Effect.gen(function* () {
     const { name, input, session, message } = request
     const whole = [...(message === undefined ? [] : textLines(message)), ...inputLines(input)]
-    if (!isCoding(agent, request)) return whole
+    if (directory === undefined || !isCoding(agent, request)) return whole
     // The files are read where they lie, since a second box beside the turn's own could disturb it.
     const change = yield* Host.make({ directory }).pipe(
       Effect.flatMap((host) => host.acquire(session)),
@@ -49,7 +49,7 @@ const whatWillRun = (agent: Agent.Any, directory: string, request: Request): Eff
     return Option.match(change.right, { onNone: () => whole, onSome: ({ diff }) => diffLines(diff) })
   })
 
-const approval = (agent: Agent.Any, directory: string, request: Request) =>
+const approval = (agent: Agent.Any, directory: string | undefined, request: Request) =>
   Effect.flatMap(whatWillRun(agent, directory, request), (lines) => {
     const name = exact(request.name)
     const grantable = request.request === request.call
@@ -83,5 +83,9 @@ const question = (request: Request) =>
   )
 
 /** Puts a request to the person at the terminal, with the whole of what they would allow. */
-export const ask = (agent: Agent.Any, directory: string, request: Request): Effect.Effect<Option.Option<Answer>> =>
+export const ask = (
+  agent: Agent.Any,
+  directory: string | undefined,
+  request: Request
+): Effect.Effect<Option.Option<Answer>> =>
   request.kind === "approval" ? approval(agent, directory, request) : question(request)
