@@ -2,6 +2,7 @@ import { createHash } from "node:crypto"
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { createRequire } from "node:module"
 import { join } from "node:path"
+import { buildInspector } from "./inspector.js"
 import { readJson, root, step } from "./install.js"
 
 const dist = join(root, "dist")
@@ -11,7 +12,7 @@ const digestOfSources = () => {
   const sources = readdirSync(join(root, "src"), { recursive: true, withFileTypes: true })
     .filter((entry) => entry.isFile())
     .map((entry) => join(entry.parentPath, entry.name))
-  const settings = ["package.json", "package-lock.json", "tsconfig.json", "scripts/compile.js"]
+  const settings = ["package.json", "package-lock.json", "tsconfig.json", "scripts/compile.js", "scripts/inspector.js"]
   const hash = createHash("sha256")
   for (const path of [...sources.sort(), ...settings.map((name) => join(root, name)).filter(existsSync)]) {
     hash.update(`${path.slice(root.length)}\0`).update(readFileSync(path))
@@ -65,6 +66,7 @@ export const compile = async ({ declaration }) => {
   const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc")
   step(process.execPath, [tsc, "--noCheck", ...(declaration ? [] : ["--declaration", "false", "--isolatedModules"])])
   await bundle()
+  await buildInspector()
   chmodSync(join(root, readJson("package.json").bin.surefoot), 0o755)
   writeFileSync(stamp, digest)
 }

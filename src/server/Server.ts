@@ -22,6 +22,7 @@ import { Authenticator } from "./Authenticator.js"
 import { type HostOptions, makeHost } from "./Host.js"
 import type { AccessOptions } from "./http/exchange.js"
 import { routes, type Wiring } from "./http/routes.js"
+import { inspectorRoutes } from "./inspector/serve.js"
 
 export { api, group } from "./Api.js"
 export { type Actor, Authenticator, type AuthenticatorService } from "./Authenticator.js"
@@ -33,6 +34,8 @@ export interface ListenOptions extends Options {
   readonly host?: string | undefined
   /** Default 4747. With 0, the system chooses. */
   readonly port?: number | undefined
+  /** `false` leaves out the web page at `/`. */
+  readonly inspector?: boolean | undefined
 }
 
 type ServicesOf<A> = A extends Agent.Agent<unknown, unknown, infer R> ? R : never
@@ -111,8 +114,9 @@ export const listen = <const Agents extends ReadonlyArray<Agent.Any>>(
       origins.length === 0
         ? Layer.empty
         : HttpApiBuilder.middlewareCors({ allowedOrigins: (origin) => origins.includes(origin) })
+    const page = options.inspector === false ? Layer.empty : inspectorRoutes(options)
     yield* HttpApiBuilder.serve().pipe(
-      Layer.provide([cors, HttpApiBuilder.middlewareOpenApi({ path: "/v1/openapi.json" })]),
+      Layer.provide([cors, page, HttpApiBuilder.middlewareOpenApi({ path: "/v1/openapi.json" })]),
       Layer.provide(Layer.provide(HttpApiBuilder.api(api), routes(api, wiring))),
       Layer.provide([Layer.succeedContext(bound), HttpRouter.setRouterConfig({ maxParamLength: 3072 })]),
       Layer.build
