@@ -4,9 +4,9 @@ import * as Exit from "effect/Exit"
 import * as FiberId from "effect/FiberId"
 import * as Logger from "effect/Logger"
 import { Console } from "node:console"
-import { createRequire } from "node:module"
 import { constants } from "node:os"
 import { encode, TurnCancelled } from "../domain/Errors.js"
+import { version } from "../domain/Version.js"
 import { messageOf } from "../domain/Text.js"
 import { misuse } from "./Command.js"
 import { commands } from "./commands.js"
@@ -32,18 +32,12 @@ const overview = (): string =>
     "`surefoot COMMAND --help` lists a command's flags."
   ].join("\n")
 
-const version = (): string => {
-  // The package names itself, because the bundle and the plain build lie at different depths.
-  const manifest = createRequire(import.meta.url)("surefoot/package.json") as { readonly version: string }
-  return manifest.version
-}
-
 const dispatch = (name: string, words: ReadonlyArray<string>): Effect.Effect<void, unknown> => {
   const found = commands.get(name)
   if (found) return Effect.flatMap(Effect.promise(found.load), ({ command }) => command(name, found.about, words))
   if (name === "help" && words[0] !== undefined) return dispatch(words[0], ["--help"])
   if (["help", "--help", "-h"].includes(name)) return Screen.print(overview())
-  if (["--version", "-v"].includes(name)) return Screen.print(version())
+  if (["--version", "-v"].includes(name)) return Screen.print(version)
   const message = name.startsWith("-") ? "The command comes first." : `There is no command ${oneLine(name, 40)}.`
   return misuse("", "command", message)
 }

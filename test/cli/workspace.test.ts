@@ -22,6 +22,7 @@ describe("surefoot workspace", () => {
     )
 
     const paused = await surefoot(["run", "Go", ...model, "--workspace", "w", "--session", "s"])
+    expect(commandAfter("To allow", (await surefoot(["show", "s"])).stderr)).toContain("resume s --workspace w --allow")
     expect((await paste(commandAfter("To allow", paused.stderr))).status).toBe(0)
     await succeeds("run", "Go", ...model, "--workspace", "w", "--discard", "--approve", "always")
     expect(readFileSync(join(workspace, "a.txt"), "utf8")).toBe("one\n")

@@ -3,12 +3,12 @@ import * as Redacted from "effect/Redacted"
 import { execFile, spawn } from "node:child_process"
 import { once } from "node:events"
 import { chownSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs"
-import { type AddressInfo, createServer } from "node:net"
 import { tmpdir } from "node:os"
 import { dirname, join } from "node:path"
 import { promisify } from "node:util"
 import { afterAll, beforeAll } from "vitest"
 import { describeWith, program } from "./needs.js"
+import { freePort } from "./port.js"
 
 const initdb = program("initdb")
 
@@ -16,14 +16,6 @@ const initdb = program("initdb")
 const user = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : undefined
 
 export const password = "pg-secret-7f3a"
-
-const freePort = async () => {
-  const server = createServer().listen(0, "127.0.0.1")
-  await once(server, "listening")
-  const { port } = server.address() as AddressInfo
-  await once(server.close(), "close")
-  return port
-}
 
 /**
  * Starts a private server on the loopback address, with a password. Call `close` when done. No test cuts the power, so

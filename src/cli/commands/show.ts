@@ -26,6 +26,12 @@ const frame = (event: RunEvent): void => {
   else if (report?.output !== undefined && report.output !== report.text) line(jsonLine(report.output))
 }
 
+/** The flags that lead back to a session's workspace. */
+const flagsFor = (id: string | undefined): Command.Typed => {
+  const [, workspace, discard] = /^stored:(.*?)( \(discard\))?$/.exec(id ?? "") ?? []
+  return workspace === undefined ? { directory: id } : { workspace, discard: discard && "" }
+}
+
 export const command: Command.Command = Command.make({
   args: ["ID"],
   flags: { store, model: { ...Setup.flags.model, about: "For the commands that it prints" } },
@@ -44,7 +50,7 @@ export const command: Command.Command = Command.make({
         return Screen.drained
       })
 
-      const advice = adviceOn(session, { ...typed, directory: info.workspace }, info)
+      const advice = adviceOn(session, { ...typed, ...flagsFor(info.workspace) }, info)
       for (const text of advice) Screen.note(text)
       if (advice.length > 0) Screen.note("Add to `resume` the flags that the turn was run with, such as --model.")
     }).pipe((effect) => withStore(flags, effect))

@@ -32,7 +32,17 @@ export const isPlaceholder = (path: string): boolean =>
       const marked = (stats.mode & sticky) !== 0 || holdName.test(basename(path))
       return marked && fs.readdirSync(path).every((name) => holdName.test(name))
     }
-    const isContent = (text: string) => stats?.size === text.length && fs.readFileSync(path, "utf8") === text
+    // A command may have put a FIFO or a link in its place since.
+    const flag = fs.constants.O_RDONLY | fs.constants.O_NONBLOCK | fs.constants.O_NOFOLLOW
+    const read = () => {
+      const file = fs.openSync(path, flag)
+      try {
+        return fs.readFileSync(file, "utf8")
+      } finally {
+        fs.closeSync(file)
+      }
+    }
+    const isContent = (text: string) => stats?.size === text.length && read() === text
     return stats?.isFile() && Object.values(contents).some(isContent)
   }) === true
 

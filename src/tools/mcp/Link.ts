@@ -2,6 +2,7 @@ import { Client, type ElicitResult, type Transport, type VersionNegotiationOptio
 import { TasksClientExtension } from "@modelcontextprotocol/client/ext/tasks"
 import * as Effect from "effect/Effect"
 import type { McpFailed } from "../../domain/Errors.js"
+import { version } from "../../domain/Version.js"
 import { mcpFailed, quote, toMcpFailed } from "./failures.js"
 import type { Flight } from "./Flight.js"
 import { httpTransport } from "./HttpTransport.js"
@@ -9,7 +10,7 @@ import type { Target } from "./Server.js"
 import { StdioTransport } from "./StdioTransport.js"
 
 /** Who we say that we are. */
-export const identity = { name: "surefoot", version: "0.1.0" }
+export const identity = { name: "surefoot", version }
 
 /** How long a child process gets to show that it knows the newer revision. Some older servers ignore the question. */
 const probeMillis = 10_000
