@@ -61,7 +61,7 @@ describeWith("Chromium", executablePath, "the inspector, in a browser", () => {
     }
     const kill = () => (server.kill("SIGKILL"), exited)
     await start()
-    const page = await browser.newPage({ viewport: { width: 1200, height: 720 } })
+    const page = await browser.newPage({ viewport: { width: 1200, height: 760 } })
     const [faults, requests] = [[], []]
     page.setDefaultTimeout(60_000)
     page.on("pageerror", (error) => faults.push(error.message))
@@ -96,7 +96,7 @@ describeWith("Chromium", executablePath, "the inspector, in a browser", () => {
           ["light", "light", 1200]
         ]) {
           await page.emulateMedia({ colorScheme })
-          await page.setViewportSize({ width, height: 720 })
+          await page.setViewportSize({ width, height: 760 })
           await page.screenshot({ path: join(process.env.SUREFOOT_SCREENSHOTS, `${name}-${look}.png`) })
         }
       }
@@ -116,6 +116,7 @@ describeWith("Chromium", executablePath, "the inspector, in a browser", () => {
     expect(await page.locator(".retry").textContent()).toContain("Step 2 is retried after 500 ms")
     expect((await replies()).join()).not.toContain("A false start")
     await page.getByRole("link", { name: "Inbox 2" }).waitFor()
+    await page.getByRole("link", { name: /Fix the.*needs you/ }).waitFor()
     await shoot("approval")
     expect(effects()).toEqual([])
 
@@ -153,6 +154,7 @@ describeWith("Chromium", executablePath, "the inspector, in a browser", () => {
 
     await press("Timeline")
     await see("Step 5")
+    await see("Turn 1 was resumed after ResumeReplayBlocked")
     expect(await page.locator(".step").first().textContent()).toMatch(/Step 1.*1,200 in · 141 out\$0\.0057/)
     await page.locator(".subagent").getByText("1 step · 1,310 tokens").waitFor()
     await shoot("timeline")
@@ -171,7 +173,7 @@ describeWith("Chromium", executablePath, "the inspector, in a browser", () => {
     await page.getByLabel("Reason to deny").fill("not on a Friday")
     await page.keyboard.press("Enter")
 
-    const [region, replicas] = ["ask asks", "count asks"].map((name) => page.getByRole("group", { name }))
+    const [region, replicas] = ["from ask", "from count"].map((name) => page.getByRole("group", { name }))
     const answer = async (card, text) => {
       await card.getByLabel("Answer").fill(text)
       await page.keyboard.press("Tab")

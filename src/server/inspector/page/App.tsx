@@ -9,7 +9,7 @@ import { Inbox, waitingSessions } from "./Inbox.js"
 import { onKey } from "./keys.js"
 import { Problem } from "./Problem.js"
 import { connect, Link, useQuery } from "./Remote.js"
-import { Sessions } from "./Sessions.js"
+import { listingOf, Sessions } from "./Sessions.js"
 import { SessionView } from "./SessionView.js"
 
 type SetToken = (token: string) => void
@@ -119,7 +119,7 @@ const Shell = ({ address, setToken }: { readonly address: Address; readonly setT
         ) : session === undefined ? (
           <NewSession agents={agents} />
         ) : (
-          <SessionView key={session} session={session} listed={listed && `${listed.status} ${listed.needsPerson}`} />
+          <SessionView key={session} session={session} listed={listed && listingOf(listed)} />
         )}
       </main>
     </div>
@@ -129,9 +129,12 @@ const Shell = ({ address, setToken }: { readonly address: Address; readonly setT
 export const App = (): VNode => {
   const [address, setToken] = useAddress()
   const { token } = address
-  const [actions, setActions] = useState(0)
+  const [refreshes, setRefreshes] = useState(0)
   const remote = useMemo(() => connect(token ?? ""), [token])
-  const link = useMemo(() => ({ remote, actions, acted: () => setActions((count) => count + 1) }), [remote, actions])
+  const link = useMemo(
+    () => ({ remote, refreshes, refresh: () => setRefreshes((count) => count + 1) }),
+    [remote, refreshes]
+  )
   useEffect(() => {
     addEventListener("keydown", onKey)
     return () => removeEventListener("keydown", onKey)

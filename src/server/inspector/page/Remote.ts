@@ -27,8 +27,8 @@ export const connect = (token: string): Remote => {
   }
 }
 
-/** The server, and a count of the page's own actions, after each of which every query is asked again. */
-export const Link = createContext({ remote: connect(""), actions: 0, acted: () => {} })
+/** The server, and a way to have every query asked again. */
+export const Link = createContext({ remote: connect(""), refreshes: 0, refresh: () => {} })
 
 export interface Query<A> {
   readonly value?: A | undefined
@@ -53,7 +53,7 @@ export const useQuery = <A>(
   poll = false
 ): Query<A> => {
   const [query, setQuery] = useState<Query<A>>({})
-  const { actions } = useContext(Link)
+  const { refreshes } = useContext(Link)
   useFiber(
     (remote) =>
       Effect.gen(function* () {
@@ -66,7 +66,7 @@ export const useQuery = <A>(
           yield* Effect.sleep(pollMillis)
         }
       }),
-    [actions, poll, ...inputs]
+    [refreshes, poll, ...inputs]
   )
   return query
 }
@@ -79,7 +79,7 @@ export interface Action {
 
 /** Something that a person does. While it is under way, a second press does nothing. */
 export const useAction = (): Action => {
-  const { remote, acted } = useContext(Link)
+  const { remote, refresh } = useContext(Link)
   const [error, setError] = useState<EncodedError>()
   const [busy, setBusy] = useState(false)
   // State lags behind two presses in one frame.
@@ -90,7 +90,7 @@ export const useAction = (): Action => {
     setError(undefined)
     work(remote).pipe(
       Effect.match({ onSuccess: (value) => then?.(value), onFailure: (error) => setError(encode(error)) }),
-      Effect.ensuring(Effect.sync(() => (setBusy((underWay.current = false)), acted()))),
+      Effect.ensuring(Effect.sync(() => (setBusy((underWay.current = false)), refresh()))),
       Effect.runFork
     )
   }

@@ -80,8 +80,15 @@ const CallRow = ({ row, info }: RowProps<Call>) => {
   )
 }
 
-const EndRow = ({ row: { turn, event }, info, fork }: RowProps<Extract<Row, { kind: "end" }>>) => {
+const EndRow = ({ row: { turn, event, resumed }, info, fork }: RowProps<Extract<Row, { kind: "end" }>>) => {
   const { report, error } = event
+  // Its remedy has been applied, so it no longer asks for anything.
+  if (resumed && error)
+    return (
+      <div class="row retry">
+        Turn {turn} was resumed after {error._tag}: {error.message}
+      </div>
+    )
   const cancelled = error?._tag === "TurnCancelled"
   return (
     <div class="row">

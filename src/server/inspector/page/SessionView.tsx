@@ -1,16 +1,16 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import type { VNode } from "preact"
-import { useMemo, useReducer, useState } from "preact/hooks"
+import { useContext, useEffect, useMemo, useReducer, useState } from "preact/hooks"
 import { type EncodedError, encode } from "../../../domain/Errors.js"
 import { linkTo } from "./address.js"
 import { Composer } from "./Composer.js"
 import { spent } from "./format.js"
 import { Problem } from "./Problem.js"
-import { useAction, useFiber, useQuery } from "./Remote.js"
+import { Link, useAction, useFiber, useQuery } from "./Remote.js"
 import { TimelineRow, TranscriptRow } from "./Rows.js"
 import { Scroller } from "./Scroller.js"
-import { statusOf } from "./Sessions.js"
+import { listingOf, statusOf } from "./Sessions.js"
 import { Transcript } from "./Transcript.js"
 import { Waiting } from "./Waiting.js"
 
@@ -49,6 +49,9 @@ export const SessionView = (props: { readonly session: string; readonly listed: 
   const [timeline, setTimeline] = useState(false)
   const action = useAction()
   const info = query.value
+  const { refresh } = useContext(Link)
+  // The list and the inbox would otherwise lag behind this view until they are next read.
+  useEffect(() => void (info && listed !== listingOf(info) && refresh()), [info && listingOf(info)])
   const isRoot = info !== undefined && info.parent === undefined
   const isOpen = info?.status === "running" || info?.status === "suspended"
   const isStopped = info?.status === "crashed" || info?.status === "failed"

@@ -9,6 +9,9 @@ const statuses = ["running", "suspended", "crashed", "failed", "completed", "can
 
 export const statusOf = (item: Item): string => (item.needsPerson ? "needs you" : item.status)
 
+/** What a list shows of a session's state, in a form that can be compared. */
+export const listingOf = (item: Item): string => `${item.status} ${item.needsPerson}`
+
 interface Props {
   readonly page: Page<Item> | undefined
   readonly agents: ReadonlyArray<string>

@@ -35,7 +35,7 @@ export type Row =
   | { readonly kind: "prompt"; readonly title: string; readonly input: ReadonlyArray<Content> }
   | { readonly kind: "retry"; readonly step: number; readonly error: EncodedError; readonly delayMs: number }
   | { readonly kind: "note"; readonly text: string }
-  | { readonly kind: "end"; readonly turn: number; readonly event: EventOf<"TurnEnded"> }
+  | { readonly kind: "end"; readonly turn: number; readonly event: EventOf<"TurnEnded">; resumed?: boolean }
 
 /** A session's events, folded into rows. Each event costs the same however long the session is. */
 export class Transcript {
@@ -49,6 +49,7 @@ export class Transcript {
   cost: number | null = 0
   private turn = 0
   private step = 0
+  private end: Extract<Row, { kind: "end" }> | undefined
   private streaming: Reply | undefined
   private readonly calls = new Map<string, Call>()
 
@@ -80,6 +81,7 @@ export class Transcript {
         this.discard()
         this.milestones++
         this.turn = event.turn
+        if (this.end?.turn === event.turn) this.end.resumed = true
         if (!event.resumed)
           this.rows.push({ kind: "prompt", title: `Turn ${event.turn} · ${event.agent}`, input: event.input })
         return
@@ -133,7 +135,7 @@ export class Transcript {
         if (this.streaming?.text) this.streaming.cut = true
         else this.discard()
         this.streaming = undefined
-        if (event.status !== "suspended") this.rows.push({ kind: "end", turn: this.turn, event })
+        if (event.status !== "suspended") this.rows.push((this.end = { kind: "end", turn: this.turn, event }))
     }
   }
 }

@@ -14,7 +14,12 @@ import { type Action, useAction, type Work } from "./Remote.js"
 const jsonOf = (text: string): Work<Json> =>
   Either.mapLeft(
     parseJson(text),
-    (why) => new InvalidInput({ reason: "content", message: `That is not JSON: ${why}`, remedy: "Quote a string." })
+    (why) =>
+      new InvalidInput({
+        reason: "content",
+        message: `That is not JSON: ${why}`,
+        remedy: "Write JSON that fits the schema above."
+      })
   )
 
 const Card = (props: {
@@ -64,7 +69,8 @@ const Request = ({ info, request }: { readonly info: Info; readonly request: Inp
         <CallInput name={name} input={input} />
         <div class="controls">
           {button("Approve", Answer.allow(), "primary")}
-          {request.request === request.call && button("Allow for this session", Answer.allow({ forSession: true }))}
+          {request.request === request.call &&
+            button(`Allow every ${name} in this session`, Answer.allow({ forSession: true }))}
           {deny}
         </div>
       </Card>
@@ -75,7 +81,7 @@ const Request = ({ info, request }: { readonly info: Info; readonly request: Inp
   const isText = schema === undefined || schema.type === "string"
   const reply = () => settle(Effect.map(isText ? Effect.succeed(text) : jsonOf(text), Answer.reply))
   return (
-    <Card title={`${name} asks`} info={info} action={action}>
+    <Card title={`A question from ${name}`} info={info} action={action}>
       <p class="plain">{revealed(message ?? "")}</p>
       {!choices && !isText && <pre>{readable(schema)}</pre>}
       {!choices && (
