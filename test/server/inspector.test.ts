@@ -61,7 +61,7 @@ describeWith("Chromium", executablePath, "the inspector, in a browser", () => {
     }
     const kill = () => (server.kill("SIGKILL"), exited)
     await start()
-    const page = await browser.newPage({ viewport: { width: 1200, height: 760 } })
+    const page = await browser.newPage({ viewport: { width: 1200, height: 740 } })
     const [faults, requests] = [[], []]
     page.setDefaultTimeout(60_000)
     page.on("pageerror", (error) => faults.push(error.message))
@@ -96,7 +96,7 @@ describeWith("Chromium", executablePath, "the inspector, in a browser", () => {
           ["light", "light", 1200]
         ]) {
           await page.emulateMedia({ colorScheme })
-          await page.setViewportSize({ width, height: 760 })
+          await page.setViewportSize({ width, height: 740 })
           await page.screenshot({ path: join(process.env.SUREFOOT_SCREENSHOTS, `${name}-${look}.png`) })
         }
       }
@@ -166,6 +166,7 @@ describeWith("Chromium", executablePath, "the inspector, in a browser", () => {
     const { page, client, effects, see, press, shoot } = await open()
     await client.prompt("coder", "Publish the notes", { session: "a/b #1" }).catch(() => {})
     await page.getByRole("link", { name: "Inbox 1" }).waitFor()
+    await page.locator("#message:focus").waitFor()
     await page.keyboard.press("Escape")
     await page.keyboard.press("i")
     await see("Approve write?")

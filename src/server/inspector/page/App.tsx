@@ -73,7 +73,7 @@ const Shell = ({ address, setToken }: { readonly address: Address; readonly setT
   const [filter, setFilter] = useState<ListOptions>({ limit: 200 })
   const list = useQuery((remote) => remote.session.list(filter), [filter], true)
   const waiting = useQuery(waitingSessions, [], true).value
-  const agents = useQuery((remote) => remote.agents, [list.error?._tag]).value?.map(({ name }) => name) ?? []
+  const agents = useQuery((remote) => remote.agents, [list.error?._tag]).value?.map(({ name }) => name)
   const [listOpen, setListOpen] = useState(false)
   const waits = waiting?.length ?? 0
   useEffect(() => setListOpen(false), [address])
@@ -104,7 +104,7 @@ const Shell = ({ address, setToken }: { readonly address: Address; readonly setT
         </a>
       </nav>
       <aside>
-        <Sessions page={list.value} agents={agents} current={session} filter={filter} setFilter={setFilter} />
+        <Sessions page={list.value} agents={agents ?? []} current={session} filter={filter} setFilter={setFilter} />
       </aside>
       <main tabIndex={-1}>
         {isAway ? (
@@ -116,8 +116,10 @@ const Shell = ({ address, setToken }: { readonly address: Address; readonly setT
         )}
         {inbox ? (
           <Inbox items={waiting} />
+        ) : session === undefined && agents?.length === 0 ? (
+          <p class="empty">This server has no agent, so no turn can run here. Choose a session to read it.</p>
         ) : session === undefined ? (
-          <NewSession agents={agents} />
+          agents && <NewSession agents={agents} />
         ) : (
           <SessionView key={session} session={session} listed={listed && listingOf(listed)} />
         )}
