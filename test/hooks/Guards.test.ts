@@ -1,0 +1,61 @@
+import { it } from "@effect/vitest"
+import { Effect, Schema } from "effect"
+import { Hooks, Run } from "surefoot"
+import * as Guards from "surefoot/hooks/Guards"
+import { Scripted } from "surefoot/testing"
+import { expect } from "vitest"
+import { agentWith, given, tool } from "../support/agents.js"
+
+const guarded = (guard, prompt = "Go.", ...tools) =>
+  Effect.flatMap(guard, (hook) => Effect.provide(Run.prompt(agentWith(...tools), prompt), Hooks.layer([hook])))
+
+const paying = (paid) =>
+  tool("pay", ({ amount }) => Effect.sync(() => paid.push(amount)), { input: Schema.Struct({ amount: Schema.Number }) })
+
+const pay = (amount) => Scripted.call("pay", { amount })
+
+it.effect("a prompt that fails a guard is refused, also when the predicate is mistakenly async", () =>
+  given([], function* () {
+    for (const allow of [() => false, () => Effect.succeed(false), () => Promise.resolve(false)]) {
+      const error = yield* Effect.flip(guarded(Guards.input({ allow, message: "Not here." })))
+      expect(error).toMatchObject({ _tag: "Refused", explanation: "Not here." })
+    }
+  })
+)
+
+it.effect("a call that fails a guard's schema never runs", () =>
+  given([pay(500), pay(5), "Done."], function* () {
+    const paid = []
+    const schema = Schema.Struct({ amount: Schema.Number.pipe(Schema.lessThan(100)) })
+    yield* guarded(Guards.call("pay", { schema }), "Go.", paying(paid))
+    expect(paid).toEqual([5])
+  })
+)
+
+it.effect("output that fails a guard's schema is retried, and then refused", () =>
+  given(["Too long.", "Yes", ...Array(10).fill("Too long.")], function* () {
+    const guard = Guards.output({ schema: Schema.String.pipe(Schema.maxLength(3)) })
+    expect((yield* guarded(guard)).output).toBe("Yes")
+    expect((yield* Effect.flip(guarded(guard)))._tag).toBe("Refused")
+  })
+)
+
+it.effect("the same call is denied past the limit, until another comes between", () =>
+  given([pay(1), pay(1), pay(1), pay(1), pay(2), pay(1), "Done."], function* () {
+    const paid = []
+    yield* guarded(Guards.repeats({ limit: 2 }), "Go.", paying(paid))
+    expect(paid).toEqual([1, 1, 2, 1])
+  })
+)
+
+it.effect("a guard that is set up wrongly is InvalidConfig", () =>
+  Effect.forEach(
+    [
+      Guards.repeats({ limit: 0 }),
+      Guards.input({}),
+      Guards.output({ schema: {} }),
+      Guards.input({ allow: () => true, message: " " })
+    ],
+    (guard) => Effect.map(Effect.flip(guard), (error) => expect(error._tag).toBe("InvalidConfig"))
+  )
+)
