@@ -1,3 +1,4 @@
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Layer from "effect/Layer"
@@ -13,10 +14,14 @@ import type { Services, Setup } from "./Setup.js"
 
 /** What a module exports. The compiler cannot see it, so a service that it lacks is found only when a tool asks. */
 interface Exports {
-  readonly default?: Setup["agent"]
+  readonly default?: Setup["agent"] | Setup["agents"]
+  readonly authenticator?: Setup["authenticator"]
   readonly layer?: Layer.Layer<never, unknown, Services>
   readonly hooks?: ReadonlyArray<Hook> | Layer.Layer<Hooks, unknown, Services>
 }
+
+/** What a module gives a command. Those that run one agent take the first. */
+export type Loaded = Pick<Setup, "agent" | "agents" | "layer" | "authenticator">
 
 // As guards, these would widen the types that `Exports` states.
 const isLayer: (value: unknown) => boolean = Layer.isLayer
@@ -36,7 +41,7 @@ const shareCopies = (url: string): void => {
 }
 
 /** Loads the module that `--agent` names. Its `layer` may use the base services, and its `hooks` those of both. */
-export const load = (file: string, base: Setup["layer"]): Effect.Effect<Pick<Setup, "agent" | "layer">, unknown> =>
+export const load = (file: string, base: Setup["layer"]): Effect.Effect<Loaded, unknown> =>
   Effect.gen(function* () {
     const refuse = (problem: string, remedy: string, cause?: unknown) =>
       new InvalidConfig({ reason: "invalid", field: "--agent", message: `${file} ${problem}.`, remedy, cause })
@@ -54,8 +59,10 @@ export const load = (file: string, base: Setup["layer"]): Effect.Effect<Pick<Set
           cause
         )
     })
-    const { default: agent, layer = Layer.empty, hooks } = exported
-    if (!Predicate.hasProperty(agent, "tools")) {
+    const { default: given = [], layer = Layer.empty, hooks, authenticator } = exported
+    const agents = Arr.ensure<Setup["agent"]>(given)
+    const [agent] = agents
+    if (agent === undefined || !agents.every((one) => Predicate.hasProperty(one, "tools"))) {
       return yield* refuse("has no agent as its default export", "End it with `export default Agent.make({ … })`.")
     }
     if (!isLayer(layer)) {
@@ -64,11 +71,17 @@ export const load = (file: string, base: Setup["layer"]): Effect.Effect<Pick<Set
     if (hooks !== undefined && !isList(hooks) && !isLayer(hooks)) {
       return yield* refuse("exports `hooks` that are not a list", "Export an array of `Hooks.make({ … })`, or a layer.")
     }
-    yield* Agent.check(agent)
+    if (authenticator !== undefined && !isLayer(authenticator)) {
+      return yield* refuse(
+        "exports an `authenticator` that is not a Layer",
+        "Export a layer of Authenticator, or none."
+      )
+    }
+    yield* Effect.forEach(agents, (one) => Agent.check(one))
 
     const hooked = hooks === undefined ? Layer.empty : "length" in hooks ? Hooks.layer(hooks) : hooks
     const own = Layer.mapError(Layer.provideMerge(hooked, layer), (cause) =>
       isSurefootError(cause) ? cause : refuse("has a layer that failed", "Correct what the cause names.", cause)
     )
-    return { agent, layer: Layer.provideMerge(own, base) }
+    return { agent, agents, authenticator, layer: Layer.provideMerge(own, base) }
   })

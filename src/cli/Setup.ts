@@ -4,12 +4,14 @@ import type * as Scope from "effect/Scope"
 import { InvalidConfig, type InvalidWorkspace } from "../domain/Errors.js"
 import * as Model from "../providers/Model.js"
 import * as Agent from "../run/Agent.js"
+import type { Authenticator } from "../server/Authenticator.js"
 import { Hooks } from "../services/Hooks.js"
 import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import type { Store } from "../services/Store.js"
 import * as Location from "../stores/Location.js"
 import * as Workspace from "../workspace/Workspace.js"
+import type { Loaded } from "./AgentModule.js"
 import * as Flag from "./Flag.js"
 import * as Opening from "./Opening.js"
 import * as Sandboxes from "./Sandboxes.js"
@@ -36,6 +38,10 @@ export type Services = Provider | Store | Sandbox | Hooks
 /** An agent, and everything that it needs. */
 export interface Setup {
   readonly agent: Agent.Agent<unknown, unknown, Services>
+  /** That agent, and the others where a module exports a list. */
+  readonly agents: ReadonlyArray<Setup["agent"]>
+  /** The module's own way to know a server's callers. */
+  readonly authenticator?: Layer.Layer<Authenticator, unknown, Services> | undefined
   readonly layer: Layer.Layer<Services, unknown>
   readonly directory: string
   /** Where the agent's files can be read for a diff. A stored workspace has no such place. */
@@ -92,9 +98,9 @@ export const make = (given: Flag.Values<typeof flags>): Effect.Effect<Setup, unk
             (yield* Effect.promise(() => import("./workspace/choice.js"))).storedSandbox(workspace, discard, sandboxIn),
             Layer.provideMerge(Location.layer(given.store), provider)
           )
-    const own: Pick<Setup, "agent" | "layer"> =
+    const own: Loaded =
       given.agent === undefined
-        ? { agent: Workspace.coder, layer: base }
+        ? { agent: Workspace.coder, agents: [Workspace.coder], layer: base }
         : yield* (yield* Effect.promise(() => import("./AgentModule.js"))).load(given.agent, base)
     const layer = hooks.length === 0 ? own.layer : Layer.provideMerge(Opening.hooksAfter(hooks), own.layer)
     const schema = given["output-schema"]
@@ -103,5 +109,7 @@ export const make = (given: Flag.Values<typeof flags>): Effect.Effect<Setup, unk
     const whole = given.agent === undefined ? Effect.map(equipped, delegating) : equipped
     const latest = Effect.map(whole, (agent) => (output ? { ...agent, output } : agent))
     const files = workspace === undefined ? directory : undefined
-    return { agent: yield* latest, latest, layer, directory, files, settings, expand }
+    const agent = yield* latest
+    const agents = [agent, ...(yield* Effect.forEach(own.agents.slice(1), (other) => equip(other)))]
+    return { agent, agents, authenticator: own.authenticator, latest, layer, directory, files, settings, expand }
   })

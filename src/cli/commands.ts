@@ -5,6 +5,8 @@ export interface Listing {
   readonly about: string
   /** With `--json` it prints events, and the last must be `TurnEnded`. */
   readonly runsTurn?: boolean
+  /** It runs until a signal stops it, which is then no failure. */
+  readonly serves?: boolean
   readonly load: () => Promise<{ readonly command: Command }>
 }
 
@@ -27,6 +29,11 @@ export const commands: ReadonlyMap<string, Listing> = new Map<string, Listing>([
     { about: "Create, compare and roll back stored workspaces", load: () => import("./commands/workspace.js") }
   ],
   ["doctor", { about: "Check the workspace, model, store and sandboxes", load: () => import("./commands/doctor.js") }],
+  [
+    "serve",
+    { about: "Serve agents over HTTP, with the inspector", serves: true, load: () => import("./commands/serve.js") }
+  ],
+  ["acp", { about: "Serve the agent to an editor, over ACP on stdio", load: () => import("./commands/acp.js") }],
   ["mcp", { about: "Serve the agent over MCP on stdio", load: () => import("./commands/mcp.js") }],
   ["explain", { about: "Say what an error means, and what to do", load: () => import("./commands/explain.js") }]
 ])

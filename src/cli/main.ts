@@ -84,13 +84,15 @@ const stop = (status: number, failure?: unknown): void => {
 }
 
 const stopFor = (signal: "SIGINT" | "SIGTERM" | "SIGHUP") => () =>
-  stop(
-    128 + constants.signals[signal],
-    new TurnCancelled({
-      message: `Surefoot was stopped by ${signal}.`,
-      remedy: "A turn that had begun can be resumed: `surefoot sessions` lists it as crashed."
-    })
-  )
+  listing?.serves && !stopped
+    ? stop(0)
+    : stop(
+        128 + constants.signals[signal],
+        new TurnCancelled({
+          message: `Surefoot was stopped by ${signal}.`,
+          remedy: "A turn that had begun can be resumed: `surefoot sessions` lists it as crashed."
+        })
+      )
 
 Interrupts.listen(stopFor("SIGINT"))
 process.on("SIGINT", Interrupts.onSignal)

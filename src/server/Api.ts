@@ -6,11 +6,14 @@ import * as OpenApi from "@effect/platform/OpenApi"
 import * as Schema from "effect/Schema"
 import { EncodedError } from "../domain/errors/codec.js"
 import { JsonObject } from "../domain/Json.js"
+import * as AgUi from "./frontEnds/AgUi.js"
+import * as AiSdk from "./frontEnds/AiSdk.js"
 import * as Body from "./http/bodies.js"
 
 const { del, get, post } = HttpApiEndpoint
 
 const session = HttpApiSchema.param("session", Schema.String)
+const agent = HttpApiSchema.param("agent", Schema.String)
 const text = Schema.optional(Schema.String)
 const eventStream = HttpApiSchema.Text({ contentType: "text/event-stream" })
 const about = OpenApi.Description
@@ -79,6 +82,18 @@ export const group = HttpApiGroup.make("surefoot")
     get("export")`/v1/sessions/${session}/export`.addSuccess(
       HttpApiSchema.Text({ contentType: "application/x-ndjson" })
     )
+  )
+  .add(
+    post("agUi")`/v1/agents/${agent}/ag-ui`
+      .setPayload(AgUi.Body)
+      .addSuccess(eventStream)
+      .annotate(about, "Runs a turn for an AG-UI client. The thread's id names the session.")
+  )
+  .add(
+    post("aiSdk")`/v1/agents/${agent}/ai-sdk`
+      .setPayload(AiSdk.Body)
+      .addSuccess(eventStream)
+      .annotate(about, "Runs a turn as the AI SDK's UI message stream. The chat's id names the session.")
   )
   .addError(EncodedError, { status: 400 })
   .annotate(about, "A failure has a status of 400 or more, and its body is the error's JSON form.")

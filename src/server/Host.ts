@@ -89,7 +89,7 @@ export const makeHost = (
 
     const agentNamed = (name = agents.length === 1 ? agents[0]?.name : undefined) =>
       Effect.mapError(Effect.fromNullable(byName.get(name ?? "")), () => {
-        const message = `The server has no agent ${JSON.stringify(excerpt(name ?? "", 100))}. It has: ${[...byName.keys()].join(", ")}.`
+        const message = `The server has no agent ${JSON.stringify(excerpt(name ?? "", 100))}. It has: ${[...byName.keys()].join(", ") || "none"}.`
         return new InvalidInput({ reason: "options", message })
       })
 
@@ -121,12 +121,12 @@ export const makeHost = (
       authorize,
       prompt: (actor, name, input, given) =>
         Effect.gen(function* () {
-          const agent = yield* agentNamed(name)
           const { session } = given
           const existing =
             session === undefined
               ? undefined
               : yield* Effect.catchTag(authorize(actor, session), "NoSuchSession", () => Effect.succeed(undefined))
+          const agent = yield* agentNamed(name ?? existing?.agent)
           // The run checks the owner again under its lease, so a session that is made meanwhile is refused too.
           const owner = existing === undefined ? actor.id : existing.owner
           return yield* turns.start(agent, yield* promptStart(agent, input, { ...given, owner }))

@@ -3,9 +3,8 @@ import * as Either from "effect/Either"
 import * as Option from "effect/Option"
 import { Answer, type InputRequest } from "../../domain/Request.js"
 import type * as Agent from "../../run/Agent.js"
-import * as Host from "../../sandboxes/Host.js"
-import * as Coding from "../../tools/Coding.js"
 import { replyTo } from "../answers.js"
+import { changeOf } from "../change.js"
 import * as Interrupts from "../Interrupts.js"
 import * as Keyboard from "./Keyboard.js"
 import { diffLines, inputLines, textLines } from "./request.js"
@@ -29,22 +28,11 @@ const answerOf = (
     })
   })
 
-/** A tool of the user's own may share a name with ours, and do something else with the same input. */
-const isCoding = (agent: Agent.Any, { request, call, name }: Request): boolean =>
-  request === call && !call.includes("/") && Coding.all.some((tool) => tool.name === name && agent.tools.includes(tool))
-
 const whatWillRun = (agent: Agent.Any, directory: string | undefined, request: Request): Effect.Effect<Array<string>> =>
   Effect.gen(function* () {
-    const { name, input, session, message } = request
+    const { input, message } = request
     const whole = [...(message === undefined ? [] : textLines(message)), ...inputLines(input)]
-    if (directory === undefined || !isCoding(agent, request)) return whole
-    // The files are read where they lie, since a second box beside the turn's own could disturb it.
-    const change = yield* Host.make({ directory }).pipe(
-      Effect.flatMap((host) => host.acquire(session)),
-      Effect.flatMap((box) => Coding.preview(name, input, box)),
-      Effect.scoped,
-      Effect.either
-    )
+    const change = yield* Effect.either(changeOf(agent, directory, request))
     if (Either.isLeft(change)) return [...whole, paint("yellow", `No diff: ${plain(change.left.message)}`)]
     return Option.match(change.right, { onNone: () => whole, onSome: ({ diff }) => diffLines(diff) })
   })

@@ -10,6 +10,12 @@ import { Cost, Usage } from "../../domain/Usage.js"
 
 const { Array, Boolean, Literal, Number, Record, String, Struct, Union, optional } = Schema
 
+/** An object of another protocol, which may have fields that we do not read. */
+export const open = <Fields extends Schema.Struct.Fields>(
+  fields: Fields
+): Schema.TypeLiteral<Fields, readonly [{ key: typeof String; value: typeof Schema.Unknown }]> =>
+  Struct(fields, { key: String, value: Schema.Unknown })
+
 const Input = Union(String, Array(Union(String, Content)))
 
 const bounds = {

@@ -55,7 +55,7 @@ export const failure = (error: SurefootError): Response =>
     error._tag === "InvalidInput" && error.reason === "too-large" ? 413 : (statuses[error._tag] ?? 422)
   )
 
-const loopback = ["localhost", "127.0.0.1", "[::1]"]
+export const loopback = ["localhost", "127.0.0.1", "[::1]"]
 
 const urlOf = (text: string): URL | undefined => (URL.canParse(text) ? new URL(text) : undefined)
 

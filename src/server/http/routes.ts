@@ -12,6 +12,9 @@ import { archiveOf } from "../../run/session/transfer.js"
 import type { Store } from "../../services/Store.js"
 import type { api } from "../Api.js"
 import type { Actor, AuthenticatorService } from "../Authenticator.js"
+import * as AgUi from "../frontEnds/AgUi.js"
+import * as AiSdk from "../frontEnds/AiSdk.js"
+import { converse, type Exchange } from "../frontEnds/Thread.js"
 import type { Host } from "../Host.js"
 import * as Body from "./bodies.js"
 import {
@@ -68,6 +71,16 @@ export const routes = (
       Effect.zipRight(host.authorize(actor, path.session), answer(path.session, request))
     )
 
+  const frontEnd = <A>(
+    readBody: (request: Request) => Effect.Effect<A, InvalidInput>,
+    exchangeOf: (body: A) => Effect.Effect<Exchange, InvalidInput>
+  ) =>
+    guarded((actor, { path, request }: { readonly path: { readonly agent: string }; readonly request: Request }) =>
+      Effect.flatMap(Effect.flatMap(readBody(request), exchangeOf), (exchange) =>
+        Effect.map(converse(host, actor, path.agent, exchange), (frames) => eventStream(frames, exchange.headers))
+      )
+    )
+
   return HttpApiBuilder.group(mounted, "surefoot", (handlers) =>
     handlers
       .handleRaw("health", () =>
@@ -77,6 +90,8 @@ export const routes = (
         "agents",
         guarded(() => Effect.succeed(json(host.manifests)))
       )
+      .handleRaw("agUi", frontEnd(reader(AgUi.Body), AgUi.exchangeOf))
+      .handleRaw("aiSdk", frontEnd(reader(AiSdk.Body), AiSdk.exchangeOf))
       .handleRaw("prompt", (given) =>
         guarded((actor) =>
           Effect.flatMap(

@@ -113,7 +113,9 @@ export const makeTurns = (maxTurns: number, drainMs: number): Effect.Effect<Turn
 
     const drain = Effect.gen(function* () {
       draining = true
-      yield* Effect.interruptible(Effect.timeoutOption(FiberSet.awaitEmpty(fibers), drainMs))
+      // A signal stops a server by interrupting its fiber, where a wait that can time out would end at once.
+      const waiting = Effect.interruptible(Effect.timeoutOption(FiberSet.awaitEmpty(fibers), drainMs))
+      yield* Effect.flatMap(Effect.forkDaemon(waiting), (fiber) => fiber.await)
       yield* FiberSet.clear(fibers)
       yield* Deferred.succeed(drained, undefined)
     })

@@ -1,0 +1,26 @@
+import * as Effect from "effect/Effect"
+import type * as Option from "effect/Option"
+import type { SurefootError } from "../domain/Errors.js"
+import type { InputRequest } from "../domain/Request.js"
+import type * as Agent from "../run/Agent.js"
+import * as Host from "../sandboxes/Host.js"
+import * as Coding from "../tools/Coding.js"
+
+/** A tool of the user's own may share a name with ours, and do something else with the same input. */
+const isCoding = (agent: Agent.Any, { request, call, name }: InputRequest): boolean =>
+  request === call && !call.includes("/") && Coding.all.some((tool) => tool.name === name && agent.tools.includes(tool))
+
+/** What the call that waits for approval would do to a file, if it is our `write` or `edit`. */
+export const changeOf = (
+  agent: Agent.Any,
+  directory: string | undefined,
+  request: InputRequest & { readonly session: string }
+): Effect.Effect<Option.Option<Coding.Change>, SurefootError> =>
+  directory === undefined || !isCoding(agent, request)
+    ? Effect.succeedNone
+    : // The files are read where they lie, since a second box beside the turn's own could disturb it.
+      Host.make({ directory }).pipe(
+        Effect.flatMap((host) => host.acquire(request.session)),
+        Effect.flatMap((box) => Coding.preview(request.name, request.input, box)),
+        Effect.scoped
+      )

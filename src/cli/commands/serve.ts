@@ -1,0 +1,70 @@
+import * as Config from "effect/Config"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Redacted from "effect/Redacted"
+import { randomBytes } from "node:crypto"
+import { loopback } from "../../server/http/exchange.js"
+import * as Server from "../../server/Server.js"
+import { Hooks } from "../../services/Hooks.js"
+import { Provider } from "../../services/Provider.js"
+import { Sandbox } from "../../services/Sandbox.js"
+import * as Location from "../../stores/Location.js"
+import * as Command from "../Command.js"
+import * as Flag from "../Flag.js"
+import * as Setup from "../Setup.js"
+import * as Screen from "../terminal/Screen.js"
+import { jsonLine } from "../terminal/text.js"
+
+const flags = {
+  ...Setup.flags,
+  agent: Flag.text("MODULE", "A module whose default export is an agent, or a list of them"),
+  host: Flag.text("ADDRESS", "The address to bind; by default, 127.0.0.1"),
+  port: Flag.count(0, "By default, 4747; with 0, the system chooses"),
+  "allow-host": Flag.repeated("NAME", "A host name to answer to, beside loopback's; * for any"),
+  "allow-origin": Flag.repeated("ORIGIN", "A site whose pages may call, as in https://app.example.com")
+}
+
+type Served = Pick<Setup.Setup, "agents" | "layer" | "authenticator">
+
+/** With no model there is no agent, so nothing asks the provider or the sandbox. */
+const forReading = (store: string | undefined): Served => ({
+  agents: [],
+  layer: Layer.mergeAll(
+    Location.layer(store),
+    Layer.succeed(Provider, { model: { provider: "none", id: "none" }, respond: () => Effect.die(Setup.noModel) }),
+    Sandbox.none,
+    Hooks.none
+  )
+})
+
+const chosenToken = Config.redacted(Config.nonEmptyString("SUREFOOT_TOKEN")).pipe(
+  Effect.orElseSucceed(() => Redacted.make(randomBytes(24).toString("base64url")))
+)
+
+export const command: Command.Command = Command.make({
+  args: [],
+  flags,
+  run: (_, flags) =>
+    Effect.gen(function* () {
+      const { agents, layer, authenticator }: Served = yield* Effect.catchIf(
+        Setup.make(flags),
+        (error) => error === Setup.noModel && flags.agent === undefined,
+        () => Effect.as(Effect.logWarning("No model is named, so no turn can run here."), forReading(flags.store))
+      )
+      const token = yield* chosenToken
+      const access = authenticator ?? Server.Authenticator.tokens([{ id: "operator", operator: true, token }])
+      const services = yield* Layer.build(Layer.provideMerge(access, layer))
+
+      const { host = "127.0.0.1", port, "allow-host": allowed, "allow-origin": origins } = flags
+      const hosts = allowed.includes("*") ? "any" : [...loopback, host.includes(":") ? `[${host}]` : host, ...allowed]
+      // The command line's sessions are the user's to resume, each in its own directory.
+      const wake = flags.agent !== undefined
+      const listening = yield* Effect.provide(Server.listen(agents, { host, port, hosts, origins, wake }), services)
+
+      const url = listening.url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+      const shown = authenticator ? undefined : Redacted.value(token).trim()
+      const link = shown === undefined ? `${url}/` : `${url}/#token=${encodeURIComponent(shown)}`
+      yield* Screen.print(flags.json ? jsonLine({ url, token: shown }) : `Surefoot is serving at ${link}`)
+      yield* Effect.never
+    }).pipe(Effect.scoped)
+})

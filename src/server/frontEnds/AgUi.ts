@@ -1,0 +1,211 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type { InvalidInput } from "../../domain/Errors.js"
+import type { RunEvent } from "../../domain/Event.js"
+import { Json, JsonObject } from "../../domain/Json.js"
+import { textOf } from "../../domain/Message.js"
+import { Answer, type InputRequest } from "../../domain/Request.js"
+import { shownOf } from "../../domain/Result.js"
+import { checked, type InputPart } from "../../run/input.js"
+import { open } from "../http/bodies.js"
+import { frame } from "../http/sse.js"
+import { attachment, type Exchange, type News, noMessage, openRequests, type TurnEnded } from "./Thread.js"
+
+const { Array, Boolean, Literal, String, Struct, Union, optional } = Schema
+
+const Resumption = open({ interruptId: String, status: Literal("resolved", "cancelled"), payload: optional(Json) })
+
+/** The part of AG-UI's `RunAgentInput` that is read. */
+export const Body = open({
+  threadId: String,
+  runId: String,
+  messages: Array(open({ id: String, role: String })),
+  resume: optional(Array(Resumption))
+})
+type Body = typeof Body.Type
+
+const Part = open({
+  type: String,
+  text: optional(String),
+  source: optional(open({ type: String, value: optional(String), mimeType: optional(String) }))
+})
+const checkContent = checked(Union(String, Array(Part)), "The message's content", "content")
+
+const partOf = ({ type, text, source }: typeof Part.Type): Effect.Effect<InputPart, InvalidInput> =>
+  type === "text"
+    ? Effect.succeed(text ?? "")
+    : attachment(source?.mimeType ?? "", source?.type === "data" ? source.value : undefined)
+
+const Verdict = Struct({ approved: Boolean, reason: optional(String), editedArgs: optional(JsonObject) })
+const checkVerdict = checked(Verdict, "An approval's payload", "unknown-answer")
+const verdictSchema = {
+  type: "object",
+  properties: { approved: { type: "boolean" }, reason: { type: "string" }, editedArgs: { type: "object" } },
+  required: ["approved"]
+}
+
+/** An interrupt's id begins with its request's kind, which says how to read the payload even once it is settled. */
+const interruptOf = ({ request, kind, call, name, input, message, schema }: InputRequest) => ({
+  id: `${kind}:${request}`,
+  reason: kind === "approval" ? "tool_call" : "input_required",
+  message: message ?? `Allow ${name}?`,
+  toolCallId: call,
+  responseSchema: kind === "approval" ? verdictSchema : schema,
+  metadata: { name, input }
+})
+
+const answerOf = ({
+  interruptId,
+  status,
+  payload = null
+}: typeof Resumption.Type): Effect.Effect<Answer, InvalidInput> => {
+  if (status === "cancelled") return Effect.succeed(Answer.deny())
+  if (!interruptId.startsWith("approval:")) return Effect.succeed(Answer.reply(payload))
+  return Effect.map(checkVerdict(payload), ({ approved, reason, editedArgs }) =>
+    approved ? Answer.allow(editedArgs && { input: editedArgs }) : Answer.deny(reason)
+  )
+}
+
+const newsOf = ({ messages, resume = [] }: Body): Effect.Effect<News, InvalidInput> =>
+  Effect.gen(function* () {
+    if (resume.length > 0) {
+      const entries = yield* Effect.forEach(resume, (entry) =>
+        Effect.map(answerOf(entry), (answer) => [entry.interruptId.replace(/^\w+:/, ""), answer] as const)
+      )
+      return { answers: Object.fromEntries(entries) }
+    }
+    const last = messages.findLast(({ role }) => role === "user")
+    if (last === undefined) return yield* noMessage()
+    const content = yield* checkContent(last.content)
+    return { key: last.id, input: typeof content === "string" ? content : yield* Effect.forEach(content, partOf) }
+  })
+
+interface Made {
+  readonly id: string
+  readonly role: "assistant" | "reasoning" | "tool"
+  content: string
+  toolCalls?: ReadonlyArray<object>
+  readonly toolCallId?: string
+}
+
+const kinds = {
+  assistant: { starts: ["TEXT_MESSAGE_START"], adds: "TEXT_MESSAGE_CONTENT", ends: ["TEXT_MESSAGE_END"] },
+  reasoning: {
+    starts: ["REASONING_START", "REASONING_MESSAGE_START"],
+    adds: "REASONING_MESSAGE_CONTENT",
+    ends: ["REASONING_MESSAGE_END", "REASONING_END"]
+  }
+}
+type Speaker = keyof typeof kinds
+
+const translator = ({ threadId, runId, messages }: Body, news: News): Exchange["translate"] => {
+  // What follows a message that is sent again is an earlier try at this very response.
+  const given = news.answers ? messages : messages.slice(0, messages.findLastIndex(({ role }) => role === "user") + 1)
+  const made = new Map<string, Made>()
+  const calls = new Set<string>()
+  let begun = false
+  let turn = 0
+  let step = 0
+  let speaking: Speaker | undefined
+
+  const idOf = (role: Speaker) => `${role}-${turn}-${step}`
+  const messageOf = (role: Speaker): Made => {
+    const id = idOf(role)
+    const message = made.get(id) ?? { id, role, content: "" }
+    made.set(id, message)
+    return message
+  }
+  const snapshot = () => ({
+    type: "MESSAGES_SNAPSHOT",
+    messages: [...given.filter(({ id }) => !made.has(id)), ...made.values()]
+  })
+  const turnTo = (role?: Speaker): ReadonlyArray<object> => {
+    const last = speaking
+    if (role === last) return []
+    speaking = role
+    const ends = last ? kinds[last].ends.map((type) => ({ type, messageId: idOf(last) })) : []
+    const starts = role ? kinds[role].starts : []
+    return [
+      ...ends,
+      ...starts.map((type) => ({ type, messageId: role && idOf(role), ...(type.includes("MESSAGE") && { role }) }))
+    ]
+  }
+  const say = (role: Speaker, delta: string) => {
+    if (delta === "") return []
+    // The client has this message from an earlier try, and would add to it.
+    const isOld = !made.has(idOf(role)) && given.some(({ id }) => id === idOf(role))
+    const message = messageOf(role)
+    const before = [...(isOld ? [...turnTo(), structuredClone(snapshot())] : []), ...turnTo(role)]
+    message.content += delta
+    return [...before, { type: kinds[role].adds, messageId: message.id, delta }]
+  }
+  const finish = (event: TurnEnded) => {
+    const { status, error, report } = event
+    if (status === "failed") return { type: "RUN_ERROR", code: error?._tag, message: error?.message ?? "" }
+    const interrupts = openRequests(event).filter(({ kind }) => kind !== "sleep" && kind !== "signal")
+    const outcome =
+      interrupts.length > 0 ? { type: "interrupt", interrupts: interrupts.map(interruptOf) } : { type: "success" }
+    return { type: "RUN_FINISHED", threadId, runId, outcome, result: report?.output ?? undefined }
+  }
+
+  const eventsOf = (event: RunEvent): ReadonlyArray<object> => {
+    switch (event._tag) {
+      case "TurnStarted":
+        turn = event.turn
+        return []
+      case "StepStarted": {
+        const ends = turnTo()
+        step = event.step
+        return ends
+      }
+      case "TextDelta":
+        return say("assistant", event.text)
+      case "ReasoningDelta":
+        return say("reasoning", event.text)
+      case "StepRetried": {
+        // They are emptied and not removed, since a client keeps the reasoning that a snapshot leaves out.
+        const spoken = [made.get(idOf("assistant")), made.get(idOf("reasoning"))].filter((one) => one !== undefined)
+        for (const message of spoken) message.content = ""
+        return spoken.length > 0 ? [...turnTo(), snapshot()] : []
+      }
+      case "StepEnded":
+        return turnTo()
+      case "ToolCalled": {
+        const { call: toolCallId, name } = event
+        // A resumed run first names the calls that were open, which its client has.
+        if (calls.has(toolCallId) || step === 0) return []
+        calls.add(toolCallId)
+        const parent = messageOf("assistant")
+        const delta = JSON.stringify(event.input)
+        const call = { id: toolCallId, type: "function", function: { name, arguments: delta } }
+        parent.toolCalls = [...(parent.toolCalls ?? []), call]
+        return [
+          { type: "TOOL_CALL_START", toolCallId, toolCallName: name, parentMessageId: parent.id },
+          { type: "TOOL_CALL_ARGS", toolCallId, delta },
+          { type: "TOOL_CALL_END", toolCallId }
+        ]
+      }
+      case "ToolEnded": {
+        const { call: toolCallId } = event
+        const [id, content] = [`result-${toolCallId}`, textOf(shownOf(event.output))]
+        made.set(id, { id, role: "tool", toolCallId, content })
+        return [{ type: "TOOL_CALL_RESULT", messageId: id, toolCallId, content, role: "tool" }]
+      }
+      case "TurnEnded":
+        return [...turnTo(), finish(event)]
+      default:
+        return [{ type: "CUSTOM", name: `surefoot.${event._tag}`, value: event }]
+    }
+  }
+
+  return (event) => {
+    const opening = begun
+      ? []
+      : [{ type: "RUN_STARTED", threadId, runId }, ...(given.length < messages.length ? [snapshot()] : [])]
+    begun = true
+    return [...opening, ...eventsOf(event)].map((one) => frame(one))
+  }
+}
+
+export const exchangeOf = (body: Body): Effect.Effect<Exchange, InvalidInput> =>
+  Effect.map(newsOf(body), (news) => ({ session: body.threadId, news, translate: translator(body, news) }))

@@ -1,0 +1,161 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type { InvalidInput } from "../../domain/Errors.js"
+import type { RunEvent } from "../../domain/Event.js"
+import { textOf } from "../../domain/Message.js"
+import { Answer, AnswerSchema, type InputRequest } from "../../domain/Request.js"
+import { shownOf } from "../../domain/Result.js"
+import type { InputPart } from "../../run/input.js"
+import { open } from "../http/bodies.js"
+import { frame } from "../http/sse.js"
+import { type Addition, Draft } from "./Draft.js"
+import { attachment, type Exchange, type News, noMessage, openRequests, type TurnEnded } from "./Thread.js"
+
+const { Array, Boolean, Record, String, optional } = Schema
+
+const Part = open({
+  type: String,
+  text: optional(String),
+  url: optional(String),
+  mediaType: optional(String),
+  toolCallId: optional(String),
+  state: optional(String),
+  approval: optional(open({ id: String, approved: optional(Boolean), reason: optional(String) }))
+})
+type Part = typeof Part.Type
+
+/** What is read of the body that the AI SDK's chat transport sends, and two fields of our own. */
+export const Body = open({
+  id: String,
+  messages: Array(open({ id: String, role: String, parts: Array(Part) })),
+  /** Answers by request id, for the requests that the protocol has no form for. */
+  answers: optional(Record({ key: String, value: AnswerSchema })),
+  /** Sends each step's text only once it stands. */
+  hold: optional(Boolean)
+})
+type Body = typeof Body.Type
+
+const partOf = ({ type, text = "", url = "", mediaType = "" }: Part): Effect.Effect<InputPart, InvalidInput> =>
+  type === "text"
+    ? Effect.succeed(text)
+    : attachment(mediaType, /^data:[^,]*;base64,/.test(url) ? url.slice(url.indexOf(",") + 1) : undefined)
+
+const newsOf = ({ messages, answers }: Body): Effect.Effect<News, InvalidInput> => {
+  const last = messages.at(-1)
+  if (last?.role === "user") {
+    const parts = last.parts.filter(({ type }) => type === "text" || type === "file")
+    return Effect.map(Effect.forEach(parts, partOf), (input) => ({ key: last.id, input }))
+  }
+  const verdicts = (last?.parts ?? []).flatMap(({ state, approval }) =>
+    state === "approval-responded" && approval
+      ? [[approval.id, approval.approved ? Answer.allow() : Answer.deny(approval.reason)] as const]
+      : []
+  )
+  const all = { ...Object.fromEntries(verdicts), ...answers }
+  return Object.keys(all).length > 0 ? Effect.succeed({ answers: all }) : noMessage()
+}
+
+/** The text or the reasoning of a step, as parts of the message. */
+const speaker = (kind: "text" | "reasoning", hold: boolean) => {
+  const draft = new Draft()
+  let held = ""
+  let count = 0
+  let id: string | undefined
+
+  const close = (extra?: object) => {
+    const chunks = id === undefined ? [] : [{ type: `${kind}-end`, id, ...extra }]
+    id = undefined
+    return chunks
+  }
+  const write = ({ stale, text }: Addition): ReadonlyArray<object> => {
+    const ends = stale ? close({ providerMetadata: { surefoot: { discarded: true } } }) : []
+    if (text === "") return ends
+    const starts = id === undefined ? [{ type: `${kind}-start`, id: (id = `${kind}-${++count}`) }] : []
+    return [...ends, ...starts, { type: `${kind}-delta`, id, delta: text }]
+  }
+  return {
+    add: (text: string) => (hold ? ((held += text), []) : write(draft.add(text))),
+    retry: () => ((held = ""), draft.retry()),
+    end: () => {
+      const last = hold ? { stale: false, text: held } : draft.end()
+      held = ""
+      return [...write(last), ...close()]
+    }
+  }
+}
+
+const translator = ({ messages, hold = false }: Body, { answers }: News): Exchange["translate"] => {
+  // A response to answers goes on with the last message, which has its calls already.
+  const parts = answers ? (messages.at(-1)?.parts ?? []) : []
+  const calls = new Set(parts.map(({ toolCallId }) => toolCallId))
+  const denied = new Set(parts.flatMap(({ toolCallId, approval }) => (approval?.approved === false ? toolCallId : [])))
+  const [reasoning, text] = [speaker("reasoning", hold), speaker("text", hold)]
+  let begun = false
+  let inStep = false
+
+  const endStep = () => {
+    const chunks = inStep ? [...reasoning.end(), ...text.end(), { type: "finish-step" }] : []
+    inStep = false
+    return chunks
+  }
+  const retry = () => (reasoning.retry(), text.retry(), [])
+  const called = ({ call, name, input }: Pick<InputRequest, "call" | "name" | "input">) =>
+    calls.has(call)
+      ? []
+      : (calls.add(call), [{ type: "tool-input-available", toolCallId: call, toolName: name, input }])
+  const ask = (request: InputRequest): ReadonlyArray<object> =>
+    request.kind === "approval"
+      ? [...called(request), { type: "tool-approval-request", approvalId: request.request, toolCallId: request.call }]
+      : [{ type: "data-request", id: request.request, data: request }]
+  const finish = (event: TurnEnded): ReadonlyArray<object> => {
+    const { status, error, report } = event
+    if (status === "failed") return [{ type: "error", errorText: `${error?._tag}: ${error?.message}` }]
+    const finishReason = status === "completed" ? "stop" : "tool-calls"
+    return [...openRequests(event).flatMap(ask), { type: "finish", finishReason, messageMetadata: { report } }]
+  }
+
+  const chunksOf = (event: RunEvent): ReadonlyArray<object> => {
+    switch (event._tag) {
+      case "StepStarted": {
+        // A step that starts again without having ended is being replayed from the journal.
+        if (inStep) return retry()
+        inStep = true
+        return [{ type: "start-step" }]
+      }
+      case "TextDelta":
+        return text.add(event.text)
+      case "ReasoningDelta":
+        return reasoning.add(event.text)
+      case "StepRetried":
+        return retry()
+      case "StepEnded":
+        return endStep()
+      case "ToolCalled":
+        return called(event)
+      case "ToolEnded": {
+        const { call: toolCallId, output, isError } = event
+        if (!calls.has(toolCallId)) return []
+        if (isError && denied.has(toolCallId)) return [{ type: "tool-output-denied", toolCallId }]
+        return isError
+          ? [{ type: "tool-output-error", toolCallId, errorText: textOf(shownOf(output)) }]
+          : [{ type: "tool-output-available", toolCallId, output }]
+      }
+      case "TurnEnded":
+        // A reply that was cut off is no part of the session.
+        return [...retry(), ...endStep(), ...finish(event)]
+      default:
+        return [{ type: "data-surefoot", data: event, transient: true }]
+    }
+  }
+
+  return (event) => {
+    const chunks = [...(begun ? [] : [{ type: "start" }]), ...chunksOf(event)].map((chunk) => frame(chunk))
+    begun = true
+    return event._tag === "TurnEnded" ? [...chunks, "data: [DONE]\n\n"] : chunks
+  }
+}
+
+const headers = { "x-vercel-ai-ui-message-stream": "v1" }
+
+export const exchangeOf = (body: Body): Effect.Effect<Exchange, InvalidInput> =>
+  Effect.map(newsOf(body), (news) => ({ session: body.id, news, translate: translator(body, news), headers }))

@@ -1,0 +1,95 @@
+import * as Chunk from "effect/Chunk"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import { decode, encode, InvalidInput, ServerUnavailable, type SurefootError } from "../../domain/Errors.js"
+import type { RunEvent } from "../../domain/Event.js"
+import type { Answer, InputRequest } from "../../domain/Request.js"
+import type { Input, InputPart } from "../../run/input.js"
+import { events } from "../../run/session/inspect.js"
+import type { Store } from "../../services/Store.js"
+import type { Actor } from "../Authenticator.js"
+import type { Host } from "../Host.js"
+
+/** A front end sends its whole conversation each time. This is the part that is new: a message, or answers. */
+export type News =
+  | { readonly key: string; readonly input: Input; readonly answers?: undefined }
+  | { readonly answers: Readonly<Record<string, Answer>> }
+
+export type TurnEnded = Extract<RunEvent, { _tag: "TurnEnded" }>
+
+/** One request of a front end, and how it wants to hear of the run. */
+export interface Exchange {
+  readonly session: string
+  readonly news: News
+  /** It remembers what it has sent, so it serves one response. */
+  readonly translate: (event: RunEvent) => ReadonlyArray<string>
+  readonly headers?: Readonly<Record<string, string>>
+}
+
+export const malformed = (message: string): InvalidInput => new InvalidInput({ reason: "content", message })
+
+export const noMessage = (): InvalidInput => malformed("The request has no user message, and no answer.")
+
+/** The server fetches nothing for a client, so an attachment must bring its bytes. */
+export const attachment = (mediaType: string, data: string | undefined): Effect.Effect<InputPart, InvalidInput> =>
+  data === undefined
+    ? malformed("An attachment must be an image or a document, with its bytes in base64 and not at a URL.")
+    : Effect.succeed({ type: mediaType.startsWith("image/") ? "image" : "file", mediaType, data })
+
+/** What a turn that has ended still waits for. */
+export const openRequests = ({ error }: TurnEnded): ReadonlyArray<InputRequest> => {
+  const failure = error && decode(error)
+  return failure?._tag === "Suspended" ? failure.requests : []
+}
+
+/** What a turn told before a cursor, from its start or from the run that took an answer, as if it had never paused. */
+const told = (session: string, turn: number, { answers }: News, upTo?: string) =>
+  Effect.map(Stream.runCollect(events(session, { follow: false })), (chunk) => {
+    const kept: Array<RunEvent> = []
+    let current = 0
+    let answered = false
+    for (const event of chunk) {
+      if (upTo !== undefined && parseInt(event.cursor) > parseInt(upTo)) break
+      if (event._tag === "TurnStarted") current = event.turn
+      if (current !== turn || event._tag === "TurnEnded") continue
+      if (event._tag === "InputRequested" && answers && Object.hasOwn(answers, event.request)) answered = true
+      if (event._tag === "TurnStarted" && answered) [kept.length, answered] = [0, false]
+      kept.push(event)
+    }
+    return Chunk.unsafeFromArray(kept)
+  })
+
+/** Starts the run that an exchange asks for, or finds the one that it asked for before, and gives the response's frames. */
+export const converse = (
+  host: Host,
+  actor: Actor,
+  agent: string,
+  { session, news, translate }: Exchange
+): Effect.Effect<Stream.Stream<string>, SurefootError, Store | Scope.Scope> =>
+  Effect.gen(function* () {
+    const context = yield* Effect.context<Store>()
+    const { after, ended } = yield* news.answers === undefined
+      ? host.prompt(actor, agent, news.input, { session, key: news.key })
+      : host.resume(actor, agent, session, news)
+    const run: Stream.Stream<RunEvent, SurefootError, Store> =
+      ended?._tag === "TurnEnded"
+        ? Stream.fromChunk(Chunk.append(yield* told(session, ended.report?.turn ?? 0, news), ended))
+        : Stream.mapChunksEffect(yield* host.follow(actor, session, after, "end"), (lines) => {
+            const batch = Chunk.map(lines, ({ event }) => event)
+            const first = Chunk.get(batch, 0)
+            // A message that is sent again goes on with its open turn, and its sender has lost that turn's beginning.
+            return first._tag === "Some" && first.value._tag === "TurnStarted" && first.value.resumed && !news.answers
+              ? Effect.map(told(session, first.value.turn, news, after), (past) => Chunk.appendAll(past, batch))
+              : Effect.succeed(batch)
+          })
+    let over = false
+    const unfinished = Stream.suspend(() => (over ? Stream.empty : new ServerUnavailable({ reason: "draining" })))
+    return Stream.concat(run, unfinished).pipe(
+      Stream.catchAll((error) =>
+        Stream.succeed<RunEvent>({ _tag: "TurnEnded", status: "failed", error: encode(error) })
+      ),
+      Stream.mapConcat((event) => ((over ||= event._tag === "TurnEnded"), translate(event))),
+      Stream.provideContext(context)
+    )
+  })

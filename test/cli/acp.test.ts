@@ -1,0 +1,54 @@
+import * as Acp from "@agentclientprotocol/sdk"
+import { spawn } from "node:child_process"
+import { once } from "node:events"
+import { existsSync, readFileSync, realpathSync } from "node:fs"
+import { join } from "node:path"
+import { Readable, Writable } from "node:stream"
+import { expect, it, onTestFinished } from "vitest"
+import { bash, main, until, user } from "./cli.js"
+
+/** An editor that starts the agent outside the project, and allows whatever it is asked. */
+const editorOf = async (me) => {
+  const child = spawn(process.execPath, [main(), "acp", ...me.model], { cwd: me.home, env: me.env })
+  onTestFinished(() => void child.kill("SIGKILL"))
+  const [updates, asked]: Array<Array<any>> = [[], []]
+  const { agent } = Acp.client({ name: "editor" })
+    .onNotification("session/update", ({ params }) => void updates.push(params.update))
+    .onRequest("session/request_permission", ({ params }) => {
+      asked.push(params.toolCall)
+      return { outcome: { outcome: "selected", optionId: params.options[0].optionId } }
+    })
+    .connect(Acp.ndJsonStream(Writable.toWeb(child.stdin), Readable.toWeb(child.stdout) as ReadableStream<Uint8Array>))
+  await agent.request("initialize", { protocolVersion: Acp.PROTOCOL_VERSION })
+  const prompt = (sessionId, text) => agent.request("session/prompt", { sessionId, prompt: [{ type: "text", text }] })
+  return { child, agent, asked, prompt, seen: () => updates.map((update) => update.status ?? update.content.text) }
+}
+
+it("the ACP SDK's client approves a diff in its directory, cancels a turn, and loads the session again", async () => {
+  const write = { calls: [{ name: "write", input: { path: "a.txt", content: "new" } }] }
+  const me = await user([write, "Done.", bash("touch began; sleep 600"), "Again."], { "a.txt": "old" })
+  const where = { cwd: realpathSync(me.workspace), mcpServers: [] }
+  const first = await editorOf(me)
+  await expect(first.agent.request("session/new", { ...where, cwd: "." })).rejects.toMatchObject({ code: -32602 })
+  const { sessionId } = await first.agent.request("session/new", where)
+  expect(await first.prompt(sessionId, "Change it")).toEqual({ stopReason: "end_turn" })
+  expect(first.asked).toMatchObject([
+    { kind: "edit", content: [{ type: "diff", path: join(where.cwd, "a.txt"), oldText: "old", newText: "new" }] }
+  ])
+  expect(readFileSync(join(where.cwd, "a.txt"), "utf8")).toBe("new")
+  expect(first.seen().join("")).toBe("pendingcompletedDone.")
+
+  const slow = first.prompt(sessionId, "Wait")
+  await until(() => existsSync(join(where.cwd, "began")))
+  await expect(first.prompt(sessionId, "More")).rejects.toMatchObject({ data: { _tag: "SessionBusy" } })
+  await first.agent.notify("session/cancel", { sessionId })
+  expect(await slow).toEqual({ stopReason: "cancelled" })
+  first.child.stdin.end()
+  expect(await once(first.child, "exit")).toEqual([0, null])
+
+  const second = await editorOf(me)
+  await expect(second.prompt(sessionId, "Hi")).rejects.toMatchObject({ data: { _tag: "NoSuchSession" } })
+  await second.agent.request("session/load", { ...where, sessionId })
+  expect(second.seen()).toEqual(["Change it", "pending", "completed", "Done.", "Wait", "pending", "failed"])
+  expect(await second.prompt(sessionId, "Go on")).toEqual({ stopReason: "end_turn" })
+})

@@ -1,0 +1,54 @@
+import { existsSync, readFileSync, writeFileSync } from "node:fs"
+import { join } from "node:path"
+import * as Client from "surefoot/client"
+import { expect, it } from "vitest"
+import { root } from "../support/bundle.js"
+import { bash, until, user } from "./cli.js"
+
+const serving = async (me, args, env = {}) => {
+  const server = me.start(["serve", "--port", "0", ...args], { env })
+  await until(() => server.seen.stdout.includes("\n") || server.child.exitCode !== null)
+  const [, url, token] = /(http:\/\/127\.0\.0\.1:\d+)\/(?:#token=(\S+))?\n/.exec(server.seen.stdout) ?? []
+  expect(url, server.seen.stderr).toBeDefined()
+  return { ...server, url, token }
+}
+
+it("runs the manual's curl lines, drains on SIGTERM, and shows the sessions again with no model", async () => {
+  const write = { calls: [{ name: "write", input: { path: "hello.txt", content: "Hello" } }] }
+  const me = await user([write, "Written.", bash("touch began; until [ -e go ]; do sleep 0.05; done"), "Drained."])
+  const { url, token, child, ended } = await serving(me, me.model)
+  const page = readFileSync(join(root, "docs/server.md"), "utf8")
+  const [start, answer] = Array.from(page.matchAll(/```sh\n([^`]*curl[^`]*)```/g), ([, lines]) => lines)
+  expect((await me.paste(start, { URL: url, TOKEN: token })).stdout).toContain('"_tag":"InputRequested"')
+  expect(existsSync(join(me.workspace, "hello.txt"))).toBe(false)
+  expect((await me.paste(answer, { URL: url, TOKEN: token })).stdout).toContain('"status":"completed"')
+  expect(readFileSync(join(me.workspace, "hello.txt"), "utf8")).toBe("Hello")
+
+  const client = Client.promises({ url, token, reconnectFor: 1 })
+  await expect(client.prompt("coder", "Wait", { session: "slow" })).rejects.toMatchObject({ _tag: "Suspended" })
+  const slow = client.resume("coder", "slow", { answers: { call00001: Client.Answer.allow() } })
+  slow.catch(() => {})
+  await until(() => existsSync(join(me.workspace, "began")))
+  child.kill("SIGTERM")
+  await expect.poll(async () => (await fetch(`${url}/v1/health`)).status, { timeout: 20_000 }).toBe(503)
+  writeFileSync(join(me.workspace, "go"), "")
+  expect((await slow).text).toBe("Drained.")
+  expect((await ended).status).toBe(0)
+
+  const reader = await serving(me, [], { SUREFOOT_TOKEN: "a-token-of-my-own-choice" })
+  expect(reader.token).toBe("a-token-of-my-own-choice")
+  const { items } = await Client.promises(reader).session.list()
+  expect(items.map(({ status }) => status)).toEqual(["completed", "completed"])
+})
+
+it("serves a module's list of agents, to the callers that its authenticator knows", async () => {
+  const module = `import { Context, Effect, Layer } from "effect"
+    export const authenticator = Layer.succeed(Context.GenericTag("surefoot/Authenticator"), { authenticate: () => Effect.succeed({ id: "ann" }) })
+    export default [{ name: "one", tools: [] }, { name: "two", tools: [] }]`
+  const me = await user(["Hi."], { "agents.mjs": module })
+  const { url, token } = await serving(me, [...me.model, "--agent", "agents.mjs"])
+  expect(token).toBeUndefined()
+  const client = Client.promises({ url, token: "any" })
+  expect((await client.prompt("two", "Hello")).text).toBe("Hi.")
+  expect((await client.session.list()).items).toMatchObject([{ agent: "two", owner: "ann" }])
+})

@@ -1,0 +1,164 @@
+import { HttpAgent } from "@ag-ui/client"
+import { describe, expect, it } from "@effect/vitest"
+import { AbstractChat, DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalResponses } from "ai"
+import { Effect, Schema } from "effect"
+import { Errors, Provider } from "surefoot"
+import { Scripted } from "surefoot/testing"
+import { agentWith, given, tool } from "../support/agents.js"
+import { serve, tokens } from "./serving.js"
+
+const headers = { authorization: `Bearer ${tokens.ann}` }
+
+const agUi = (url, initialMessages = [{ id: "m1", role: "user" as const, content: "go" }]) =>
+  new HttpAgent({ url: `${url}/v1/agents/test/ag-ui`, headers, threadId: "s", initialMessages })
+
+class Chat extends AbstractChat<any> {}
+
+const chatAt = (url, body = {}) => {
+  const state: any = {
+    status: "ready",
+    messages: [],
+    pushMessage: (message) => (state.messages = [...state.messages, structuredClone(message)]),
+    popMessage: () => (state.messages = state.messages.slice(0, -1)),
+    replaceMessage: (index, message) => (state.messages = state.messages.with(index, structuredClone(message))),
+    snapshot: (value) => structuredClone(value)
+  }
+  const transport = new DefaultChatTransport({ api: `${url}/v1/agents/test/ai-sdk`, headers, body })
+  return new Chat({
+    id: "s",
+    state,
+    transport,
+    sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses
+  })
+}
+
+const shown = (chat) =>
+  chat.lastMessage.parts
+    .filter((part) => part.type !== "step-start" && !part.providerMetadata?.surefoot.discarded)
+    .map((part) => part.text ?? part.state ?? part.type)
+
+/** Serves an agent that can pay and ask, and runs an async test against it. */
+const paying = (script, test) =>
+  given(script, function* (model) {
+    const paid: Array<unknown> = []
+    const pay = tool("pay", () => Effect.sync(() => (paid.push(1), "paid")), { approval: true })
+    const ask = tool("ask", (_, call) => call.ask("How much?", Schema.Number))
+    const { url, call } = yield* serve([agentWith(pay, ask)])
+    yield* Effect.promise(() => test({ url, paid, model, call }))
+  })
+
+const payment = [{ text: "Paying.", ...Scripted.call("pay") }, "Done."]
+
+/** Serves a model that says one thing, starts again, and says another. */
+const retrying = (first, second, test) =>
+  given([], function* () {
+    const say = (words) => words.map((text) => ({ _tag: "TextDelta", text }))
+    const { url } = yield* Effect.provideService(serve([agentWith()]), Provider, {
+      model: { provider: "flaky", id: "flaky" },
+      respond: (_, emit) =>
+        Effect.as(emit([...say(first), { _tag: "Restart" }, ...say(second)]), {
+          content: [{ type: "text", text: second.join("") }],
+          finish: "stop"
+        })
+    })
+    yield* Effect.promise(() => test(url))
+  })
+
+describe("@ag-ui/client", () => {
+  it.scopedLive("runs a turn with a tool and an approval, and runs nothing again for a request sent twice", () =>
+    paying(payment, async ({ url, paid, model }) => {
+      const contents = (agent) => agent.messages.map(({ content }) => content)
+      await agUi(url).runAgent()
+      const agent = agUi(url)
+      await agent.runAgent()
+      expect(agent.pendingInterrupts).toMatchObject([{ reason: "tool_call", toolCallId: "call00001" }])
+      expect(paid).toHaveLength(0)
+
+      const resume = [
+        { interruptId: agent.pendingInterrupts[0].id, status: "resolved" as const, payload: { approved: true } }
+      ]
+      expect((await agent.runAgent({ resume })).result).toBe("Done.")
+      expect(contents(agent)).toEqual(["go", "Paying.", "paid", "Done."])
+      expect(agent.messages[1]).toMatchObject({ toolCalls: [{ function: { name: "pay", arguments: "{}" } }] })
+      await agent.runAgent()
+      expect(contents(agent)).toEqual(["go", "Paying.", "paid", "Done."])
+      await agent.runAgent({ resume })
+      expect(contents(agent)).toEqual(["go", "Paying.", "paid", "Done."])
+      expect([paid.length, model.requests.length]).toEqual([1, 2])
+    })
+  )
+
+  it.scopedLive("answers a question, and denies a cancelled interrupt", () =>
+    paying([Scripted.call("ask"), Scripted.call("pay"), "Done."], async ({ url, paid }) => {
+      const agent = agUi(url)
+      await agent.runAgent()
+      await agent.runAgent({ resume: [{ interruptId: agent.pendingInterrupts[0].id, status: "resolved", payload: 7 }] })
+      expect(agent.messages[2]).toMatchObject({ role: "tool", content: "7" })
+      await agent.runAgent({ resume: [{ interruptId: agent.pendingInterrupts[0].id, status: "cancelled" }] })
+      expect([paid.length, agent.messages.at(-1).content]).toEqual([0, "Done."])
+    })
+  )
+
+  it.scopedLive("has a retried step's text once", () =>
+    retrying(["Hel", "p"], ["Hello"], async (url) => {
+      const agent = agUi(url)
+      await agent.runAgent()
+      expect(agent.messages.map(({ content }) => content)).toEqual(["go", "Hello"])
+    })
+  )
+})
+
+describe("the AI SDK's chat", () => {
+  it.scopedLive.each([
+    [true, "output-available"],
+    [false, "output-denied"]
+  ])("runs a turn whose approval is %s, and runs nothing again when it asks twice", ([approved, state]) =>
+    paying(payment, async ({ url, paid, model }) => {
+      const chat = chatAt(url)
+      await chat.sendMessage({ text: "go" })
+      await chat.regenerate()
+      expect(shown(chat)).toEqual(["Paying.", "approval-requested"])
+      await chat.addToolApprovalResponse({ id: chat.lastMessage.parts.at(-1).approval.id, approved })
+      await expect
+        .poll(() => [chat.status, ...shown(chat)], { timeout: 60_000 })
+        .toEqual(["ready", "Paying.", state, "Done."])
+      await chat.regenerate()
+      expect(shown(chat)).toEqual(["Paying.", approved ? state : "output-error", "Done."])
+      expect([chat.messages.length, paid.length, model.requests.length]).toEqual([2, Number(approved), 2])
+    })
+  )
+
+  it.scopedLive("answers a question through the body", () =>
+    paying([Scripted.call("ask"), "Done."], async ({ url }) => {
+      const chat = chatAt(url)
+      await chat.sendMessage({ text: "go" })
+      const answers = { [chat.lastMessage.parts.at(-1).data.request]: { _tag: "Reply", value: 7 } }
+      await chat.sendMessage(undefined, { body: { answers } })
+      expect(shown(chat)).toEqual(["output-available", "data-request", "Done."])
+    })
+  )
+
+  it.scopedLive.each([
+    [["He", "l"], ["H", "ello"], false, 1],
+    [["Hel", "p"], ["He", "llo"], false, 2],
+    [["Hello, you"], ["Hello"], false, 2],
+    [["Help"], ["Hello"], true, 1]
+  ])("has the text once when %j is retried as %j, with hold %s", ([first, second, hold, parts]) =>
+    retrying(first, second, async (url) => {
+      const chat = chatAt(url, { hold })
+      await chat.sendMessage({ text: "go" })
+      expect(shown(chat)).toEqual(["Hello"])
+      expect(chat.lastMessage.parts.filter(({ type }) => type === "text")).toHaveLength(parts)
+    })
+  )
+
+  it.scopedLive("is refused an attachment at a URL, and told of a turn that fails", () =>
+    paying([new Errors.ModelUnavailable({ reason: "not-found" })], async ({ url }) => {
+      const chat = chatAt(url)
+      await chat.sendMessage({ files: [{ type: "file", mediaType: "image/png", url: `${url}/a.png` }] })
+      expect(JSON.parse(chat.error.message)).toMatchObject({ _tag: "InvalidInput", reason: "content" })
+      await chat.sendMessage({ text: "go" })
+      expect(chat.error.message).toMatch(/^ModelUnavailable: /)
+    })
+  )
+})
