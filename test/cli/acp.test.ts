@@ -11,7 +11,7 @@ import { bash, main, until, user } from "./cli.js"
 const editorOf = async (me) => {
   const child = spawn(process.execPath, [main(), "acp", ...me.model], { cwd: me.home, env: me.env })
   onTestFinished(() => void child.kill("SIGKILL"))
-  const [updates, asked]: Array<Array<any>> = [[], []]
+  const [updates, asked] = [[], []]
   const { agent } = Acp.client({ name: "editor" })
     .onNotification("session/update", ({ params }) => void updates.push(params.update))
     .onRequest("session/request_permission", ({ params }) => {

@@ -1,6 +1,11 @@
 import { HttpAgent } from "@ag-ui/client"
 import { describe, expect, it } from "@effect/vitest"
-import { AbstractChat, DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalResponses } from "ai"
+import {
+  AbstractChat,
+  DefaultChatTransport,
+  lastAssistantMessageIsCompleteWithApprovalResponses,
+  type UIMessage
+} from "ai"
 import { Effect, Schema } from "effect"
 import { Errors, Provider } from "surefoot"
 import { Scripted } from "surefoot/testing"
@@ -12,10 +17,10 @@ const headers = { authorization: `Bearer ${tokens.ann}` }
 const agUi = (url, initialMessages = [{ id: "m1", role: "user" as const, content: "go" }]) =>
   new HttpAgent({ url: `${url}/v1/agents/test/ag-ui`, headers, threadId: "s", initialMessages })
 
-class Chat extends AbstractChat<any> {}
+class Chat extends AbstractChat<UIMessage> {}
 
 const chatAt = (url, body = {}) => {
-  const state: any = {
+  const state = {
     status: "ready",
     messages: [],
     pushMessage: (message) => (state.messages = [...state.messages, structuredClone(message)]),
