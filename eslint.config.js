@@ -43,7 +43,14 @@ export default defineConfig(
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: {
       "no-restricted-imports": ["error", { paths: barrels }],
-      "no-restricted-syntax": ["error", { selector: "ThrowStatement", message: "Fail with a tagged error." }],
+      "no-restricted-syntax": [
+        "error",
+        { selector: "ThrowStatement", message: "Fail with a tagged error." },
+        {
+          selector: "VariableDeclarator[id.type='ObjectPattern'][init.name='Schema']",
+          message: "Import by name: a bundler keeps all of a namespace that is destructured, and fast-check with it."
+        }
+      ],
       "@typescript-eslint/no-floating-promises": "error",
       "@typescript-eslint/no-non-null-assertion": "error",
       "@typescript-eslint/no-unsafe-argument": "error",

@@ -20,20 +20,6 @@ const digestOfSources = () => {
   return hash.digest("hex")
 }
 
-/** esbuild keeps all of a namespace that is destructured, and with Schema comes all of fast-check. */
-const namespacesByMember = {
-  name: "namespaces-by-member",
-  setup: ({ onLoad }) =>
-    onLoad({ filter: /\.js$/ }, ({ path }) => {
-      if (!path.startsWith(dist)) return undefined
-      const contents = readFileSync(path, "utf8").replace(
-        /^const \{ ([\w,: ]+) \} = Schema;$/gm,
-        (_, names) => `const ${names.replace(/(\w+)(?:: (\w+))?/g, (_, name, as = name) => `${as} = Schema.${name}`)};`
-      )
-      return { contents }
-    })
-}
-
 /** Effect is hundreds of modules, and loading them one by one is most of the plain build's start. */
 const bundle = async () => {
   const { build } = await import("esbuild")
@@ -44,7 +30,6 @@ const bundle = async () => {
     bundle: true,
     splitting: true,
     minify: true,
-    plugins: [namespacesByMember],
     format: "esm",
     platform: "node",
     target: "node20",

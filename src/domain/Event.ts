@@ -1,12 +1,11 @@
 import * as Schema from "effect/Schema"
+import { Array, Boolean, Literal, Number, String, TaggedStruct, optional } from "effect/Schema"
 import { EncodedError } from "./errors/codec.js"
 import { Json, JsonObject } from "./Json.js"
 import { Content } from "./Message.js"
 import { EncodedReport } from "./Report.js"
 import { InputRequest } from "./Request.js"
 import { Cost, Usage } from "./Usage.js"
-
-const { Array, Boolean, Literal, Number, String, TaggedStruct, optional } = Schema
 
 export const RunEvent = Schema.Union(
   TaggedStruct("TurnStarted", {

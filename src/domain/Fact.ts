@@ -1,11 +1,10 @@
 import * as Schema from "effect/Schema"
+import { Array, Boolean, Literal, Number, Record, String, Struct, TaggedStruct, optional } from "effect/Schema"
 import { EncodedError } from "./errors/codec.js"
 import { Json, JsonObject } from "./Json.js"
 import { AssistantPart, Content, Message } from "./Message.js"
 import { AnswerSchema, InputRequest } from "./Request.js"
 import { Cost, Usage } from "./Usage.js"
-
-const { Array, Boolean, Literal, Number, Record, String, Struct, TaggedStruct, optional } = Schema
 
 /** The version of the entries that this release writes, and the newest that it reads. */
 export const entryVersion = 1

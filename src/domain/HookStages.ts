@@ -1,9 +1,9 @@
 import * as Schema from "effect/Schema"
+import { Array, Boolean, Literal, Record, String, Struct, optional } from "effect/Schema"
 import { Json, JsonObject } from "./Json.js"
 import { type CallPart, Content, Message } from "./Message.js"
 import type { PartialReport } from "./Report.js"
 
-const { Array, Boolean, Literal, Record, String, Struct, optional } = Schema
 const Text = String.pipe(Schema.pattern(/\S/, { message: () => "must not be blank" }))
 
 /** What every stage is told. `state` is what hooks have set in this session. */

@@ -2,6 +2,7 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
+import { Boolean, Literal, String, Struct, Union, optional } from "effect/Schema"
 import { HookFailed, type InvalidConfig } from "../domain/Errors.js"
 import type { Decision, StageEvents } from "../domain/HookStages.js"
 import { Json, JsonObject, parseJson } from "../domain/Json.js"
@@ -25,8 +26,6 @@ export interface Declaration extends Program {
   /** When it breaks: `fail` the turn with `HookFailed` (the default), `deny` the call and go on, or `allow` it. */
   readonly onFailure?: "fail" | "deny" | "allow" | undefined
 }
-
-const { Boolean, Literal, String, Struct, Union, optional } = Schema
 
 const reason = optional(String)
 const either = [Struct({ decision: Literal("allow"), reason }), Struct({ decision: Literal("deny"), reason })] as const

@@ -1,6 +1,7 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { optional } from "effect/Schema"
 import { createHash, randomUUID } from "node:crypto"
 import type { EmptyPrompt, InvalidInput } from "../domain/Errors.js"
 import { ModelSettings } from "../domain/Model.js"
@@ -38,8 +39,6 @@ export interface ResumeOptions extends Bounds {
   /** Answers by request id. Requests may be answered in any order, over any number of resumes. */
   readonly answers?: Readonly<Record<string, Answer>> | undefined
 }
-
-const { optional } = Schema
 
 const bounds = {
   maxSteps: optional(Schema.Int.pipe(Schema.positive())),

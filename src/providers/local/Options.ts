@@ -3,10 +3,10 @@ import * as Effect from "effect/Effect"
 import * as ParseResult from "effect/ParseResult"
 import type * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
+import { optional } from "effect/Schema"
 import type { InvalidConfig } from "../../domain/Errors.js"
 import { invalidSetting } from "../../domain/Settings.js"
 
-const { optional } = Schema
 const count = (least: number, most = 2 ** 31 - 1) => optional(Schema.Int.pipe(Schema.between(least, most)))
 const share = optional(Schema.Number.pipe(Schema.between(0, 1)))
 

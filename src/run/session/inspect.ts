@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { optional } from "effect/Schema"
 import * as Stream from "effect/Stream"
 import {
   type EncodedError,
@@ -87,8 +88,6 @@ export const get = (session: string): Effect.Effect<Info, ReadError, Store> =>
       cursor: `${state.seq + 1}.0`
     }
   })
-
-const { optional } = Schema
 
 const ListOptions = Schema.Struct({
   status: optional(Schema.Literal("running", "crashed", "suspended", "completed", "failed", "cancelled")),

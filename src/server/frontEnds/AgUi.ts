@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
+import { Array, Boolean, Literal, String, Struct, Union, optional } from "effect/Schema"
 import type { InvalidInput } from "../../domain/Errors.js"
 import type { RunEvent } from "../../domain/Event.js"
 import { Json, JsonObject } from "../../domain/Json.js"
@@ -10,8 +10,6 @@ import { checked, type InputPart } from "../../run/input.js"
 import { open } from "../http/bodies.js"
 import { frame } from "../http/sse.js"
 import { attachment, type Exchange, type News, noMessage, openRequests, type TurnEnded } from "./Thread.js"
-
-const { Array, Boolean, Literal, String, Struct, Union, optional } = Schema
 
 const Resumption = open({ interruptId: String, status: Literal("resolved", "cancelled"), payload: optional(Json) })
 

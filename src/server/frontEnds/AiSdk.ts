@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
+import { Array, Boolean, Record, String, optional } from "effect/Schema"
 import type { InvalidInput } from "../../domain/Errors.js"
 import type { RunEvent } from "../../domain/Event.js"
 import { textOf } from "../../domain/Message.js"
@@ -10,8 +10,6 @@ import { open } from "../http/bodies.js"
 import { frame } from "../http/sse.js"
 import { type Addition, Draft } from "./Draft.js"
 import { attachment, type Exchange, type News, noMessage, openRequests, type TurnEnded } from "./Thread.js"
-
-const { Array, Boolean, Record, String, optional } = Schema
 
 const Part = open({
   type: String,

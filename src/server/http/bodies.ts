@@ -1,4 +1,5 @@
 import * as Schema from "effect/Schema"
+import { Array, Boolean, Literal, Number, Record, String, Struct, Union, optional } from "effect/Schema"
 import { EncodedError } from "../../domain/errors/codec.js"
 import { RunEvent } from "../../domain/Event.js"
 import { Json, JsonObject } from "../../domain/Json.js"
@@ -7,8 +8,6 @@ import { ModelSettings } from "../../domain/Model.js"
 import { EncodedReport } from "../../domain/Report.js"
 import { AnswerSchema, CallInDoubt, InputRequest } from "../../domain/Request.js"
 import { Cost, Usage } from "../../domain/Usage.js"
-
-const { Array, Boolean, Literal, Number, Record, String, Struct, Union, optional } = Schema
 
 /** An object of another protocol, which may have fields that we do not read. */
 export const open = <Fields extends Schema.Struct.Fields>(

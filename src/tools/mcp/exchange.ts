@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import { Literal, Number, String, Struct, TaggedStruct, optional } from "effect/Schema"
 import { setTimeout as sleep } from "node:timers/promises"
 import { type McpFailed, ToolFailure } from "../../domain/Errors.js"
 import { isJsonObject, type Json, JsonObject, toJson } from "../../domain/Json.js"
@@ -11,8 +12,6 @@ import type { Errand } from "./call.js"
 import { isAnswer, mcpFailed } from "./failures.js"
 import { Flight } from "./Flight.js"
 import type { Link } from "./Link.js"
-
-const { Literal, Number, String, Struct, TaggedStruct, optional } = Schema
 
 /** Where a call stands when it has no result yet. It is kept in the journal. */
 export const Pending = Schema.Union(

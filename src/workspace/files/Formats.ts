@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
+import { Array as List, Boolean, Record as Table, String as Text, Struct } from "effect/Schema"
 import { resolve } from "node:path"
 import type { InvalidWorkspace } from "../../domain/Errors.js"
 import { isJsonObject, type Json, JsonObject } from "../../domain/Json.js"
@@ -29,8 +30,6 @@ export interface Base {
   readonly cwd: string
   readonly workspace: string
 }
-
-const { Array: List, Boolean, Record: Table, String: Text, Struct } = Schema
 
 const Word = Text.pipe(Schema.pattern(/^[^\0]*$/, { message: () => "must not hold a NUL" }))
 const Name = Text.pipe(Schema.pattern(/^\S.{0,63}$/, { message: () => "must be 1 to 64 characters" }))
