@@ -31,6 +31,6 @@ it("docs/cli.md names every command, and every flag that a command's help lists"
   for (const name of commands.keys()) {
     const { status, stdout } = await surefoot([name, "--help"])
     expect(status).toBe(0)
-    for (const word of [`\`${name}`, ...stdout.match(/--[a-z-]+/g)!]) expect(docs).toContain(word)
+    for (const word of [`\`${name}`, ...(stdout.match(/--[a-z-]+/g) ?? [])]) expect(docs).toContain(word)
   }
 })
