@@ -66,6 +66,8 @@ for (let round = 1; round <= rounds; round++) {
   for (const name of names.filter((name) => name !== "faults")) {
     const { job, by, rounds: most = rounds } = workloads[name]
     for (const id of by.filter((id) => ids.includes(id))) {
+      // This one alone would take a third of a quick run.
+      if (flags.quick && name === "crowd" && id === "sqlite") continue
       const samples = ((results.samples[name] ??= {})[id] ??= [])
       // One that has failed, or run into the cap, would only do so again.
       if (samples.length >= Math.min(round, most) || samples.some((one) => one.failed || "capped" in one)) continue

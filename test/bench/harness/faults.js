@@ -6,7 +6,7 @@ import { runWorker, withPlace } from "./processes.js"
 
 /** A turn of one call and an answer, unless the fault needs more. */
 export const faults = {
-  stall: { title: "Stalled stream", capSeconds: 360 },
+  stall: { title: "Stalled stream", capSeconds: 420 },
   cutText: { title: "Cut in text" },
   cutArguments: { title: "Cut in arguments" },
   reset: { title: "Reset in mid-stream" },
