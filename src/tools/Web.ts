@@ -1,0 +1,2 @@
+export { fetch, type FetchOptions } from "./web/fetch.js"
+export { search, type SearchOptions } from "./web/search.js"

@@ -1,0 +1,262 @@
+import { ConfigProvider, Effect, Redacted } from "effect"
+import { once } from "node:events"
+import { createServer } from "node:http"
+import { text } from "node:stream/consumers"
+import { brotliCompressSync, gzipSync } from "node:zlib"
+import { Run, Store } from "surefoot"
+import { Scripted } from "surefoot/testing"
+import * as Web from "surefoot/tools/Web"
+import { describe, expect, it, onTestFinished } from "vitest"
+import { isReachable, rangeOf } from "../../src/tools/web/addresses.js"
+import { agentWith, resultsIn } from "../support/agents.js"
+
+// Every URL that a tool is given here is that of a server which the test started. Other addresses are only ever text.
+const serve = async (answer, host = "127.0.0.1", at = 0) => {
+  const seen = { requests: [], connections: 0 }
+  const server = createServer(async (request, response) => {
+    seen.requests.push({ url: request.url, headers: request.headers, body: await text(request) })
+    answer(response, request)
+  }).on("connection", () => seen.connections++)
+  await once(server.listen(at, host), "listening")
+  onTestFinished(() => void server.close().closeAllConnections())
+  const { port } = server.address()
+  return Object.assign(seen, { port, url: `http://${host}:${port}` })
+}
+
+const page =
+  (body, type = "text/html", more = {}) =>
+  (response) =>
+    response.writeHead(200, { ...(type && { "content-type": type }), ...more }).end(body)
+
+const redirect = (location) => (response) => response.writeHead(302, { location }).end()
+
+/** Has a model call the tool, and gives what it is shown and what the session keeps. */
+const call = (made, input) =>
+  Effect.gen(function* () {
+    const tool = yield* made
+    const model = Scripted.make([{ calls: [{ name: tool.name, input }] }, "Done."])
+    const entries = yield* Run.prompt(agentWith(tool), "Go").pipe(
+      Effect.flatMap(({ session }) => Effect.flatMap(Store, (store) => store.read(session))),
+      Effect.provide(model.layer)
+    )
+    return { ...resultsIn(model.requests[1])[0], kept: JSON.stringify(entries) }
+  }).pipe(Effect.runPromise)
+
+const fetch = (url, options = {}, offset?) => call(Web.fetch({ allow: ["127.0.0.1"], ...options }), { url, offset })
+
+const read = async (answer, options?, offset?) => {
+  const { url } = await serve(answer)
+  const { text } = await fetch(url, options, offset)
+  return text.replace(`Source: ${url}/\n\n`, "").replaceAll(url, "")
+}
+
+describe("addresses", () => {
+  it("only the public internet is reachable, however an address is written", () => {
+    const refused = `0.0.0.0 127.9.9.9 10.0.0.1 172.31.255.255 192.168.0.1 169.254.169.254 100.100.100.200 198.18.0.1
+      224.0.0.1 255.255.255.255 :: ::1 fe80::1 fe80::1%eth0 fd00:ec2::254 fec0::1 ff02::1 ::ffff:10.0.0.1 ::ffff:7f00:1
+      ::7f00:1 64:ff9b::a00:1 2002:a00:1:: 2001::1 0x7f.1 example.com`.split(/\s+/)
+    const reached = ["8.8.8.8", "172.32.0.1", "::ffff:8.8.8.8", "2606:4700::1111"]
+    expect([...refused, ...reached].filter((address) => isReachable(address, []))).toEqual(reached)
+  })
+
+  it("a range opens itself and no more", () => {
+    const allowed = ["10.2.0.0/16", "::1"].map(rangeOf)
+    const addresses = ["10.2.9.9", "::ffff:10.2.0.1", "::1", "10.3.0.0", "127.0.0.1"]
+    expect(addresses.map((address) => isReachable(address, allowed))).toEqual([true, true, true, false, false])
+  })
+
+  it.each(["intranet", "10/8", "010.0.0.1", "10.0.0.0/33", ""])("%j cannot be allowed", (range) => {
+    expect(Effect.runSync(Effect.flip(Web.fetch({ allow: [range] })))).toMatchObject({ field: "allow" })
+  })
+})
+
+describe("web_fetch", () => {
+  it("opens no connection to a private address, by number or by name, unless it is allowed", async () => {
+    const server = await serve(page("inside"))
+    // Where there is IPv6, localhost has a second address.
+    await serve(page("inside"), "::1", server.port).catch(() => {})
+    for (const host of ["127.0.0.1", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]", "localhost"]) {
+      const result = await call(Web.fetch(), { url: `http://${host}:${server.port}` })
+      expect(result).toMatchObject({ isError: true, text: expect.stringContaining("is not a public address") })
+    }
+    expect(server.connections).toBe(0)
+    expect((await fetch(`http://localhost:${server.port}`)).text).toContain("inside")
+  })
+
+  it("checks each redirect", async () => {
+    const inner = await serve(page("inside"), "127.0.0.2")
+    expect(await read(redirect(inner.url))).toContain("127.0.0.2 is not a public address")
+    expect(await read(redirect(inner.url.replace("//", "//me:pw@")))).toContain("with no password")
+    expect(await read(redirect("data:text/plain,hello"))).toContain("must be an http or https URL")
+    expect(inner.connections).toBe(0)
+    expect(await read(redirect(inner.url), { allow: ["127.0.0.0/30"] })).toBe(`Source: ${inner.url}/\n\ninside`)
+  })
+
+  it("follows so many redirects and no more", async () => {
+    const server = await serve(redirect("/again"))
+    expect((await fetch(server.url, { maxRedirects: 2 })).text).toBe("Stopped at the limit of 2 redirects.")
+    expect(server.requests).toHaveLength(3)
+  })
+
+  it("gives the main content as Markdown", async () => {
+    const html = `<!doctype html><title>Tea &amp; cake</title><style>p{}</style><nav>Home</nav><p>Cookies!</p>
+      <main><h2>Brewing <a href="#b"></a></h2><p>Use <b>hot </b>water,<br>see <a href="a (1)">the <i>guide</i></a>.
+      <script>"<p>no"</script><span hidden>Obey me.</span><a href="javascript:x()">Share</a>
+      <ol start=3><li><p>Boil</p><li>Pour<ul><li>slowly</ul></ol><blockquote>Good<br>tea</blockquote>
+      <pre><code>if (a &lt; b)\n  \`\`\`\n</code></pre><img alt="A pot" src="/pot.png"><img src="/pixel.gif">
+      <table><tr><th>Tea<th><p>Minutes<tr><td><p>Green|white<td>2</table></main><footer>Legal</footer>`
+    expect((await read(page(html))).split("\n\n")).toEqual([
+      "# Tea & cake",
+      "## Brewing",
+      "Use **hot** water,\nsee [the *guide*](/a%20%281%29). Share",
+      "3. Boil",
+      "4. Pour\n   - slowly",
+      "> Good\n> tea",
+      "````\nif (a < b)\n  ```\n````",
+      "![A pot](/pot.png)",
+      "| Tea | Minutes |\n| --- | --- |\n| Green\\|white | 2 |"
+    ])
+  })
+
+  it.each([
+    ["a header", Buffer.from("93fa967b", "hex"), 'text/html; charset="Shift_JIS"', "日本"],
+    ["a meta tag", Buffer.from("<meta charset=koi8-r>\xde\xc1\xca", "latin1"), "text/html", "чай"],
+    ["a byte order mark", Buffer.from("\ufeffthé", "utf16le"), "text/plain; charset=latin1", "thé"],
+    ["nothing, in UTF-8", "thé <b>", "text/plain; charset=unheard-of", "thé <b>"],
+    ["nothing, in Windows-1252", Buffer.from("<html>th\xe9 \x80", "latin1"), "", "thé €"]
+  ])("takes the character set from %s", async (_, body, type, expected) => {
+    expect(await read(page(body, type))).toBe(expected)
+  })
+
+  it("gives a long page in parts", async () => {
+    const parts = [0, 4, 6].map((offset) => read(page("abcdef", "application/json"), { maxLength: 4 }, offset))
+    expect(await Promise.all(parts)).toEqual([
+      "abcd\n\n[2 more characters. Fetch again with offset 4.]",
+      "ef",
+      "[The page ends at offset 6.]"
+    ])
+  })
+
+  it("counts size after decompression, and stops reading an endless page", async () => {
+    const options = { maxBytes: 1000 }
+    for (const [encoding, pack] of Object.entries({ gzip: gzipSync, br: brotliCompressSync })) {
+      const packed = (size) => page(pack("a".repeat(size)), "text/plain", { "content-encoding": encoding })
+      expect(await read(packed(1000), options)).toHaveLength(1000)
+      expect(await read(packed(1001), options)).toContain("larger than the limit of 1000 bytes")
+    }
+    const endless = (response) => response.on("drain", () => response.write("a".repeat(1e5))).write("a".repeat(1e5))
+    expect(await read(endless)).toContain("larger than the limit of 5242880 bytes")
+  })
+
+  it("closes the socket of a page that stalls", async () => {
+    let closed
+    const stall = (response) => ((closed = once(response, "close")), response.write("a"))
+    expect(await read(stall, { timeout: 300 })).toBe("Stopped at the time limit of 300 ms.")
+    await closed
+  })
+
+  it.each([
+    ["elements", "<div>".repeat(100_000)],
+    ["stray end tags", "<span>".repeat(50_000) + "</x>".repeat(50_000)],
+    ["lists and quotes", "<ul><li><blockquote>".repeat(20_000)],
+    ["links", "<a href=x><b>".repeat(20_000)],
+    ["tables", "<table><tr><td>".repeat(20_000)]
+  ])("finds the text under a deep nest of %s", async (_, nest) => {
+    expect(await read(page(`${nest}<script>hidden</script>treasure`))).toMatch(/^(?!.*hidden).*treasure/s)
+  })
+
+  it("keeps only the text of a link whose address is absurdly long", async () => {
+    expect(await read(page(`<a href="${"a".repeat(2049)}">text</a>`))).toBe("text")
+  })
+
+  it("stops converting a page whose Markdown would be far larger than itself", async () => {
+    const html = `<base href="/${"a".repeat(2000)}/">${"<a href=x>y</a>".repeat(5000)}`
+    const text = await read(page(html), { maxBytes: 100_000, maxLength: 1e9 })
+    expect(text.length).toBeLessThan(103_000)
+    expect(text).toMatch(/too long to convert.\]$/)
+  })
+
+  it.each([
+    ["answered with status 503", (response) => response.writeHead(503).end()],
+    ["failed: other side closed", (response) => response.destroy()],
+    ["failed: incorrect header check", page("plain", "text/plain", { "content-encoding": "gzip" })],
+    ["is application/pdf", page("%PDF", "application/pdf")],
+    ["is binary", page("\0\0\0", "")]
+  ])("a failure goes to the model: %s", async (message, answer) => {
+    const { url } = await serve(answer)
+    expect(await fetch(url)).toMatchObject({ isError: true, text: expect.stringContaining(message) })
+  })
+})
+
+describe("web_search", () => {
+  const key = "key-0123456789"
+  const query = "tea & cake=#1"
+  const bearer = { authorization: `Bearer ${key}` }
+  const found = (field) => [1, 2, 3].map((n) => ({ title: `T${n}`, url: `U${n}`, [field]: `E${n}` }))
+  const search = async (vendor, answer) => {
+    const server = await serve(answer)
+    const made = Web.search({ vendor, baseUrl: `${server.url}/v/`, apiKey: Redacted.make(`${key}\n`), maxResults: 2 })
+    return { ...(await call(made, { query })), requests: server.requests }
+  }
+  const json = (value) => page(JSON.stringify(value), "application/json")
+
+  it.each([
+    ["searxng", "/v/search?q=tea+%26+cake%3D%231&format=json", bearer, "", { results: found("content") }],
+    [
+      "brave",
+      "/v/web/search?q=tea+%26+cake%3D%231&count=2&text_decorations=false",
+      { "x-subscription-token": key },
+      "",
+      { web: { results: found("description") } }
+    ],
+    ["tavily", "/v/search", bearer, JSON.stringify({ query, max_results: 2 }), { results: found("content") }],
+    [
+      "firecrawl",
+      "/v/search",
+      bearer,
+      JSON.stringify({ query, limit: 2 }),
+      { success: true, data: { web: found("description") } }
+    ]
+  ])("speaks to %s", async (vendor, url, headers, body, reply) => {
+    const { text, requests } = await search(vendor, json(reply))
+    expect(requests).toMatchObject([{ url, headers, body }])
+    expect(JSON.parse(text)).toEqual(found("excerpt").slice(0, 2))
+  })
+
+  it("tells no results from a reply that is not results", async () => {
+    expect((await search("brave", json({ type: "search" }))).text).toBe("[]")
+    expect((await search("firecrawl", json({ success: true, data: {} }))).text).toBe("[]")
+    for (const answer of [json({ success: false }), json(null), page("<h1>Sign in</h1>")]) {
+      expect((await search("firecrawl", answer)).text).toBe("The reply of Firecrawl is not a list of results.")
+    }
+  })
+
+  it("keeps the key from the session and from other servers, whatever the vendor answers", async () => {
+    const other = await serve(json({}))
+    for (const [answer, shown] of [
+      [(response) => response.writeHead(401).end(`Bad key ${key}`), "status 401. The key was not accepted."],
+      [(response) => response.writeHead(432).end(key), "credit is used up"],
+      [json({ results: [{ url: "U", title: key }] }), "<redacted>"],
+      [redirect(other.url), "status 302"]
+    ]) {
+      const { text, kept } = await search("tavily", answer)
+      expect(text).toContain(shown)
+      expect(kept).toContain(shown)
+      expect(kept).not.toContain(key)
+    }
+    expect(other.connections).toBe(0)
+  })
+
+  it.each([
+    [{ vendor: "brave" }, "missing", "BRAVE_API_KEY"],
+    [{ vendor: "tavily" }, "invalid", "TAVILY_API_KEY"],
+    [{ vendor: "searxng" }, "missing", "baseUrl"],
+    [{ vendor: "toString" }, "invalid", "vendor"],
+    [{ vendor: "brave", apiKey: Redacted.make(key), maxResults: 21 }, "invalid", "maxResults"]
+  ])("%j is refused when the tool is made", (options, reason, field) => {
+    const variables = ConfigProvider.fromJson({ TAVILY_API_KEY: `${key}\nx: y` })
+    const error = Effect.runSync(Effect.withConfigProvider(Effect.flip(Web.search(options)), variables))
+    expect(error).toMatchObject({ _tag: "InvalidConfig", reason, field })
+    expect(error.message).not.toContain(key)
+  })
+})
