@@ -120,7 +120,7 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
         for (const stored of candidates.reverse()) {
           if (stored === undefined || stored.number >= below) continue
           const { createdAt, session, summary, updatedAt } = stored
-          const listed = { ...summary, session, held: leases.has(session), createdAt, updatedAt }
+          const listed = { session, ...summary, held: leases.has(session), createdAt, updatedAt }
           if (!matches(filter, listed, stored.inbox.length > 0)) continue
           if (items.length === size) return { items, next: String(last) }
           items.push(listed)

@@ -14,9 +14,9 @@ const words = Array.from({ length: 50 }, (_, index) => `${index} `)
 /** The server's process. A prompt is the number of turns that must be streaming before any goes on, or "flood". */
 const serve = async (file) => {
   const { Effect, Layer, Redacted } = await import("effect")
-  const { Agent, Hooks, Provider, Sandbox } = await import("surefoot")
-  const Server = await import("surefoot/server")
-  const Location = await import("surefoot/stores/Location")
+  const { Agent, Hooks, Provider, Sandbox } = await import("../../dist/index.js")
+  const Server = await import("../../dist/server/Server.js")
+  const Location = await import("../../dist/stores/Location.js")
   let waiting = 0
   let gate = Effect.unsafeMakeLatch()
   const respond = ({ messages }, emit) =>

@@ -1,4 +1,3 @@
-import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Layer from "effect/Layer"
@@ -76,14 +75,21 @@ const make = (
           )
       })
 
-    const complete = (reply: ModelReply, encoded: Encoded): Effect.Effect<ModelReply> =>
-      Effect.map(Clock.currentTimeMillis, (now) => {
-        const usage = addUsage(noUsage, reply.usage ?? {})
+    const complete = ({ content, finish, model, usage: counted, cost: charged }: ModelReply, encoded: Encoded) =>
+      Effect.clockWith((clock): Effect.Effect<ModelReply> => {
+        const usage = addUsage(noUsage, counted ?? {})
+        const now = clock.unsafeCurrentTimeMillis()
         const occasion = { now, inputTokens: usage.inputTokens, longCache: encoded.longCache }
-        const billed = options.price ? undefined : reply.cost
+        const billed = options.price ? undefined : charged
         // A reply whose usage never came has an unknown cost, not none.
-        const cost = billed ?? (reply.usage ? costOf(listing.price(occasion), usage) : null)
-        return { ...reply, content: restored(reply.content, encoded), cost }
+        const cost = billed ?? (counted ? costOf(listing.price(occasion), usage) : null)
+        return Effect.succeed({
+          content: restored(content, encoded),
+          finish,
+          cost,
+          ...(model !== undefined && { model }),
+          ...(counted && { usage: counted })
+        })
       })
 
     const answer = <E>(request: ModelRequest, emit: Emit<E>): Effect.Effect<ModelReply, ProviderError | E> =>

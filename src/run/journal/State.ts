@@ -171,7 +171,8 @@ export const newTurn = (
 })
 
 /** The latest turn. Before the first there is a blank one, numbered 0 and already completed. */
-export const turnOf = (state: State): TurnState => state.turns.at(-1) ?? { ...newTurn(0), status: "completed" }
+export const turnOf = (state: State): TurnState =>
+  state.turns.at(-1) ?? Object.assign(newTurn(0), { status: "completed" })
 
 export const isClosed = (state: State, turn = turnOf(state)): boolean =>
   turn.status === "completed" || turn.status === "cancelled" || turn.number < state.turns.length

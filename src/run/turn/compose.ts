@@ -38,10 +38,10 @@ export const requestOf = (turn: Turn, added: Verdict<"beforeStep"> = {}): ModelR
   const messages = (added.messages ?? state.context).slice()
   if (added.context?.length) messages.push({ role: "user", content: added.context.map(textPart) })
   return {
-    ...agent.settings,
-    ...(providerOptions && { providerOptions: { ...agent.settings.providerOptions, ...providerOptions } }),
     session: state.session,
     step: steps + 1,
+    ...agent.settings,
+    ...(providerOptions && { providerOptions: { ...agent.settings.providerOptions, ...providerOptions } }),
     instructions: extra.length === 0 ? instructions : [instructions, ...extra].join("\n\n").trim(),
     messages,
     ...offerFor(turn, (prepared?.tools ?? added.tools) && { ...prepared?.tools, ...added.tools })

@@ -74,8 +74,8 @@ const withLease = (run: Launch, ledger: Ledger) =>
     run.ledger = ledger
     ledger.tell = run.tell
     const turn: Turn = {
-      ...services,
       given: run.agent,
+      ...services,
       agent,
       ledger,
       state: (run.state = ledger.state),
@@ -137,12 +137,9 @@ const tellEnd = ({ tell, ledger }: Launch, event: RunEvent): Effect.Effect<void>
 const deliver = (run: Launch, exit: Exit.Exit<Conclusion, unknown>): Effect.Effect<Report<unknown>, unknown> => {
   const report = reportOf(run.state, run.turn)
   if (Exit.isSuccess(exit)) {
-    const told = tellEnd(run, {
-      _tag: "TurnEnded",
-      status: "completed",
-      report: { ...report, output: exit.value.json }
-    })
-    return Effect.as(told, { ...report, output: exit.value.value })
+    const { json, value } = exit.value
+    const told = tellEnd(run, { _tag: "TurnEnded", status: "completed", report: { output: json, ...report } })
+    return Effect.as(told, { output: value, ...report })
   }
   if (Cause.isInterruptedOnly(exit.cause)) return Effect.failCause(exit.cause)
   const known = report.turn > 0

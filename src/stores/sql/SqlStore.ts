@@ -195,7 +195,7 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
         const after = Math.max((entries[0]?.seq ?? 1) - 1, 0)
         const fresh = unstored(entries, after)
         if (fresh instanceof Error) return Effect.die(fresh)
-        const listed = JSON.stringify({ ...summary, session })
+        const listed = JSON.stringify({ session, ...summary })
         const time = Math.floor(clock.unsafeCurrentTimeMillis())
         const written = dialect.append({ lease, after, entries: fresh.map(seal), summary, listed, ack, sync, time })
         return Effect.flatMap(orUnavailable(written), (outcome) => {
