@@ -20,6 +20,25 @@ const digestOfSources = () => {
   return hash.digest("hex")
 }
 
+/** Copies the OTLP exporters into the one module that names them, so that users install no OpenTelemetry SDK. */
+const inlineExporters = async () => {
+  const { build } = await import("esbuild")
+  const file = join(dist, "cli/telemetry/otlp.js")
+  const licence = readFileSync(join(root, "node_modules/@effect/opentelemetry/LICENSE"), "utf8")
+  await build({
+    entryPoints: [file],
+    outfile: file,
+    allowOverwrite: true,
+    bundle: true,
+    format: "esm",
+    platform: "node",
+    target: "node20",
+    external: ["effect", "@effect/platform"],
+    banner: { js: `/*! @effect/opentelemetry\n\n${licence}*/` },
+    logLevel: "error"
+  })
+}
+
 /** Effect is hundreds of modules, and loading them one by one is most of the plain build's start. */
 const bundle = async () => {
   const { build } = await import("esbuild")
@@ -50,6 +69,7 @@ export const compile = async ({ declaration }) => {
   rmSync(dist, { recursive: true, force: true })
   const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc")
   step(process.execPath, [tsc, "--noCheck", ...(declaration ? [] : ["--declaration", "false", "--isolatedModules"])])
+  await inlineExporters()
   await bundle()
   await buildInspector()
   chmodSync(join(root, readJson("package.json").bin.surefoot), 0o755)

@@ -25,6 +25,11 @@ export const group = HttpApiGroup.make("surefoot")
       .addSuccess(Body.Health)
       .annotate(about, "Whether the server takes turns. It needs no token.")
   )
+  .add(
+    get("ready")`/v1/ready`
+      .addSuccess(Body.Health)
+      .annotate(about, "Whether the server takes turns, and its store answers. It needs no token.")
+  )
   .add(get("agents")`/v1/agents`.addSuccess(Schema.Array(JsonObject)).annotate(about, "Each agent's manifest."))
   .add(
     post("prompt")`/v1/turns`
@@ -106,7 +111,7 @@ export const api = HttpApi.make("surefoot")
     const { components, paths } = spec as OpenApi.OpenAPISpec // The transform is typed loosely, and is given the spec.
     for (const [path, operations] of Object.entries(paths)) {
       for (const operation of Object.values(operations))
-        operation.security = path.endsWith("/health") ? [] : [{ token: [] }]
+        operation.security = /\/(health|ready)$/.test(path) ? [] : [{ token: [] }]
     }
     return { ...spec, components: { ...components, securitySchemes: { token: { type: "http", scheme: "bearer" } } } }
   })

@@ -257,7 +257,7 @@ describe("a turn on the server", () => {
 })
 
 describe("access", () => {
-  const routes = Object.values(Server.group.endpoints).filter(({ name }) => name !== "health")
+  const routes = Object.values(Server.group.endpoints).filter(({ name }) => name !== "health" && name !== "ready")
 
   it.scopedLive.each(routes.map(({ method, path }) => [method, path]))(
     "%s %s refuses a missing or wrong token, and another actor's session",

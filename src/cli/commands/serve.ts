@@ -12,6 +12,7 @@ import * as Location from "../../stores/Location.js"
 import * as Command from "../Command.js"
 import * as Flag from "../Flag.js"
 import * as Setup from "../Setup.js"
+import * as Telemetry from "../telemetry/Telemetry.js"
 import * as Screen from "../terminal/Screen.js"
 import { jsonLine } from "../terminal/text.js"
 
@@ -66,5 +67,5 @@ export const command: Command.Command = Command.make({
       const link = shown === undefined ? `${url}/` : `${url}/#token=${encodeURIComponent(shown)}`
       yield* Screen.print(flags.json ? jsonLine({ url, token: shown }) : `Surefoot is serving at ${link}`)
       yield* Effect.never
-    }).pipe(Effect.scoped)
+    }).pipe(Effect.scoped, Telemetry.exporting)
 })

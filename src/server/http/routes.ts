@@ -27,6 +27,7 @@ import {
   type Request,
   type Response
 } from "./exchange.js"
+import { readiness } from "./readiness.js"
 import { eventStream, frame } from "./sse.js"
 
 const done = HttpServerResponse.empty()
@@ -42,11 +43,12 @@ export interface Wiring {
   readonly maxBodyBytes: number
 }
 
-/** Implements the routes. Each but health goes through `guarded`, and each that names a session through `owned`. */
+/** Implements the routes. All but the probes are `guarded`, and each that names a session is `owned`. */
 export const routes = (
   mounted: typeof api,
   { host, authenticator, access, maxBodyBytes }: Wiring
 ): Layer.Layer<HttpApiGroup.ApiGroup<"surefoot", "surefoot">, never, Store> => {
+  const ready = readiness(host.turns.accepting)
   const reader = bodyReader(maxBodyBytes)
   const read = {
     prompt: reader(Body.Prompt),
@@ -86,6 +88,7 @@ export const routes = (
       .handleRaw("health", () =>
         Effect.match(host.turns.accepting, { onSuccess: () => json({ status: "ok" }), onFailure: failure })
       )
+      .handleRaw("ready", () => ready)
       .handleRaw(
         "agents",
         guarded(() => Effect.succeed(json(host.manifests)))
