@@ -15,26 +15,33 @@ export const toChannel = <A, E>(pull: Pull<A, E>): Channel.Channel<Chunk.Chunk<A
   return batches
 }
 
-const pulls = new WeakMap<object, Pull<unknown, unknown>>()
+/** Takes one batch, and returns when it can take another. */
+export type Take<A> = (batch: ReadonlyArray<A>) => Effect.Effect<void>
+
+/** Gives all that a stream holds to `take`. */
+export type Push<A, E, R> = (take: Take<A>) => Effect.Effect<unknown, E, R>
+
+const shortcut = Symbol()
+
+/** Notes how a stream's batches can be had without running it as a stream. */
+export const withPush = <A, E, R>(stream: Stream.Stream<A, E, R>, push: Push<A, E, R>): Stream.Stream<A, E, R> =>
+  Object.assign(stream, { [shortcut]: push })
 
 /** A stream of the batches that a pull gives. */
-export const toStream = <A, E>(pull: Pull<A, E>): Stream.Stream<A, E> => {
-  const stream = Stream.fromChannel(toChannel(pull))
-  pulls.set(stream, pull)
-  return stream
-}
+export const toStream = <A, E>(pull: Pull<A, E>): Stream.Stream<A, E> =>
+  withPush(Stream.fromChannel(toChannel(pull)), (take) => {
+    const rest: Effect.Effect<void, E> = Effect.flatMap(pull, (batch) =>
+      batch.length === 0 ? Effect.void : Effect.zipRight(take(batch), rest)
+    )
+    return rest
+  })
 
 /**
- * Hands each item of a stream to `use`. Running a stream costs a fiber and its scopes, which is more than a whole
- * step of a turn, so one that `toStream` made is pulled directly.
+ * Hands each batch of a stream to `take`. Running a stream costs a fiber and its scopes, which is more than a whole
+ * step of a turn, so one of our own is asked directly.
  */
-export const forEach = <A, E>(stream: Stream.Stream<A, E>, use: (item: A) => void): Effect.Effect<void, E> => {
-  // `toStream` stored it under a stream of its own types.
-  const pull = pulls.get(stream) as Pull<A, E> | undefined
-  if (pull === undefined) return Stream.runForEach(stream, (item) => Effect.sync(() => use(item)))
-  const rest: Effect.Effect<void, E> = Effect.flatMap(pull, (batch) => {
-    for (const item of batch) use(item)
-    return batch.length === 0 ? Effect.void : rest
-  })
-  return rest
-}
+export const drain = <A, E, R>(
+  stream: Stream.Stream<A, E, R> & { readonly [shortcut]?: Push<A, E, R> },
+  take: Take<A>
+): Effect.Effect<unknown, E, R> =>
+  stream[shortcut]?.(take) ?? Stream.runForEachChunk(stream, (chunk) => take(Chunk.toReadonlyArray(chunk)))

@@ -9,9 +9,10 @@ import * as Batches from "../domain/Batches.js"
  * Streams what a producer tells, a batch to a chunk. The producer goes on only when the reader asks for more, so a slow
  * reader slows the socket and nothing piles up. When the reader stops, the producer is interrupted.
  */
-export const lockstep = <A, E, R>(
-  produce: (tell: (batch: ReadonlyArray<A>) => Effect.Effect<void>) => Effect.Effect<unknown, E, R>
-): Stream.Stream<A, E, R> =>
+export const lockstep = <A, E, R>(produce: Batches.Push<A, E, R>): Stream.Stream<A, E, R> =>
+  Batches.withPush(forked(produce), produce)
+
+const forked = <A, E, R>(produce: Batches.Push<A, E, R>): Stream.Stream<A, E, R> =>
   Stream.suspend(() => {
     let waiting: ReadonlyArray<A> = []
     let ending: Batches.Pull<A, E> | undefined

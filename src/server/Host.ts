@@ -1,7 +1,7 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import * as Stream from "effect/Stream"
+import type * as Stream from "effect/Stream"
 import {
   ActorForbidden,
   type InvalidAgent,
@@ -66,7 +66,7 @@ export interface Host {
     session: string,
     after: string,
     until: Until
-  ) => Effect.Effect<Stream.Stream<Numbered, SurefootError>, SurefootError, Scope.Scope>
+  ) => Effect.Effect<Stream.Stream<Numbered, SurefootError, Store>, SurefootError, Scope.Scope>
 }
 
 /** The caller's own signature asks for the services that these agents' runs need. */
@@ -146,7 +146,7 @@ export const makeHost = (
               message: "The event id is not one that this server gave."
             })
           yield* subscribe
-          return Stream.provideService(feed(turns.logs, session, position, until, turns.drained), Store, store)
+          return feed(turns.logs, session, position, until, turns.drained)
         })
     }
   })

@@ -33,15 +33,10 @@ export const make = (): Bells => {
   }
 }
 
-/**
- * Emits what `next` finds, and waits for a ring whenever it finds nothing. It listens before it looks, so it misses
- * none, and only while it is pulled, which costs less than a scope around the stream.
- */
-export const follow = <A, E>(
-  listen: Effect.Effect<Effect.Effect<void>, never, Scope.Scope>,
-  next: Effect.Effect<ReadonlyArray<A>, E>
-): Stream.Stream<A, E> => {
-  const some = (rung: Effect.Effect<void>): Batches.Pull<A, E> =>
-    Effect.flatMap(next, (found) => (found.length > 0 ? Effect.succeed(found) : Effect.flatMap(rung, () => some(rung))))
-  return Batches.toStream(Effect.scoped(Effect.flatMap(listen, some)))
+/** Emits what `next` finds, and waits for a ring whenever it finds nothing. Listen before you call it, to miss none. */
+export const follow = <A, E>(rung: Effect.Effect<void>, next: Batches.Pull<A, E>): Stream.Stream<A, E> => {
+  const some: Batches.Pull<A, E> = Effect.flatMap(next, (found) =>
+    found.length > 0 ? Effect.succeed(found) : Effect.zipRight(rung, some)
+  )
+  return Batches.toStream(some)
 }

@@ -34,15 +34,15 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
   const posted = Bells.make()
   let counter = 0
 
-  const withSession = <A, E>(session: string, use: (stored: Stored) => Effect.Effect<A, E>) =>
-    Effect.suspend((): Effect.Effect<A, E | NoSuchSession> => {
+  const withSession = <A, E, R>(session: string, use: (stored: Stored) => Effect.Effect<A, E, R>) =>
+    Effect.suspend((): Effect.Effect<A, E | NoSuchSession, R> => {
       const stored = sessions.get(session)
       return stored === undefined ? Effect.fail(noSuchSession(session)) : use(stored)
     })
 
-  const inbox = (session: string, seen: number) =>
+  const inbox = (session: string, rung: Effect.Effect<void>, seen: number) =>
     Bells.follow(
-      posted.listen(session),
+      rung,
       Effect.sync(() => {
         const messages = sessions.get(session)?.inbox.filter(({ id }) => id > seen) ?? []
         seen = messages.at(-1)?.id ?? seen
@@ -50,13 +50,13 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
       })
     )
 
-  const take = (session: string): Effect.Effect<Journal, SessionBusy> => {
+  const take = (session: string, rung: Effect.Effect<void>): Effect.Effect<Journal, SessionBusy> => {
     if (leases.has(session)) return Effect.fail(held(session))
     let stored = sessions.get(session)
     const journal: Journal = {
       entries: stored?.entries.slice() ?? [],
       pending: stored?.inbox ?? [],
-      inbox: inbox(session, counter),
+      inbox: inbox(session, rung, counter),
       lost: Effect.never,
       append: (entries, { ack, summary }) =>
         Effect.clockWith((clock) => {
@@ -82,16 +82,18 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
 
   return {
     open: (session) =>
-      Effect.acquireRelease(
-        Effect.suspend(() => take(session)),
-        () => Effect.sync(() => leases.delete(session))
+      Effect.flatMap(posted.listen(session), (rung) =>
+        Effect.acquireRelease(
+          Effect.suspend(() => take(session, rung)),
+          () => Effect.sync(() => leases.delete(session))
+        )
       ),
 
     read: (session, after = 0) =>
       withSession(session, ({ entries }) => Effect.succeed(entries.slice(Math.max(after, 0)))),
 
     changes: (session, after) =>
-      Stream.unwrap(
+      Stream.unwrapScoped(
         withSession(session, (followed) => {
           let seen = Math.max(after, 0)
           const next = Effect.suspend(() => {
@@ -100,7 +102,7 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
             seen += entries.length
             return Effect.succeed(entries)
           })
-          return Effect.succeed(Bells.follow(appended.listen(session), next))
+          return Effect.map(appended.listen(session), (rung) => Bells.follow(rung, next))
         })
       ),
 

@@ -22,10 +22,13 @@ const cancels = (turn: Turn, { message }: Posted): boolean =>
   isControl(message) && message._tag === "Cancel" && message.turn === turnOf(turn.state).number
 
 /** Collects messages as they come. A cancel cannot wait for the next step, so it is passed on at once. */
-export const watchInbox = (turn: Turn, stop: (why: TurnCancelled) => void): Effect.Effect<void> =>
-  Batches.forEach(turn.ledger.journal.inbox, (posted) => {
-    turn.inbox.unread.push(posted)
-    if (cancels(turn, posted)) stop(cancelled(turn.state.session))
+export const watchInbox = (turn: Turn, stop: (why: TurnCancelled) => void): Effect.Effect<unknown> =>
+  Batches.drain(turn.ledger.journal.inbox, (batch) => {
+    for (const posted of batch) {
+      turn.inbox.unread.push(posted)
+      if (cancels(turn, posted)) stop(cancelled(turn.state.session))
+    }
+    return Effect.void
   }).pipe(
     // Stopping now would leave running calls in doubt, so the failure waits for them.
     Effect.catchAll((failure) => Effect.sync(() => void (turn.inbox.failure = failure)))

@@ -87,9 +87,6 @@ export const drive = (turn: Turn): Effect.Effect<Driven> =>
       watchers.push(yield* Effect.fork(Effect.map(Effect.sleep(limit - elapsedMs), () => halt(overdue(limit, limit)))))
     }
     // The lease must outlast the tools, so an interruption waits here for them to stop.
-    const exit = yield* Fiber.await(machine).pipe(
-      Effect.onInterrupt(() => Fiber.interrupt(machine)),
-      Effect.ensuring(Fiber.interruptAll(watchers))
-    )
+    const exit = yield* Effect.onExit(Fiber.await(machine), () => Fiber.interruptAll([machine, ...watchers]))
     return { exit, stop }
   }).pipe(Effect.interruptible)

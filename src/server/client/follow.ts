@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type * as Stream from "effect/Stream"
 import { createParser, type EventSourceMessage } from "eventsource-parser"
+import type { Take } from "../../domain/Batches.js"
 import { decode, type SurefootError } from "../../domain/Errors.js"
 import type { SessionEvent } from "../../domain/Event.js"
 import { isJsonObject, parseJson } from "../../domain/Json.js"
@@ -24,7 +25,7 @@ export const follow = (
   options: ConnectionOptions,
   { session, until, patienceMs, ...from }: Following
 ): Stream.Stream<SessionEvent, SurefootError> =>
-  lockstep((tell: (batch: ReadonlyArray<SessionEvent>) => Effect.Effect<void>) =>
+  lockstep((tell: Take<SessionEvent>) =>
     Effect.gen(function* () {
       let { after } = from
       let waited = 0

@@ -4,12 +4,12 @@ import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
 import * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
-import * as Stream from "effect/Stream"
+import * as Batches from "../../domain/Batches.js"
 import { encode, InvalidInput, type SurefootError } from "../../domain/Errors.js"
 import type { HistoryMessage } from "../../run/input.js"
 import * as Session from "../../run/Session.js"
 import { archiveOf } from "../../run/session/transfer.js"
-import type { Store } from "../../services/Store.js"
+import { Store } from "../../services/Store.js"
 import type { api } from "../Api.js"
 import type { Actor, AuthenticatorService } from "../Authenticator.js"
 import * as AgUi from "../frontEnds/AgUi.js"
@@ -79,7 +79,9 @@ export const routes = (
   ) =>
     guarded((actor, { path, request }: { readonly path: { readonly agent: string }; readonly request: Request }) =>
       Effect.flatMap(Effect.flatMap(readBody(request), exchangeOf), (exchange) =>
-        Effect.map(converse(host, actor, path.agent, exchange), (frames) => eventStream(frames, exchange.headers))
+        Effect.map(converse(host, actor, path.agent, exchange), (frames) =>
+          eventStream((write) => Batches.drain(frames, write), exchange.headers)
+        )
       )
     )
 
@@ -131,10 +133,11 @@ export const routes = (
               return yield* new InvalidInput({ reason: "options", message: "until must be now, end or never." })
             }
             const events = yield* host.follow(actor, given.path.session, given.headers["last-event-id"] ?? after, until)
-            return eventStream(
-              Stream.catchAll(
-                Stream.map(events, ({ id, event }) => frame(event, id)),
-                (error) => Stream.succeed(`event: failure\n${frame(encode(error))}`)
+            const store = yield* Store
+            return eventStream((write) =>
+              Batches.drain(events, (batch) => write(batch.map(({ id, event }) => frame(event, id)))).pipe(
+                Effect.catchAll((error) => write([`event: failure\n${frame(encode(error))}`])),
+                Effect.provideService(Store, store)
               )
             )
           })

@@ -1,8 +1,7 @@
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
-import * as Chunk from "effect/Chunk"
 import * as Effect from "effect/Effect"
-import * as Stream from "effect/Stream"
 import { Buffer } from "node:buffer"
+import type * as Batches from "../../domain/Batches.js"
 import { lockstep } from "../../run/lockstep.js"
 import type { Response } from "./exchange.js"
 
@@ -13,15 +12,18 @@ const keepAliveMillis = 15_000
 export const frame = (data: unknown, id?: string): string =>
   `${id === undefined ? "" : `id: ${id}\n`}data: ${JSON.stringify(data)}\n\n`
 
-/** A response of server-sent events. Each chunk of frames is one write, and the next is pulled when the socket has room. */
-export const eventStream = (frames: Stream.Stream<string>, headers?: Readonly<Record<string, string>>): Response => {
-  const bytes = lockstep((tell: (batch: ReadonlyArray<Uint8Array>) => Effect.Effect<void>) =>
+/** A response of server-sent events. Each batch of frames is one write, which returns when the socket has room. */
+export const eventStream = (
+  frames: Batches.Push<string, never, never>,
+  headers?: Readonly<Record<string, string>>
+): Response => {
+  const bytes = lockstep((tell: Batches.Take<Uint8Array>) =>
     Effect.gen(function* () {
       const write = (text: string) => tell([Buffer.from(text)])
       // Node sends the headers with the first write.
       yield* write(":\n\n")
       yield* Effect.fork(Effect.forever(Effect.zipRight(Effect.sleep(keepAliveMillis), write(":\n\n"))))
-      yield* Stream.runForEachChunk(frames, (chunk) => write(Chunk.join(chunk, "")))
+      yield* frames((batch) => write(batch.join("")))
     })
   )
   return HttpServerResponse.stream(bytes, {

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
+import type { Take } from "../../domain/Batches.js"
 import type { InvalidInput } from "../../domain/Errors.js"
 import type { SessionEvent } from "../../domain/Event.js"
 import { lockstep } from "../../run/lockstep.js"
@@ -25,7 +26,7 @@ export const feed = (
   until: Until,
   stop: Effect.Effect<void>
 ): Stream.Stream<Numbered, ReadError | InvalidInput, Store> =>
-  lockstep((tell: (batch: ReadonlyArray<Numbered>) => Effect.Effect<void>) =>
+  lockstep((tell: Take<Numbered>) =>
     Effect.gen(function* () {
       let position = from
       let finished = false

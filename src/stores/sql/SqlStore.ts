@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
+import * as Batches from "../../domain/Batches.js"
 import { StoreCorrupt, StoreUnavailable } from "../../domain/Errors.js"
 import type { Entry, Posted, Summary } from "../../domain/Stored.js"
 import { type Journal, Store, type StoreService } from "../../services/Store.js"
@@ -179,14 +180,16 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
       return driver.announce(channel)
     })
 
-  const inbox = (session: string, key: string, seen: number) =>
-    Bells.follow(
-      listen(`inbox ${key}`),
-      Effect.suspend(() => messagesOf(session, seen)).pipe(
-        Effect.tap((messages) => void (seen = messages.at(-1)?.id ?? seen)),
-        orUnavailable
-      )
+  /** What came before the first ring is among the journal's `pending`. */
+  const inbox = (session: string, rung: Effect.Effect<void>, seen: number) => {
+    const next: Batches.Pull<Posted, StoreUnavailable> = Effect.flatMap(rung, () =>
+      Effect.flatMap(orUnavailable(messagesOf(session, seen)), (messages) => {
+        seen = messages.at(-1)?.id ?? seen
+        return messages.length > 0 ? Effect.succeed(messages) : next
+      })
     )
+    return Batches.toStream(next)
+  }
 
   const appender =
     (session: string, lease: Leases.Lease): Journal["append"] =>
@@ -210,6 +213,7 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
     open: (session) =>
       Effect.gen(function* () {
         const lease = yield* leases.take(session)
+        const rung = yield* listen(`inbox ${lease.key}`)
         const load = Effect.gen(function* () {
           const head = yield* findHead(lease.key)
           if (head === undefined) return { entries: [], pending: [] }
@@ -222,7 +226,7 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
         return {
           entries,
           pending,
-          inbox: inbox(session, lease.key, pending.at(-1)?.id ?? 0),
+          inbox: inbox(session, rung, pending.at(-1)?.id ?? 0),
           lost: Effect.flatMap(lease.lost.await, () => Effect.fail(leaseLost(session))),
           append: appender(session, lease)
         }
@@ -246,7 +250,7 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
             follower.seen += entries.length
             return entries
           })
-          return Bells.follow(listen(`entries ${follower.key}`), next)
+          return Bells.follow(yield* listen(`entries ${follower.key}`), next)
         })
       ),
 
