@@ -95,7 +95,8 @@ export const listen = <const Agents extends ReadonlyArray<Agent.Any>>(
     const { host = "127.0.0.1", port = 4747, origins = [] } = options
     if (!Number.isInteger(port) || port < 0 || port > 65_535)
       return yield* invalidSetting("port", "must be from 0 to 65535")
-    const node = createServer()
+    // Longer than proxies and clients keep an idle connection, or one would be closed just as they use it again.
+    const node = createServer({ keepAliveTimeout: 75_000 })
     const bound = yield* Effect.mapError(
       Layer.build(NodeHttpServer.layer(() => node, { host, port, backlog: 4096 })),
       ({ cause }) =>

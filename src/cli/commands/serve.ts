@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
 import { randomBytes } from "node:crypto"
+import { setFlagsFromString } from "node:v8"
 import { loopback } from "../../server/http/exchange.js"
 import * as Server from "../../server/Server.js"
 import { Hooks } from "../../services/Hooks.js"
@@ -47,6 +48,9 @@ export const command: Command.Command = Command.make({
   flags,
   run: (_, flags) =>
     Effect.gen(function* () {
+      // On a large machine V8 lets the heap reach four times what is live, and each waiting turn's garbage is old.
+      if (!process.execArgv.some((flag) => /^--heap.growing.percent/.test(flag)))
+        setFlagsFromString("--heap-growing-percent=50")
       const { agents, layer, authenticator }: Served = yield* Effect.catchIf(
         Setup.make(flags),
         (error) => error === Setup.noModel && flags.agent === undefined,
