@@ -60,10 +60,21 @@ export const count = (least: number, about: string): Flag<number | undefined> =>
 
 const millisIn: Readonly<Record<string, number>> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 }
 
-/** A duration, in milliseconds. */
+const millisUpTo = (most: number) => (text: string) => {
+  const [, amount, unit = ""] = /^(\d+(?:\.\d+)?) ?(ms|s|m|h|d)$/.exec(text.trim().toLowerCase()) ?? []
+  const millis = Math.ceil(Number(amount) * (millisIn[unit] ?? NaN))
+  return millis > 0 && millis <= most ? millis : undefined
+}
+
+/** A duration that a timer waits for, in milliseconds. */
 export const duration = (about: string): Flag<number | undefined> =>
-  single("TIME", about, "must be a time such as 500ms, 90s, 10m or 2h, above zero and under 24 days", (text) => {
-    const [, amount, unit = ""] = /^(\d+(?:\.\d+)?) ?(ms|s|m|h|d)$/.exec(text.trim().toLowerCase()) ?? []
-    const millis = Math.ceil(Number(amount) * (millisIn[unit] ?? NaN))
-    return millis > 0 && millis <= maxTimerMillis ? millis : undefined
-  })
+  single(
+    "TIME",
+    about,
+    "must be a time such as 500ms, 90s, 10m or 2h, above zero and under 24 days",
+    millisUpTo(maxTimerMillis)
+  )
+
+/** How old something is, in milliseconds. */
+export const age = (about: string): Flag<number | undefined> =>
+  single("AGE", about, "must be a time such as 12h or 90d, above zero", millisUpTo(Number.MAX_SAFE_INTEGER))

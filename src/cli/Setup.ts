@@ -71,7 +71,10 @@ const delegating = (agent: Setup["agent"]): Setup["agent"] => {
 }
 
 /** Opens the workspace, and turns flags into an agent and its layers. Only MCP servers start before the layer is built. */
-export const make = (given: Flag.Values<typeof flags>): Effect.Effect<Setup, unknown, Scope.Scope> =>
+export const make = (
+  given: Flag.Values<typeof flags>,
+  stored = Location.layer(given.store)
+): Effect.Effect<Setup, unknown, Scope.Scope> =>
   Effect.gen(function* () {
     const { found, hooks, equip, expand } = yield* Workspace.open(given.directory ?? ".", Opening.optionsOf(given))
     const { directory, settings } = found
@@ -93,10 +96,10 @@ export const make = (given: Flag.Values<typeof flags>): Effect.Effect<Setup, unk
     // The store comes as late as it can, so that a wrong flag leaves no empty database behind.
     const base: Setup["layer"] =
       workspace === undefined
-        ? Layer.provideMerge(Location.layer(given.store), Layer.merge(provider, sandboxIn(directory)))
+        ? Layer.provideMerge(stored, Layer.merge(provider, sandboxIn(directory)))
         : Layer.provideMerge(
             (yield* Effect.promise(() => import("./workspace/choice.js"))).storedSandbox(workspace, discard, sandboxIn),
-            Layer.provideMerge(Location.layer(given.store), provider)
+            Layer.provideMerge(stored, provider)
           )
     const own: Loaded =
       given.agent === undefined

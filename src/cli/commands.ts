@@ -22,8 +22,14 @@ export const commands: ReadonlyMap<string, Listing> = new Map<string, Listing>([
   ["show", { about: "Print a session, and what it waits for", load: () => import("./commands/show.js") }],
   ["cancel", { about: "Close a session's open turn, from any process", load: () => import("./commands/cancel.js") }],
   ["fork", { about: "Copy a session up to a closed turn", load: () => import("./commands/fork.js") }],
-  ["export", { about: "Write a session as one checksummed file", load: () => import("./commands/export.js") }],
-  ["import", { about: "Store a session from an exported file", load: () => import("./commands/import.js") }],
+  [
+    "export",
+    { about: "Write a session, or the store, as one checksummed file", load: () => import("./commands/export.js") }
+  ],
+  [
+    "import",
+    { about: "Store a session, or a whole store, from an exported file", load: () => import("./commands/import.js") }
+  ],
   [
     "workspace",
     { about: "Create, compare and roll back stored workspaces", load: () => import("./commands/workspace.js") }

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
-import type { InvalidConfig, StoreCorrupt, StoreUnavailable } from "../domain/Errors.js"
+import * as Layer from "effect/Layer"
+import type { InvalidConfig, StoreCorrupt, StoreUnavailable, SurefootError } from "../domain/Errors.js"
 import type { Store } from "../services/Store.js"
 import * as Location from "../stores/Location.js"
 import * as Flag from "./Flag.js"
@@ -10,9 +11,20 @@ export const store: Flag.Flag<string | undefined> = {
   variable: "SUREFOOT_STORE"
 }
 
-/** Runs an effect on the store that the flag names. */
+/** Whether a store that had to exist does not. */
+export const isAbsent = (error: SurefootError): boolean =>
+  error._tag === "InvalidConfig" && error.field === "store" && error.reason === "missing"
+
+const empty = Layer.unwrapEffect(Effect.promise(async () => (await import("../stores/Memory.js")).layer))
+
+/** Runs an effect on sessions that are stored already, and so creates no store. The default one counts as empty. */
 export const withStore = <A, E>(
-  flags: { readonly store: string | undefined },
+  { store }: { readonly store: string | undefined },
   effect: Effect.Effect<A, E, Store>
 ): Effect.Effect<A, E | InvalidConfig | StoreUnavailable | StoreCorrupt> =>
-  Effect.provide(effect, Location.layer(flags.store))
+  Effect.provide(
+    effect,
+    Layer.catchAll(Location.layer(store, { create: false }), (error) =>
+      store === undefined && isAbsent(error) ? empty : Layer.fail(error)
+    )
+  )

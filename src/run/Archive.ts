@@ -83,8 +83,16 @@ const unavailable = (file: string, cause: unknown) =>
     cause
   })
 
-/** Writes a new file that only its owner can read. It never overwrites, and leaves nothing if it fails. */
-export const writeNew = (file: string, text: string): Effect.Effect<void, InvalidState | StoreUnavailable> =>
+export const unreadable = (file: string, cause: unknown): PathNotFound | StoreUnavailable =>
+  codeOf(cause) === "ENOENT"
+    ? new PathNotFound({ path: file, message: `There is no file ${file}.`, cause })
+    : unavailable(file, cause)
+
+/** Writes a new file that only its owner can read, piece by piece. It never overwrites, and leaves nothing if it fails. */
+export const fillNew = <A, E, R>(
+  file: string,
+  fill: (write: (text: string) => Effect.Effect<void, StoreUnavailable>) => Effect.Effect<A, E, R>
+): Effect.Effect<A, E | InvalidState | StoreUnavailable, R> =>
   Effect.acquireUseRelease(
     Effect.tryPromise({
       try: () => Fs.open(file, "wx", 0o600),
@@ -97,27 +105,27 @@ export const writeNew = (file: string, text: string): Effect.Effect<void, Invali
             })
           : unavailable(file, cause)
     }),
-    (handle) =>
-      Effect.tryPromise({
-        try: () => handle.writeFile(text).then(() => handle.sync()),
-        catch: (cause) => unavailable(file, cause)
-      }),
+    (handle) => {
+      const attempt = (work: () => Promise<void>) =>
+        Effect.tryPromise({ try: work, catch: (cause) => unavailable(file, cause) })
+      return Effect.zipLeft(
+        fill((text) => attempt(() => handle.writeFile(text))),
+        attempt(() => handle.sync())
+      )
+    },
     (handle, exit) =>
       Effect.ignore(Effect.tryPromise(() => handle.close().finally(() => exit._tag === "Failure" && Fs.rm(file))))
   )
+
+export const writeNew = (file: string, text: string): Effect.Effect<void, InvalidState | StoreUnavailable> =>
+  fillNew(file, (write) => write(text))
 
 export const readText = (
   file: string
 ): Effect.Effect<string, PathNotFound | LimitExceeded | StoreUnavailable | StoreCorrupt> =>
   Effect.gen(function* () {
     const attempt = <A>(work: () => Promise<A>) =>
-      Effect.tryPromise({
-        try: work,
-        catch: (cause) =>
-          codeOf(cause) === "ENOENT"
-            ? new PathNotFound({ path: file, message: `There is no file ${file}.`, cause })
-            : unavailable(file, cause)
-      })
+      Effect.tryPromise({ try: work, catch: (cause) => unreadable(file, cause) })
     const stats = yield* attempt(() => Fs.stat(file))
     if (!stats.isFile())
       return yield* new StoreCorrupt({ reason: "format", message: `${file} is not an ordinary file.` })

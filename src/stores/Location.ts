@@ -10,6 +10,8 @@ import type { Database } from "./Database.js"
 export interface Options {
   /** How long a silent holder keeps its sessions. 30 seconds by default. */
   readonly lease?: Duration.DurationInput | undefined
+  /** With `false`, a store that does not exist yet is `InvalidConfig` (missing), and nothing is made. */
+  readonly create?: boolean | undefined
 }
 
 /**

@@ -22,6 +22,8 @@ export interface Options {
   readonly poll?: Duration.DurationInput | undefined
   /** The size of the pool, 10 by default. One more connection listens. */
   readonly connections?: number | undefined
+  /** With `false`, a store that does not exist yet is `InvalidConfig` (missing), and nothing is made. */
+  readonly create?: boolean | undefined
 }
 
 /** Sessions in PostgreSQL, which any number of machines may share. It needs the package `@effect/sql-pg`. */
@@ -35,6 +37,7 @@ export const layer = (
       const driver = yield* PostgresDriver.make({
         ...(yield* parseAddress(options.url, patience)),
         patience,
+        create: options.create ?? true,
         poll: yield* durationSetting("poll", options.poll ?? "2 seconds"),
         connections: yield* countSetting("connections", options.connections ?? 10)
       })

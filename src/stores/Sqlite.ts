@@ -18,6 +18,8 @@ export interface Options {
   readonly lease?: Duration.DurationInput | undefined
   /** How long a write waits for another writer before it fails with `StoreUnavailable`. 10 seconds by default. */
   readonly lockTimeout?: Duration.DurationInput | undefined
+  /** With `false`, a store that does not exist yet is `InvalidConfig` (missing), and nothing is made. */
+  readonly create?: boolean | undefined
 }
 
 const directoryIn = (variable: string) =>
@@ -45,7 +47,7 @@ export const layer = (
         return yield* invalidSetting("path", "must name a file: surefoot/stores/Memory needs none")
       if (path.trim() === "" || path.includes("\0")) return yield* invalidSetting("path", "must name a file")
       // Made absolute, a path is never taken by libsql for a URL.
-      const { dialect, driver } = yield* SqliteDriver.make(resolve(path), patience)
+      const { dialect, driver } = yield* SqliteDriver.make(resolve(path), patience, options.create ?? true)
       return yield* SqlStore.make(driver, dialect, lease)
     })
   )

@@ -1,5 +1,5 @@
 import * as Cause from "effect/Cause"
-import { NoSuchSession, SessionBusy } from "../domain/Errors.js"
+import { InvalidConfig, NoSuchSession, SessionBusy } from "../domain/Errors.js"
 import type { Entry, PageRequest } from "../domain/Stored.js"
 import { excerpt } from "../domain/Text.js"
 
@@ -8,6 +8,14 @@ export const named = (session: string): string => JSON.stringify(excerpt(session
 
 export const noSuchSession = (session: string): NoSuchSession =>
   new NoSuchSession({ session, message: `There is no session ${named(session)}.` })
+
+export const noStore = (name: string): InvalidConfig =>
+  new InvalidConfig({
+    reason: "missing",
+    field: "store",
+    message: `There is no store at ${name}.`,
+    remedy: "Check its spelling. A store is created by the first run or import that uses it."
+  })
 
 export const held = (session: string): SessionBusy =>
   new SessionBusy({ reason: "held", session, message: `Another run holds session ${named(session)}.` })

@@ -35,10 +35,14 @@ it("runs the manual's curl lines, drains on SIGTERM, and shows the sessions agai
   expect((await slow).text).toBe("Drained.")
   expect((await ended).status).toBe(0)
 
-  const reader = await serving(me, [], { SUREFOOT_TOKEN: "a-token-of-my-own-choice" })
+  const reader = await serving(me, ["--retain", "365d"], { SUREFOOT_TOKEN: "a-token-of-my-own-choice" })
   expect(reader.token).toBe("a-token-of-my-own-choice")
   const { items } = await Client.promises(reader).session.list()
   expect(items.map(({ status }) => status)).toEqual(["completed", "completed"])
+
+  const forgetful = await serving(me, ["--retain", "1ms"])
+  await until(() => forgetful.seen.stderr.includes("Old sessions removed: 2."))
+  expect((await Client.promises(reader).session.list()).items).toEqual([])
 })
 
 it("serves a module's list of agents, to the callers that its authenticator knows", async () => {

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, writeFileSync } from "node:fs"
+import { existsSync, readFileSync, readdirSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { bash, commandAfter, until, user } from "./cli.js"
@@ -94,6 +94,18 @@ describe("stored sessions", () => {
       status: 1,
       events: [{ error: { _tag: "StoreCorrupt" } }]
     })
+  })
+
+  it("are not created by a command that needs them to be there", async () => {
+    const { home, model, surefoot, workspace } = await user()
+    const commands = [["sessions"], ["export", "--all", "all"], ["workspace", "list"], ["resume", "s", ...model]]
+    for (const { status, stderr } of await Promise.all(
+      commands.map((args) => surefoot([...args, "--store", "typo/s.db"]))
+    )) {
+      expect([status, stderr]).toEqual([2, expect.stringContaining(`There is no store at ${workspace}/typo/s.db.`)])
+    }
+    expect(await surefoot(["sessions"])).toMatchObject({ status: 0, stderr: "There are no sessions to list.\n" })
+    expect(readdirSync(home, { recursive: true })).toEqual(["it's a project"])
   })
 
   it("can be cancelled from another process", async () => {

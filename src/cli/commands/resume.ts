@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Run from "../../run/Run.js"
 import * as Session from "../../run/Session.js"
+import * as Location from "../../stores/Location.js"
 import { answersOf } from "../answers.js"
 import * as Command from "../Command.js"
 import * as Flag from "../Flag.js"
@@ -16,7 +17,7 @@ export const command: Command.Command = Command.make({
     ...Turn.flags
   },
   run: ([session], flags, typed) =>
-    Effect.flatMap(Setup.make(flags), (setup) =>
+    Effect.flatMap(Setup.make(flags, Location.layer(flags.store, { create: flags.store === undefined })), (setup) =>
       Effect.gen(function* () {
         const host = { setup, session, flags, typed }
         const answers = yield* answersOf((yield* Session.get(session)).requests, flags)

@@ -12,6 +12,7 @@ import { Sandbox } from "../../services/Sandbox.js"
 import * as Location from "../../stores/Location.js"
 import * as Command from "../Command.js"
 import * as Flag from "../Flag.js"
+import * as Retention from "../retention.js"
 import * as Setup from "../Setup.js"
 import * as Telemetry from "../telemetry/Telemetry.js"
 import * as Screen from "../terminal/Screen.js"
@@ -20,6 +21,7 @@ import { jsonLine } from "../terminal/text.js"
 const flags = {
   ...Setup.flags,
   agent: Flag.text("MODULE", "A module whose default export is an agent, or a list of them"),
+  retain: Retention.flag,
   host: Flag.text("ADDRESS", "The address to bind; by default, 127.0.0.1"),
   port: Flag.count(0, "By default, 4747; with 0, the system chooses"),
   "allow-host": Flag.repeated("NAME", "A host name to answer to, beside loopback's; * for any"),
@@ -65,6 +67,8 @@ export const command: Command.Command = Command.make({
       // The command line's sessions are the user's to resume, each in its own directory.
       const wake = flags.agent !== undefined
       const listening = yield* Effect.provide(Server.listen(agents, { host, port, hosts, origins, wake }), services)
+
+      yield* Retention.retain(flags.retain, services)
 
       const url = listening.url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
       const shown = authenticator ? undefined : Redacted.value(token).trim()

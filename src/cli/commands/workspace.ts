@@ -15,14 +15,15 @@ const action = <const Names extends ReadonlyArray<string>, F extends Flag.Flags>
   run: (
     workspaces: Workspaces.WorkspacesService,
     ...given: Parameters<Parameters<typeof Command.make<Names, F>>[0]["run"]>
-  ) => Effect.Effect<void, unknown>
+  ) => Effect.Effect<void, unknown>,
+  { creates = false } = {}
 ): Command.Command =>
   Command.make<Names, F>({
     args,
     flags: { ...flags, store },
     run: (args, flags, typed) =>
       Effect.flatMap(Workspaces.make(), (workspaces) => run(workspaces, args, flags, typed)).pipe(
-        Effect.provide(Location.layer(typed.store))
+        Effect.provide(Location.layer(typed.store, { create: creates || typed.store === undefined }))
       )
   })
 
@@ -48,7 +49,8 @@ const create = action(
       const made = yield* workspaces.create(name, { directory, exclude })
       for (const { path, why } of made.skipped) Screen.note(`Left out ${quote(path)}: ${why}.`)
       yield* Screen.result(json, { name, ...made }, `Created ${name} with ${counted(made.entries, "path")}.`)
-    })
+    }),
+  { creates: true }
 )
 
 const list = action([], {}, (workspaces, _, { json }) =>
@@ -150,8 +152,12 @@ const exportTo = action(
     )
 )
 
-const importFrom = action(["FILE", "[NAME]"], {}, (workspaces, [file, name], { json }) =>
-  Effect.flatMap(workspaces.import(file, { name }), (name) => Screen.result(json, { name }, `Imported ${name}.`))
+const importFrom = action(
+  ["FILE", "[NAME]"],
+  {},
+  (workspaces, [file, name], { json }) =>
+    Effect.flatMap(workspaces.import(file, { name }), (name) => Screen.result(json, { name }, `Imported ${name}.`)),
+  { creates: true }
 )
 
 const remove = action(["NAME"], {}, (workspaces, [name], { json }) =>

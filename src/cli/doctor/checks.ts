@@ -10,6 +10,7 @@ import * as Location from "../../stores/Location.js"
 import * as Mcp from "../../tools/Mcp.js"
 import type { Settings, Survey } from "../../workspace/Workspace.js"
 import { noModel } from "../Setup.js"
+import { isAbsent } from "../store.js"
 import { counted } from "../terminal/text.js"
 import { type Finding, ok, trouble } from "./Finding.js"
 
@@ -32,10 +33,13 @@ export const model = ({ model, baseUrl, stallTimeout = "30 seconds" }: Settings)
   )
 }
 
+/** Only creating the default store shows that it can be created. One that is named may be misspelt. */
 export const store = (location: string | undefined): Effect.Effect<Finding> =>
-  check(
-    "store",
-    Effect.as(Effect.provide(Session.list({ limit: 1 }), Location.layer(location)), "can be opened and read")
+  Effect.provide(Session.list({ limit: 1 }), Location.layer(location, { create: location === undefined })).pipe(
+    Effect.match({
+      onSuccess: () => ok("store", "can be opened and read"),
+      onFailure: (error) => trouble("store", error, isAbsent(error) ? "warning" : "problem")
+    })
   )
 
 /** Each is tried, but only the one that runs would use is a problem when it fails. */

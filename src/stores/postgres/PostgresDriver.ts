@@ -9,6 +9,7 @@ import { Socket } from "node:net"
 import { InvalidConfig } from "../../domain/Errors.js"
 import { invalidSetting, loadPeer, maxTimerMillis } from "../../domain/Settings.js"
 import type { DatabaseError, Value } from "../Database.js"
+import { noStore } from "../rules.js"
 import { type Driver, isSelect, keyOf, type Query, type Transaction, watchers } from "../sql/Driver.js"
 import { createVersions } from "../sql/migrate.js"
 import type { Address } from "./address.js"
@@ -17,6 +18,7 @@ import { pgChannel, relay } from "./notifications.js"
 
 export interface Settings extends Address {
   readonly connections: number
+  readonly create: boolean
   /** In milliseconds, as is `poll`. */
   readonly patience: number
   readonly poll: number
@@ -121,33 +123,35 @@ export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | 
     const repeatable: Query = (text, parameters) => statement(text, parameters, true)
 
     /** A connection in a transaction, which the server ends if this process freezes, so that its locks come free. */
-    const start = (parent: Scope.Scope) =>
+    const start = (parent: Scope.Scope, isolation: string) =>
       Effect.flatMap(Scope.fork(parent, ExecutionStrategy.sequential), (scope) =>
         Scope.extend(client.reserve, scope).pipe(
           Effect.tap((connection) =>
             execute(
               connection,
-              `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = ${silence}`
+              `BEGIN ISOLATION LEVEL ${isolation}; SET LOCAL idle_in_transaction_session_timeout = ${silence}`
             )
           ),
           Effect.onError(() => Scope.close(scope, Exit.void))
         )
       )
 
-    const begin = Effect.gen(function* () {
-      const connection = yield* persist(start(yield* Effect.scope), isDisconnected)
-      const inOrder = Effect.unsafeMakeSemaphore(1).withPermits(1)
-      const query: Query = (text, parameters) => translate(detached(inOrder(execute(connection, text, parameters))))
-      const script = (text: string) => Effect.asVoid(translate(detached(inOrder(connection.executeRaw(text, [])))))
-      let committed = false
-      yield* Effect.addFinalizer(() => (committed ? Effect.void : Effect.ignore(script("ROLLBACK"))))
-      return {
-        query,
-        script,
-        lock: (lock) => Effect.asVoid(query("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", [keyOf(lock)])),
-        commit: Effect.map(script("COMMIT"), () => void (committed = true))
-      } satisfies Transaction
-    }).pipe(Effect.uninterruptible)
+    const beginAt = (isolation: string) =>
+      Effect.gen(function* () {
+        const connection = yield* persist(start(yield* Effect.scope, isolation), isDisconnected)
+        const inOrder = Effect.unsafeMakeSemaphore(1).withPermits(1)
+        const query: Query = (text, parameters) => translate(detached(inOrder(execute(connection, text, parameters))))
+        const script = (text: string) => Effect.asVoid(translate(detached(inOrder(connection.executeRaw(text, [])))))
+        let committed = false
+        yield* Effect.addFinalizer(() => (committed ? Effect.void : Effect.ignore(script("ROLLBACK"))))
+        return {
+          query,
+          script,
+          lock: (lock) => Effect.asVoid(query("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", [keyOf(lock)])),
+          commit: Effect.map(script("COMMIT"), () => void (committed = true))
+        } satisfies Transaction
+      }).pipe(Effect.uninterruptible)
+    const begin = beginAt("READ COMMITTED")
 
     const [found] = yield* repeatable<{ encoding: string; ready: number }>(
       "SELECT current_setting('server_encoding') AS encoding, to_regclass('surefoot_versions') IS NOT NULL AS ready"
@@ -159,6 +163,7 @@ export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | 
       )
     }
     if (found.ready === 0) {
+      if (!settings.create) return yield* noStore(name)
       // Without the lock, servers that start together collide even with IF NOT EXISTS.
       yield* Effect.scoped(
         Effect.flatMap(begin, ({ commit, lock, script }) =>
@@ -186,6 +191,7 @@ export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | 
       query,
       repeatable,
       begin,
+      snapshot: Effect.map(beginAt("REPEATABLE READ READ ONLY"), ({ query }) => query),
       announce,
       watch: (hear) => Effect.zipRight(startRelay, watch(hear))
     }

@@ -1,3 +1,4 @@
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { createHash } from "node:crypto"
@@ -37,10 +38,15 @@ export interface Driver {
   readonly repeatable: Query
   /** Begins a transaction, which the scope rolls back unless it was committed. */
   readonly begin: Effect.Effect<Transaction, DatabaseError, Scope.Scope>
+  /** Reads the database as it is now, until the scope closes, and holds up no writer. */
+  readonly snapshot: Effect.Effect<Query, DatabaseError, Scope.Scope>
   /** Tells other processes of a write, as best it can. */
   readonly announce: (channel: string) => Effect.Effect<void>
   readonly watch: (hear: Hear) => Effect.Effect<void, never, Scope.Scope>
 }
+
+/** The driver under a store's layer. It is provided with `Database`, but is not public and so in no layer's type. */
+export class CurrentDriver extends Context.Tag("surefoot/Driver")<CurrentDriver, Driver>() {}
 
 export type Text = string | Uint8Array | null
 

@@ -24,7 +24,8 @@ export interface Leases {
   readonly holder: string
   readonly take: (session: string) => Effect.Effect<Lease, SessionBusy | DatabaseError, Scope.Scope>
   readonly all: () => Iterable<Lease>
-  /** The processes that have died while their leases have yet to expire. */
+  readonly hasDied: Processes.Processes["hasDied"]
+  /** The processes that have died while their leases have yet to expire. It reads every lease. */
   readonly dead: Effect.Effect<ReadonlyArray<string>, DatabaseError>
 }
 
@@ -113,6 +114,7 @@ export const make = (driver: Driver, millis: number): Effect.Effect<Leases, neve
     return {
       holder,
       all: () => leases,
+      hasDied: processes.hasDied,
       take: (session) => {
         const key = keyOf(session)
         const unclaim = Effect.sync(() => claimed.delete(key))

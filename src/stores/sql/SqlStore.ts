@@ -10,7 +10,7 @@ import { type Journal, Store, type StoreService } from "../../services/Store.js"
 import * as Bells from "../Bells.js"
 import { Database, type DatabaseError } from "../Database.js"
 import { leaseLost, named, noSuchSession, unstored } from "../rules.js"
-import { type Driver, type Hear, keyOf } from "./Driver.js"
+import { CurrentDriver, type Driver, type Hear, keyOf } from "./Driver.js"
 import * as Leases from "./Leases.js"
 import { list } from "./listing.js"
 import { migrate } from "./migrate.js"
@@ -268,7 +268,7 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
         yield* rows.length === 0 ? noSuchSession(session) : announce(`inbox ${keyOf(session)}`)
       }),
 
-    list: (filter, page) => orUnavailable(Effect.flatMap(leases.dead, (dead) => list(driver, dead, filter, page))),
+    list: (filter, page) => orUnavailable(list(driver, leases, filter, page)),
 
     remove: (session) =>
       Effect.gen(function* () {
@@ -297,5 +297,8 @@ export const make = (
   Effect.gen(function* () {
     yield* migrate(driver, "sessions", dialect.migrations)
     const store = makeStore(driver, dialect, yield* Leases.make(driver, leaseMillis))
-    return Context.make(Store, store).pipe(Context.add(Database, SqlDatabase.make(driver)))
+    return Context.make(Store, store).pipe(
+      Context.add(Database, SqlDatabase.make(driver)),
+      Context.add(CurrentDriver, driver)
+    )
   })

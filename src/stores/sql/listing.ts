@@ -3,13 +3,15 @@ import type { Filter, Listed, Page, PageRequest, Summary } from "../../domain/St
 import type { DatabaseError, Value } from "../Database.js"
 import { pageBounds } from "../rules.js"
 import { type Driver, keyOf, type Text, textOf } from "./Driver.js"
+import type { Leases } from "./Leases.js"
 import { parseObject } from "./rows.js"
 
 interface Found {
   readonly number: number
   readonly id: Text
   readonly summary: Text
-  readonly held: number
+  /** The process whose lease on it has yet to expire. */
+  readonly process: Text
   readonly created_at: number
   readonly updated_at: number
 }
@@ -17,11 +19,11 @@ interface Found {
 /** Stands in for a summary that cannot be read, so that its session can still be found and removed. */
 const damaged: Summary = { status: "failed", agent: "", title: "(damaged)", needsPerson: false }
 
-const toListed = (row: Found): Listed => ({
+const toListed = (row: Found, held: boolean): Listed => ({
   ...damaged,
   session: textOf(row.id),
   ...parseObject(row.summary),
-  held: row.held === 1,
+  held,
   createdAt: row.created_at,
   updatedAt: row.updated_at
 })
@@ -33,14 +35,14 @@ const due = `IN (
 
 type Condition = readonly [column: string, test: string, ...parameters: ReadonlyArray<Value>]
 
-/** One page of sessions. `dead` names the processes whose leases no longer count. */
-export const list = (
+/** `dead` names the processes whose leases do not count for `filter.held`. */
+const select = (
   { repeatable, sql }: Driver,
   dead: ReadonlyArray<string>,
   filter: Filter,
-  page: PageRequest
-): Effect.Effect<Page<Listed>, DatabaseError> => {
-  const { below, size } = pageBounds(page)
+  below: number,
+  limit: number
+) => {
   const live = `FROM surefoot_leases WHERE expires_at > ${sql.now}${" AND process <> ?".repeat(dead.length)}`
   const isHeld = `EXISTS (SELECT 1 ${live} AND session = s.id)`
   const equal = (column: string, value: string | undefined): Condition | false =>
@@ -63,22 +65,29 @@ export const list = (
   const conditions = candidates.filter((condition) => condition !== false)
   const tests = conditions.map(([column, test], at) => ` AND ${at === 0 ? column : sql.unindexed(column)} ${test}`)
 
-  return Effect.map(
-    repeatable<Found>(
-      `SELECT number, ${sql.text("id")} AS id, ${sql.text("summary")} AS summary, created_at, updated_at, ${isHeld} AS held
-       FROM surefoot_sessions s WHERE number < ?${tests.join("")}${filter.held === false ? ` AND NOT ${isHeld}` : ""}
-       ORDER BY number DESC LIMIT ?`,
-      [
-        ...dead,
-        below,
-        ...conditions.flatMap(([, , ...parameters]) => parameters),
-        ...(filter.held === false ? dead : []),
-        size + 1
-      ]
-    ),
-    (rows) => ({
-      items: rows.slice(0, size).map(toListed),
-      ...(rows.length > size && { next: String(rows[size - 1]?.number) })
-    })
+  return repeatable<Found>(
+    `SELECT number, ${sql.text("id")} AS id, ${sql.text("summary")} AS summary, created_at, updated_at,
+       (SELECT ${sql.text("process")} FROM surefoot_leases WHERE session = s.id AND expires_at > ${sql.now}) AS process
+     FROM surefoot_sessions s WHERE number < ?${tests.join("")}${filter.held === false ? ` AND NOT ${isHeld}` : ""}
+     ORDER BY number DESC LIMIT ?`,
+    [below, ...conditions.flatMap(([, , ...parameters]) => parameters), ...(filter.held === false ? dead : []), limit]
   )
 }
+
+/** One page of sessions. Unless it filters on `held`, it is one query, whose cost does not grow with the leases. */
+export const list = (
+  driver: Driver,
+  leases: Pick<Leases, "dead" | "hasDied">,
+  filter: Filter,
+  page: PageRequest
+): Effect.Effect<Page<Listed>, DatabaseError> =>
+  Effect.gen(function* () {
+    const { below, size } = pageBounds(page)
+    const rows = yield* select(driver, filter.held === undefined ? [] : yield* leases.dead, filter, below, size + 1)
+    const processes = new Set(rows.flatMap(({ process }) => (process === null ? [] : textOf(process))))
+    const living = new Set([...processes].filter((process) => !leases.hasDied(process)))
+    return {
+      items: rows.slice(0, size).map((row) => toListed(row, filter.held ?? living.has(textOf(row.process)))),
+      ...(rows.length > size && { next: String(rows[size - 1]?.number) })
+    }
+  })

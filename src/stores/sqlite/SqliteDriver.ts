@@ -60,11 +60,12 @@ const append = ({ first, run }: Connection, { ack, after, entries, lease, listed
 /** Opens the file. `patience` bounds each wait for another writer, in milliseconds. */
 export const make = (
   given: string,
-  patience: number
+  patience: number,
+  create: boolean
 ): Effect.Effect<{ driver: Driver; dialect: Dialect }, InvalidConfig | DatabaseError, Scope.Scope> =>
   Effect.gen(function* () {
     const { default: Sqlite } = yield* loadPeer("libsql", () => import("libsql"))
-    const path = yield* prepare(Sqlite, given)
+    const path = yield* prepare(Sqlite, given, create)
     const main = yield* connect(Sqlite, path, patience)
     // libsql closes the file only when its statements are collected. Until then the file alone should hold everything.
     yield* Effect.addFinalizer(() => Effect.ignore(attempt(path, () => main.exec("PRAGMA wal_checkpoint(TRUNCATE)"))))
@@ -99,6 +100,15 @@ export const make = (
       } satisfies Transaction
     })
 
+    const snapshot = Effect.gen(function* () {
+      const connection = yield* connect(Sqlite, path, patience)
+      yield* Effect.addFinalizer(() => Effect.sync(connection.rollback))
+      yield* attempt(path, () => connection.exec("BEGIN"))
+      const query: Query = (text, parameters) => patiently(path, patience, () => connection.all(text, parameters))
+      // The snapshot is taken at the first read.
+      return yield* Effect.as(query("SELECT count(*) FROM surefoot_versions"), query)
+    })
+
     let version: number | undefined
     const { tell, watch } = watchers(pollMillis, () => {
       const read = Either.try(() => main.all<{ data_version: number }>("PRAGMA data_version")[0]?.data_version)
@@ -109,7 +119,7 @@ export const make = (
 
     const announce = () => Effect.void
     return {
-      driver: { dialect: "sqlite", name: path, sql, query, repeatable: query, begin, announce, watch },
+      driver: { dialect: "sqlite", name: path, sql, query, repeatable: query, begin, snapshot, announce, watch },
       dialect: {
         migrations: [createTables(sql)],
         append: (request) => {

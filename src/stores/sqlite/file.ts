@@ -7,6 +7,7 @@ import { pathToFileURL } from "node:url"
 import type { InvalidConfig } from "../../domain/Errors.js"
 import { invalidSetting } from "../../domain/Settings.js"
 import type { DatabaseError } from "../Database.js"
+import { noStore } from "../rules.js"
 import { createVersions, tooNew } from "../sql/migrate.js"
 import { formatVersion } from "../sql/tables.js"
 import * as Connection from "./Connection.js"
@@ -71,8 +72,14 @@ const inspect = (Sqlite: typeof Libsql, path: string) =>
   )
 
 /** Creates the file if there is none, for its owner alone, and gives its real path if it is one that we may use. */
-export const prepare = (Sqlite: typeof Libsql, path: string): Effect.Effect<string, InvalidConfig | DatabaseError> =>
+export const prepare = (
+  Sqlite: typeof Libsql,
+  path: string,
+  create: boolean
+): Effect.Effect<string, InvalidConfig | DatabaseError> =>
   Effect.gen(function* () {
+    if (!create && !(yield* attempt(path, () => statSync(path, { throwIfNoEntry: false })))?.size)
+      return yield* noStore(path)
     const stats = yield* attempt(path, () => {
       if (!existsSync(path)) {
         mkdirSync(dirname(path), { recursive: true, mode: 0o700 })

@@ -7,7 +7,7 @@ import { type Amounts, type Book, nothing, plus } from "./Book.js"
 
 const amounts = "tokens DOUBLE PRECISION NOT NULL, cost DOUBLE PRECISION NOT NULL, calls DOUBLE PRECISION NOT NULL"
 
-const migrations = [
+export const migrations = [
   `CREATE TABLE surefoot_pools (name TEXT PRIMARY KEY, ${amounts});
    CREATE TABLE surefoot_reservations (id TEXT PRIMARY KEY, pool TEXT NOT NULL, ${amounts}, expires_at BIGINT NOT NULL);
    CREATE INDEX surefoot_reservations_pool ON surefoot_reservations (pool)`
