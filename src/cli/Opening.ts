@@ -60,6 +60,12 @@ export const hooksAfter = (hooks: ReadonlyArray<Hook>): Layer.Layer<Hooks, Inval
     Hooks,
     Effect.zipWith(Hooks, chain(hooks), (own, last) => ({
       ...own,
+      beforeTurn: (event) =>
+        Effect.zipWith(own.beforeTurn(event), last.beforeTurn(event), (first, { context = [], state }) =>
+          context.length === 0
+            ? first
+            : { ...first, context: [...(first.context ?? []), ...context], state: { ...first.state, ...state } }
+        ),
       beforeStep: (event) =>
         Effect.zipWith(own.beforeStep(event), last.beforeStep(event), (first, { notices = [], state }) =>
           notices.length === 0

@@ -8,6 +8,7 @@ import { type Document, open } from "./files/Jsonc.js"
 import { locate, type PlaceOptions, type Places } from "./files/Places.js"
 import { failed, type Findings, joined, type Kind, lastByName, nothing, problem } from "./files/Source.js"
 import * as Instructions from "./Instructions.js"
+import * as Memories from "./Memories.js"
 import * as Skills from "./Skills.js"
 import * as Templates from "./Templates.js"
 import { type Grant, guard, scriptsOf, standingOf, type TrustRequest } from "./Trust.js"
@@ -32,6 +33,7 @@ export interface Survey extends Configuration.Merged {
   readonly instructions: ReadonlyArray<Instructions.Instruction>
   readonly skills: ReadonlyArray<Skills.Skill>
   readonly templates: ReadonlyArray<Templates.Template>
+  readonly memories: ReadonlyArray<Memories.MemoryFile>
   readonly hooks: ReadonlyArray<Formats.Hook>
   readonly tools: ReadonlyArray<Formats.Tool>
   readonly servers: ReadonlyArray<Formats.Server>
@@ -41,7 +43,7 @@ export interface Survey extends Configuration.Merged {
   readonly trusted: boolean
   /** The workspace cannot be opened with these: going on could drop a rule, a hook or an instruction. */
   readonly errors: ReadonlyArray<InvalidWorkspace>
-  /** Each of these costs only the skill, template, server or setting that it names. */
+  /** Each of these costs only the skill, template, memory file, server or setting that it names. */
   readonly warnings: ReadonlyArray<InvalidWorkspace>
 }
 
@@ -161,6 +163,7 @@ export const survey = <E = never, R = never>(
     const instructions = discovery ? yield* Instructions.discover(directory, options) : nothing
     const skills = discovery ? yield* Skills.discover(directory, options) : nothing
     const templates = discovery ? yield* Templates.discover(directory, options) : nothing
+    const memories = discovery ? yield* Memories.discover(directory, options) : nothing
     const errors = [
       ...levels.flatMap(({ config, hooks, tools, servers }) =>
         [config, hooks, tools, servers].flatMap(({ problems }) => problems)
@@ -179,7 +182,8 @@ export const survey = <E = never, R = never>(
       ...sifted.flatMap(({ ignored }) => ignored),
       ...levels.flatMap(({ passing }) => passing),
       ...skills.problems,
-      ...templates.problems
+      ...templates.problems,
+      ...memories.problems
     ]
 
     let trusted = grants.length === 0 || trust === true
@@ -212,6 +216,7 @@ export const survey = <E = never, R = never>(
       instructions: instructions.found,
       skills: skills.found,
       templates: templates.found,
+      memories: memories.found,
       // A repository's hook of the same name must not take the place of the user's guard.
       hooks: usable(({ hooks }) => hooks).found,
       tools: lastByName(usable(({ tools }) => tools)).found,

@@ -23,6 +23,7 @@ import * as Location from "../stores/Location.js"
 import * as Coding from "../tools/Coding.js"
 import type { Settings } from "./Configuration.js"
 import * as Instructions from "./Instructions.js"
+import * as Memories from "./Memories.js"
 import * as Servers from "./Servers.js"
 import * as Skills from "./Skills.js"
 import { type Survey, survey, type SurveyOptions } from "./Survey.js"
@@ -50,7 +51,7 @@ export interface Workspace {
   readonly equip: <Output, E, R>(agent: Agent.Agent<Output, E, R>) => Effect.Effect<Agent.Agent<Output, E, R>>
   /** Turns `/name arguments` into the prompt of that template or skill, and leaves other text alone. */
   readonly expand: (prompt: string) => Effect.Effect<string, InvalidWorkspace>
-  /** Its notices, its declared hooks and its rules. Hooks of your own go before these. */
+  /** Its notices, its memory files, its declared hooks and its rules. Hooks of your own go before these. */
   readonly hooks: ReadonlyArray<Hook>
   /** The sandbox that the settings name, `auto` by default, on this directory. */
   readonly sandbox: Layer.Layer<Sandbox, InvalidConfig>
@@ -102,7 +103,7 @@ const announcer = (notices: () => ReadonlyArray<string>): Hook => {
   }
 }
 
-const hooksOf = ({ hooks, servers, settings: { rules = {} }, warnings }: Survey, live: Servers.Servers) =>
+const hooksOf = ({ hooks, memories, servers, settings: { rules = {} }, warnings }: Survey, live: Servers.Servers) =>
   Effect.gen(function* () {
     const declared = yield* Effect.forEach(hooks, (hook, index) => {
       const name = hooks.findIndex(({ name }) => name === hook.name) < index ? `${hook.name} (${hook.file})` : hook.name
@@ -116,6 +117,7 @@ const hooksOf = ({ hooks, servers, settings: { rules = {} }, warnings }: Survey,
     )
     return [
       ...(warnings.length + servers.length > 0 ? [announcer(() => [...standing, ...live.notices()])] : []),
+      ...(memories.length > 0 ? [Memories.hook(memories)] : []),
       ...declared,
       ...(Object.values(rules).flat().length > 0 ? [yield* Rules.make(rules)] : [])
     ]
@@ -142,8 +144,8 @@ const refusal = (first: InvalidWorkspace, all: ReadonlyArray<InvalidWorkspace>):
 }
 
 /**
- * Reads a directory's instructions, skills, templates and settings and, where they are trusted, its hooks, tools and
- * MCP servers, which run until the scope closes. Two opens of one directory share nothing.
+ * Reads a directory's instructions, skills, templates, memory files and settings and, where they are trusted, its hooks,
+ * tools and MCP servers, which run until the scope closes. Two opens of one directory share nothing.
  */
 export const open = <E = never, R = never>(
   directory: string,
@@ -165,7 +167,11 @@ export const open = <E = never, R = never>(
         ({ make }) => make(tool)
       )
     )
-    const own = [...(found.skills.length > 0 ? [Skills.tool(found.skills)] : []), ...declared]
+    const own = [
+      ...(found.skills.length > 0 ? [Skills.tool(found.skills)] : []),
+      ...(found.memories.length > 0 ? [Memories.tool(found.memories)] : []),
+      ...declared
+    ]
     const texts = [Instructions.render(found.instructions), Skills.render(found.skills), ...servers.instructions]
     const { model = "", baseUrl, retries, stallTimeout, maxSteps, deadline } = found.settings
 

@@ -21,8 +21,13 @@ export const llamaServer = program("llama-server")
  *     // --model llamacpp/tiny --base-url ${llama.url}
  *
  * For typed output, give JSON as `text` (an agent with no tools), or a `final_answer` call as `call` or `answer`.
+ * `more` adds flags.
  */
-export const startLlama = async ({ contextSize = 16_384, ...lines }: Lines & { contextSize?: number } = {}) => {
+export const startLlama = async ({
+  contextSize = 16_384,
+  more = [],
+  ...lines
+}: Lines & { contextSize?: number; more?: Array<string> } = {}) => {
   const directory = mkdtempSync(join(tmpdir(), "surefoot-llama-"))
   const port = await freePort()
   const flags = {
@@ -35,7 +40,7 @@ export const startLlama = async ({ contextSize = 16_384, ...lines }: Lines & { c
     "--temp": 0,
     "--n-predict": 512
   }
-  const child = spawn(llamaServer!, [...Object.entries(flags).flat().map(String), "--jinja", "--no-warmup"])
+  const child = spawn(llamaServer!, [...Object.entries(flags).flat().map(String), "--jinja", "--no-warmup", ...more])
   let log = ""
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (log = (log + text).slice(-4000)))
   const exited = once(child, "close")

@@ -1,13 +1,13 @@
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
-import { execFile, spawn } from "node:child_process"
+import { execFile, execFileSync, spawn } from "node:child_process"
 import { once } from "node:events"
-import { chownSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs"
+import { chownSync, existsSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { dirname, join } from "node:path"
 import { promisify } from "node:util"
 import { afterAll, beforeAll } from "vitest"
-import { describeWith, program } from "./needs.js"
+import { describeWith, program, programs } from "./needs.js"
 import { freePort } from "./port.js"
 
 const initdb = program("initdb")
@@ -21,8 +21,10 @@ export const password = "pg-secret-7f3a"
  * Starts a private server on the loopback address, with a password. Call `close` when done. No test cuts the power, so
  * it does not sync; a benchmark passes `"fsync=on"`.
  */
-export const startPostgres = async (...overrides: Array<string>) => {
-  const bin = dirname(realpathSync(initdb!))
+export const startPostgres = (...overrides: Array<string>) => startFrom(initdb!, overrides)
+
+const startFrom = async (initdb: string, overrides: Array<string>) => {
+  const bin = dirname(realpathSync(initdb))
   const directory = mkdtempSync(join(tmpdir(), "surefoot-pg-"))
   if (user) chownSync(directory, user.uid, user.gid)
   const options = { ...user, cwd: directory, env: { PATH: process.env.PATH, LC_ALL: "C" } }
@@ -87,19 +89,30 @@ export const startPostgres = async (...overrides: Array<string>) => {
 
 export type PostgresServer = Awaited<ReturnType<typeof startPostgres>>
 
-/**
- * A suite with a server of its own. Inside its tests, `server()` is that server, and `freshUrl` makes an empty database:
- * `Layer.unwrapEffect(Effect.map(freshUrl, (url) => Postgres.layer({ url })))`.
- */
-export const describePostgres = (
-  title: string,
-  suite: (postgres: { server: () => PostgresServer; freshUrl: Effect.Effect<Redacted.Redacted> }) => void
-) =>
-  describeWith("PostgreSQL's initdb", initdb, title, () => {
+type Suite = (postgres: { server: () => PostgresServer; freshUrl: Effect.Effect<Redacted.Redacted> }) => void
+
+const describeOn = (what: string, initdb: string | undefined, title: string, suite: Suite) =>
+  describeWith(what, initdb, title, () => {
     let server: PostgresServer
     beforeAll(async () => {
-      server = await startPostgres()
+      server = await startFrom(initdb!, [])
     })
     afterAll(() => server?.close())
     suite({ server: () => server, freshUrl: Effect.promise(async () => Redacted.make(await server.database())) })
   })
+
+/**
+ * A suite with a server of its own. Inside its tests, `server()` is that server, and `freshUrl` makes an empty database:
+ * `Layer.unwrapEffect(Effect.map(freshUrl, (url) => Postgres.layer({ url })))`.
+ */
+export const describePostgres = (title: string, suite: Suite) => describeOn("PostgreSQL's initdb", initdb, title, suite)
+
+const hasPgvector = (initdb: string) => {
+  const config = join(dirname(realpathSync(initdb)), "pg_config")
+  const share = existsSync(config) && execFileSync(config, ["--sharedir"], { encoding: "utf8" }).trim()
+  return share && existsSync(join(share, "extension", "vector.control"))
+}
+
+/** The same, on the first PostgreSQL on PATH that has pgvector. */
+export const describePgvector = (title: string, suite: Suite) =>
+  describeOn("PostgreSQL with pgvector", programs("initdb").find(hasPgvector), title, suite)

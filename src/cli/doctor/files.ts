@@ -30,6 +30,7 @@ export const inFiles = (found: Survey): ReadonlyArray<Finding> => [
   ...found.instructions.map((one) => ok("instructions", counted(one.text.length, "character"), one)),
   ...found.skills.map((one) => ok("skill", one.name, one)),
   ...found.templates.map((one) => ok("template", `/${one.name}`, one)),
+  ...found.memories.map((one) => ok("memory", one.name, one)),
   ...found.hooks.map((one) => ok("hook", `${one.name}: ${one.summary}`, one)),
   ...found.tools.map((one) => ok("tool", `${one.name}: ${one.summary}`, one)),
   ...(found.trusted ? [] : found.grants).map((one): Finding => ({

@@ -60,8 +60,8 @@ const keyFrom = (names: ReadonlyArray<string>): Effect.Effect<readonly [string, 
 
 /** Checks the key and the headers, and gives what yields them for each request. */
 export const credentialsOf = (
-  { provider, preset }: Target,
-  wire: Wire,
+  { provider, preset }: Pick<Target, "provider" | "preset">,
+  wire: Pick<Wire, "headers" | "keyHeader">,
   url: URL,
   options: Options
 ): Effect.Effect<Effect.Effect<Credentials, ProviderError>, InvalidConfig> =>

@@ -108,7 +108,7 @@ const says = {
   quota:
     /insufficient[_ ](quota|balance|credits)|credit balance|billing_(error|hard_limit|not_active)|api usage limits/i,
   overflow:
-    /context_length_exceeded|exceed_context_size|(prompt|input) is too long|maximum (context|prompt) length|input token count.{0,40} exceeds|exceeds? (the )?(available |model's )?context (window|size|limit|length)|context size has been exceeded/i,
+    /context_length_exceeded|exceed_context_size|(prompt|input) is too long|input \(\d+ tokens\) is too large|maximum (context|prompt) length|input token count.{0,40} exceeds|exceeds? (the )?(available |model's )?context (window|size|limit|length)|context size has been exceeded/i,
   filter: /content_filter|content_policy|content management policy|requires moderation|invalid_prompt.{0,80}flagged/i,
   badKey: /API_KEY_INVALID|invalid_api_key|authentication_error|UNAUTHENTICATED/,
   forbidden: /permission_error|PERMISSION_DENIED/,

@@ -2,7 +2,6 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Random from "effect/Random"
 import type { InvalidConfig, ProviderError } from "../../domain/Errors.js"
-import type { ModelReply } from "../../domain/Model.js"
 import { countSetting, durationSetting } from "../../domain/Settings.js"
 import type { Emit } from "../../services/Provider.js"
 import type { Options } from "./Options.js"
@@ -26,12 +25,12 @@ export const patienceOf = (options: PatienceOptions): Effect.Effect<Patience, In
 const firstDelayMillis = 500
 
 /** Repeats an attempt while its failure is retryable. What `emit` fails with is never retried, whatever it is. */
-export const retrying = <E>(
-  attempt: Effect.Effect<Either.Either<ModelReply, ProviderError>, E>,
+export const retrying = <A, E>(
+  attempt: Effect.Effect<Either.Either<A, ProviderError>, E>,
   emit: Emit<E>,
   patience: Patience,
   made = 0
-): Effect.Effect<ModelReply, ProviderError | E> =>
+): Effect.Effect<A, ProviderError | E> =>
   Effect.flatMap(attempt, (outcome) => {
     if (Either.isRight(outcome)) return Effect.succeed(outcome.right)
     const error = outcome.left

@@ -6,7 +6,7 @@ import { messageOf } from "../../domain/Text.js"
 import { isWithin } from "../../sandboxes/local/Paths.js"
 
 /** Which kind of file has a problem. */
-export type Kind = "config" | "context" | "skill" | "template" | "hooks" | "tools" | "mcp" | "untrusted"
+export type Kind = "config" | "context" | "skill" | "template" | "hooks" | "tools" | "mcp" | "memory" | "untrusted"
 
 /** What was read, and what was wrong. One bad file does not hide the others. */
 export interface Findings<A> {

@@ -1,0 +1,31 @@
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type { InvalidConfig } from "../domain/Errors.js"
+import type { Options as HttpOptions } from "../providers/wire/Options.js"
+import { make } from "./embedder/http.js"
+
+export interface EmbedderService {
+  /** Names the model. Vectors are compared only with those made under the same id. */
+  readonly id: string
+  /** Gives a vector for each of up to 64 texts, in order. Its failure becomes the `cause` of a `MemoryFailed`. */
+  readonly embed: (
+    texts: ReadonlyArray<string>,
+    purpose: "fact" | "query"
+  ) => Effect.Effect<ReadonlyArray<ArrayLike<number>>, unknown>
+}
+
+/** Turns text into vectors. It is optional, and looked up when the memory's layer is built. */
+export class Embedder extends Context.Tag("surefoot/Embedder")<Embedder, EmbedderService>() {}
+
+export interface Options extends Pick<
+  HttpOptions,
+  "baseUrl" | "apiKey" | "headers" | "retries" | "maxRetryDelay" | "stallTimeout"
+> {
+  /** Asks a model that can for vectors of this width. */
+  readonly dimensions?: number | undefined
+}
+
+/** The embedding model named `provider/id`, such as `openai/text-embedding-3-small` or `gemini/gemini-embedding-001`. */
+export const layer = (model: string, options: Options = {}): Layer.Layer<Embedder, InvalidConfig> =>
+  Layer.effect(Embedder, make(model, options))

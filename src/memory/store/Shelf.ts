@@ -1,0 +1,239 @@
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import { crc32 } from "node:zlib"
+import { MemoryFailed, StoreUnavailable } from "../../domain/Errors.js"
+import { excerpt } from "../../domain/Text.js"
+import type { DatabaseError, DatabaseService, Value } from "../../stores/Database.js"
+import { dialectOf, type Range } from "./dialects.js"
+import { indexed } from "./words.js"
+
+/** A row of `surefoot_memory_scopes`. */
+export interface Head {
+  readonly number: number
+  /** `user:NAME` or `workspace:NAME`. */
+  readonly name: string
+  readonly facts: number
+  /** How many facts it has ever held. */
+  readonly last: number
+  readonly embedder: string | null
+  readonly width: number | null
+}
+
+export interface Stored {
+  readonly number: number
+  readonly id: string
+  readonly text: string
+}
+
+export interface NewFact {
+  readonly id: string
+  readonly text: string
+  readonly vector?: Float32Array | undefined
+}
+
+/** Each scope numbers its facts in a range of its own, so every search reads one stretch of a table and no other. */
+const span = 2 ** 24
+
+export const rangeOf = ({ number }: Head): Range => [number * span, (number + 1) * span - 1]
+
+const maxFactsEver = span - 1
+
+const rowsAtOnce = 200
+
+export const marks = (values: ReadonlyArray<unknown>): string => values.map(() => "?").join(", ")
+
+export const headOf = (database: DatabaseService, name: string): Effect.Effect<Head | undefined, DatabaseError> =>
+  Effect.map(database.query<Head>("SELECT * FROM surefoot_memory_scopes WHERE name = ?", [name]), ([head]) => head)
+
+/** The scope's facts among these ids, by id. */
+export const factsOf = (
+  database: DatabaseService,
+  head: Head | undefined,
+  ids: ReadonlyArray<string>
+): Effect.Effect<ReadonlyMap<string, Stored>, DatabaseError> =>
+  Effect.forEach(head === undefined ? [] : Arr.chunksOf(ids, rowsAtOnce), (some) =>
+    database.query<Stored>(
+      `SELECT number, id, text FROM surefoot_memory_facts WHERE scope = ? AND id IN (${marks(some)})`,
+      [head?.number ?? 0, ...some]
+    )
+  ).pipe(Effect.map((pages) => new Map(pages.flat().map((fact) => [fact.id, fact]))))
+
+/** Refuses a vector that cannot be compared with those of the scope. */
+export const comparable = (
+  { embedder, width }: Pick<Head, "embedder" | "width">,
+  maker: string,
+  vector: Float32Array
+): Effect.Effect<void, MemoryFailed> => {
+  const refuse = (message: string) => new MemoryFailed({ reason: "embedding", message })
+  if (embedder !== null && embedder !== maker) return refuse(`The memory is now embedded by ${embedder}, not ${maker}.`)
+  return width === null || width === vector.length
+    ? Effect.void
+    : refuse(`The embedder ${maker} gave a vector of ${vector.length} numbers, and the memory's have ${width}.`)
+}
+
+/** A refusal for want of room, kept apart from the database's own `StoreUnavailable` until it leaves the service. */
+export class Full {
+  readonly _tag = "Full"
+  readonly error: StoreUnavailable
+  constructor(message: string) {
+    const remedy = "Forget some facts, or raise maxFacts."
+    this.error = new StoreUnavailable({ reason: "full", message, remedy, retryable: false })
+  }
+}
+
+const shelfOf = (database: DatabaseService, start: Head) => {
+  const { query } = database
+  const dialect = dialectOf(database)
+  const head = { ...start }
+  const [first, final] = rangeOf(head)
+
+  const insert = (into: string, row: string, rows: ReadonlyArray<ReadonlyArray<Value>>, ending = "") =>
+    Effect.forEach(
+      Arr.chunksOf(rows, rowsAtOnce),
+      (some) =>
+        query(`INSERT INTO surefoot_memory_${into} VALUES ${some.map(() => row).join()} ${ending}`, some.flat()),
+      { discard: true }
+    )
+
+  const putVectors = (embedder: string, vectors: ReadonlyArray<readonly [number, Float32Array]>) =>
+    Effect.gen(function* () {
+      if (vectors[0] === undefined) return
+      if (head.width === null) {
+        const elsewhere = "SELECT width FROM surefoot_memory_scopes WHERE embedder = ? LIMIT 1"
+        head.width = (yield* query<{ width: number }>(elsewhere, [embedder]))[0]?.width ?? vectors[0][1].length
+        head.embedder = embedder
+      }
+      for (const some of Arr.chunksOf(vectors, rowsAtOnce)) {
+        for (const [, vector] of some) yield* comparable(head, embedder, vector)
+        yield* insert(
+          "vectors",
+          "(?, ?)",
+          some.map(([number, vector]) => [number, dialect.encode(vector)])
+        )
+      }
+    })
+
+  return {
+    /** As it is now. */
+    head: head satisfies Head,
+    find: (ids: ReadonlyArray<string>) => factsOf(database, head, ids),
+    /** Stores facts whose ids are new. `embedder` made their vectors. */
+    add: (facts: ReadonlyArray<NewFact>, embedder: string | undefined, maxFacts: number) =>
+      Effect.gen(function* () {
+        if (facts.length === 0) return
+        if (head.facts + facts.length > maxFacts) {
+          return yield* Effect.fail(
+            new Full(`The memory is full: it holds ${head.facts} facts, and the limit is ${maxFacts}.`)
+          )
+        }
+        if (head.last + facts.length > maxFactsEver || !Number.isSafeInteger(final)) {
+          return yield* Effect.fail(new Full("The memory has used all of its numbers: export it, and import it anew."))
+        }
+        const numbered = facts.map((fact) => ({ ...fact, number: first + ++head.last }))
+        head.facts += facts.length
+        const rows = numbered.map(({ number, id, text, vector }) => [number, head.number, id, vector ? 1 : 0, text])
+        yield* insert("facts", "(?, ?, ?, ?, ?)", rows)
+        const { columns, values } = dialect.wordRow
+        yield* insert(
+          `words ${columns}`,
+          values,
+          numbered.map(({ number, text }) => [number, indexed(text)])
+        )
+        if (embedder === undefined) return
+        yield* putVectors(
+          embedder,
+          numbered.flatMap(({ number, vector }) => (vector ? [[number, vector] as const] : []))
+        )
+      }),
+    /** Gives vectors to those of these facts that are still there and still have none. */
+    embed: (embedder: string, vectors: ReadonlyMap<number, Float32Array>) =>
+      Effect.gen(function* () {
+        const numbers = [...vectors.keys()]
+        const rows = yield* query<{ number: number }>(
+          `UPDATE surefoot_memory_facts SET embedded = 1 WHERE embedded = 0 AND number IN (${marks(numbers)}) RETURNING number`,
+          numbers
+        )
+        yield* putVectors(
+          embedder,
+          [...vectors].filter(([number]) => rows.some((row) => row.number === number))
+        )
+      }),
+    dropVectors: Effect.gen(function* () {
+      head.embedder = head.width = null
+      yield* query("DELETE FROM surefoot_memory_vectors WHERE number BETWEEN ? AND ?", [first, final])
+      yield* query("UPDATE surefoot_memory_facts SET embedded = 0 WHERE number BETWEEN ? AND ?", [first, final])
+    }),
+    /** Links facts by their ids. Another scope's fact is as unknown here as one that never was. */
+    link: (pairs: ReadonlyArray<readonly [source: string, target: string]>) =>
+      Effect.gen(function* () {
+        const known = yield* factsOf(database, head, [...new Set(pairs.flat())])
+        const unknown = pairs.flat().find((id) => !known.has(id))
+        if (unknown !== undefined) {
+          const message = `There is no fact ${JSON.stringify(excerpt(unknown, 80))} to link to.`
+          return yield* new MemoryFailed({ reason: "invalid", message })
+        }
+        const rows = pairs.map((pair) => pair.map((id) => known.get(id)?.number ?? null))
+        yield* insert("links", "(?, ?)", rows, "ON CONFLICT DO NOTHING")
+      }),
+    /** Gives how many of these facts were there. */
+    remove: (ids: ReadonlyArray<string>) =>
+      Effect.forEach(Arr.chunksOf(ids, rowsAtOnce), (some) =>
+        query(`DELETE FROM surefoot_memory_facts WHERE scope = ? AND id IN (${marks(some)}) RETURNING id`, [
+          head.number,
+          ...some
+        ])
+      ).pipe(
+        Effect.map((pages) => pages.flat().length),
+        Effect.tap((count) => void (head.facts -= count))
+      ),
+    /** Keeps the ids of forgotten facts, so that a repeated `remember` cannot bring one back. */
+    bury: (ids: ReadonlyArray<string>) =>
+      insert(
+        "forgotten",
+        "(?, ?)",
+        ids.map((id) => [head.number, id]),
+        "ON CONFLICT DO NOTHING"
+      ),
+    buried: (ids: ReadonlyArray<string>) =>
+      Effect.forEach(Arr.chunksOf(ids, rowsAtOnce), (some) =>
+        query<{ id: string }>(`SELECT id FROM surefoot_memory_forgotten WHERE scope = ? AND id IN (${marks(some)})`, [
+          head.number,
+          ...some
+        ])
+      ).pipe(Effect.map((pages) => new Set(pages.flat().map(({ id }) => id)))),
+    clear: Effect.gen(function* () {
+      yield* query("DELETE FROM surefoot_memory_facts WHERE number BETWEEN ? AND ?", [first, final])
+      yield* query("DELETE FROM surefoot_memory_forgotten WHERE scope = ?", [head.number])
+      yield* query("DELETE FROM surefoot_memory_scopes WHERE number = ?", [head.number])
+    })
+  }
+}
+
+/** One scope's rows, while it is locked. */
+export type Shelf = ReturnType<typeof shelfOf>
+
+/** Scopes share locks, since an import holds all of its own at once and PostgreSQL has room for only some thousands. */
+export const lockOf = (name: string): string => `memory ${crc32(name) % 256}`
+
+/** Changes a scope in a transaction, and makes it first if need be. */
+export const change = <A, E>(
+  database: DatabaseService,
+  name: string,
+  use: (shelf: Shelf) => Effect.Effect<A, E>
+): Effect.Effect<A, E | DatabaseError> =>
+  database.transaction(
+    lockOf(name),
+    Effect.gen(function* () {
+      const create = "INSERT INTO surefoot_memory_scopes (name, facts, last) VALUES (?, 0, 0) RETURNING *"
+      const start = (yield* headOf(database, name)) ?? (yield* database.query<Head>(create, [name]))[0]
+      if (start === undefined) return yield* Effect.dieMessage("An insert returned no row.")
+      const shelf = shelfOf(database, start)
+      const result = yield* use(shelf)
+      const { number, facts, last, embedder, width } = shelf.head
+      yield* database.query(
+        "UPDATE surefoot_memory_scopes SET facts = ?, last = ?, embedder = ?, width = ? WHERE number = ?",
+        [facts, last, embedder, width, number]
+      )
+      return result
+    })
+  )

@@ -1,0 +1,89 @@
+import * as Effect from "effect/Effect"
+import { InvalidState, type MemoryFailed } from "../../domain/Errors.js"
+import type { DatabaseError, DatabaseService } from "../../stores/Database.js"
+import { dialectOf } from "./dialects.js"
+import { change, type Full, headOf, lockOf, type NewFact, rangeOf, type Stored } from "./Shelf.js"
+
+/** All of one scope, in a form that is the same for both databases. */
+export interface Contents {
+  readonly name: string
+  /** What made the vectors, if there are any. */
+  readonly embedder: string | undefined
+  readonly facts: ReadonlyArray<NewFact & { readonly links: ReadonlyArray<string> }>
+  readonly forgotten: ReadonlyArray<string>
+}
+
+const pageSize = 1000
+
+export const scopesIn = (database: DatabaseService): Effect.Effect<ReadonlyArray<string>, DatabaseError> =>
+  Effect.map(database.query<{ name: string }>("SELECT name FROM surefoot_memory_scopes"), (rows) =>
+    rows.map(({ name }) => name).sort()
+  )
+
+/** A scope as it is at one moment. */
+export const read = (database: DatabaseService, name: string): Effect.Effect<Contents, DatabaseError> =>
+  database.transaction(
+    lockOf(name),
+    Effect.gen(function* () {
+      const { query } = database
+      const head = yield* headOf(database, name)
+      if (head === undefined) return { name, embedder: undefined, facts: [], forgotten: [] }
+      const [first, final] = rangeOf(head)
+      const facts = new Map<number, NewFact & { readonly links: Array<string> }>()
+      const source =
+        head.embedder === null
+          ? "NULL AS vector FROM surefoot_memory_facts"
+          : "vector FROM surefoot_memory_facts LEFT JOIN surefoot_memory_vectors USING (number)"
+      for (let after: number | undefined = first; after !== undefined;) {
+        const page: ReadonlyArray<Stored & { vector: string | Uint8Array | null }> = yield* query<
+          (typeof page)[number]
+        >(`SELECT number, id, text, ${source} WHERE number > ? AND number <= ? ORDER BY number LIMIT ${pageSize}`, [
+          after,
+          final
+        ])
+        for (const { number, id, text, vector } of page) {
+          facts.set(number, {
+            id,
+            text,
+            links: [],
+            vector: vector === null ? undefined : dialectOf(database).decode(vector)
+          })
+        }
+        after = page[pageSize - 1]?.number
+      }
+      const links = yield* query<{ source: number; id: string }>(
+        `SELECT source, id FROM surefoot_memory_links JOIN surefoot_memory_facts ON number = target
+         WHERE source BETWEEN ? AND ? ORDER BY source, target`,
+        [first, final]
+      )
+      for (const { source, id } of links) facts.get(source)?.links.push(id)
+      const gone = yield* query<{ id: string }>("SELECT id FROM surefoot_memory_forgotten WHERE scope = ?", [
+        head.number
+      ])
+      const forgotten = gone.map(({ id }) => id).sort()
+      return { name, embedder: head.embedder ?? undefined, facts: [...facts.values()], forgotten }
+    })
+  )
+
+/** Adds what a scope lacks, and gives how many facts that was. Vectors that cannot join the scope's own are left out. */
+export const write = (
+  database: DatabaseService,
+  { name, embedder, facts, forgotten }: Contents,
+  maxFacts: number
+): Effect.Effect<number, InvalidState | MemoryFailed | Full | DatabaseError> =>
+  change(database, name, (shelf) =>
+    Effect.gen(function* () {
+      const known = yield* shelf.find(facts.map(({ id }) => id))
+      const other = facts.find(({ id, text }) => (known.get(id)?.text ?? text) !== text)
+      if (other !== undefined) {
+        const message = `The memory of ${name} has another fact with the id ${other.id}.`
+        return yield* new InvalidState({ reason: "exists", message, remedy: "Forget that fact, or clear the scope." })
+      }
+      const fresh = facts.filter(({ id }) => !known.has(id))
+      const fits = (shelf.head.embedder ?? embedder) === embedder
+      yield* shelf.add(fits ? fresh : fresh.map(({ id, text }) => ({ id, text })), embedder, maxFacts)
+      yield* shelf.link(facts.flatMap(({ id, links }) => links.map((target) => [id, target] as const)))
+      yield* shelf.bury(forgotten)
+      return fresh.length
+    })
+  )
