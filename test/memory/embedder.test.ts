@@ -146,7 +146,7 @@ describeWith("llama-server", llamaServer, "a real llama-server", () => {
         texts.map((text) => ({ text }))
       )
       expect(yield* memory.texts(ann, "level")).toEqual(texts)
-expect(yield* memory.texts(ann, "up\n\n\n\n\n")).toEqual(texts.toReversed())
+      expect(yield* memory.texts(ann, "up\n\n\n\n\n")).toEqual(texts.toReversed())
       expect(yield* Effect.flip(memory.remember(ann, { text: "x".repeat(2000) }))).toMatchObject({
         reason: "too-large",
         retryable: false
