@@ -25,7 +25,7 @@ const make = (options: Options): Effect.Effect<ProviderService, InvalidConfig, S
     const scope = yield* Effect.scope
 
     const load = Effect.gen(function* () {
-      const paths = [yield* main(library), draft && (yield* draft(library))] as const
+      const paths = [yield* main, draft && (yield* draft)] as const
       // A load that fails part of the way frees its memory at once.
       const own = yield* Scope.fork(scope, ExecutionStrategy.sequential)
       return yield* Effect.onError(Scope.extend(start(library, options, ...paths), own), (cause) =>

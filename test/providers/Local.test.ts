@@ -8,20 +8,22 @@ import { createServer, type RequestListener } from "node:http"
 import { createRequire } from "node:module"
 import type { AddressInfo } from "node:net"
 import { join } from "node:path"
+import { pathToFileURL } from "node:url"
 import { inspect, promisify } from "node:util"
 import { Agent, Provider, Run, Surefoot } from "surefoot"
 import * as Local from "surefoot/providers/Local"
 import * as Memory from "surefoot/stores/Memory"
+import { onTestFinished, vi } from "vitest"
 import { bundle } from "../support/bundle.js"
 import { scopedDirectory } from "../support/directory.js"
 import { type Lines, writeTinyModel } from "../support/llama.js"
 import { describeWith } from "../support/needs.js"
+import { proxyTo } from "../support/proxy.js"
 import { ask, requestOf } from "./asking.js"
 import { continued, read } from "./bridged.js"
 
-const installed = Effect.runSync(
-  Effect.isSuccess(Effect.try(() => createRequire(import.meta.url).resolve("node-llama-cpp")))
-)
+const libraryPath = () => createRequire(import.meta.url).resolve("node-llama-cpp")
+const installed = Effect.runSync(Effect.isSuccess(Effect.try(libraryPath)))
 const hello = "Hello from a tiny model."
 const small = { device: "cpu", threads: 1, contextWindow: 2048 } as const
 const tiny = (lines?: Lines) =>
@@ -154,6 +156,24 @@ describeWith("node-llama-cpp on NODE_PATH", installed, "Local", () => {
     })
   )
 
+  it.scopedLive("a forward pass that fails is ProviderUnavailable, and the model serves on", () =>
+    Effect.gen(function* () {
+      const { LlamaChat } = yield* Effect.promise(() => import(pathToFileURL(libraryPath()).href))
+      const { generateResponse } = LlamaChat.prototype
+      // No small model runs out of memory, so the native call beneath the library fails once in its place.
+      const spy = vi.spyOn(LlamaChat.prototype, "generateResponse").mockImplementationOnce(function (...given) {
+        const native = this.sequence.context._ctx
+        const decodeBatch = () => (delete native.decodeBatch, Promise.reject(new Error("Eval has failed")))
+        Object.defineProperty(native, "decodeBatch", { value: decodeBatch, configurable: true })
+        return generateResponse.apply(this, given)
+      })
+      onTestFinished(() => spy.mockRestore())
+      const [error, reply] = yield* using({ model: yield* tiny() })(Effect.all([Effect.flip(ask()), ask()]))
+      expect(error).toMatchObject({ _tag: "ProviderUnavailable", reason: "server", retryable: true })
+      expect([error.message, reply.text]).toEqual(["The local model failed: Eval has failed", hello])
+    })
+  )
+
   it.scopedLive("a draft model changes nothing in the reply", () =>
     Effect.gen(function* () {
       const model = yield* tiny()
@@ -190,6 +210,11 @@ describeWith("node-llama-cpp on NODE_PATH", installed, "Local", () => {
       yield* Effect.promise(() => once(server, "listening"))
       return `http://127.0.0.1:${(server.address() as AddressInfo).port}`
     })
+
+  const holds = (directory: string, size: number) =>
+    readdirSync(directory, { recursive: true, encoding: "utf8" }).some(
+      (name) => statSync(join(directory, name)).size === size
+    )
 
   /** A hub that states a checksum and redirects to another origin, which serves ranges up to `state.until`. */
   const hub = (bytes: Buffer, stated = sha256Of(bytes)) =>
@@ -252,6 +277,35 @@ describeWith("node-llama-cpp on NODE_PATH", installed, "Local", () => {
     })
   )
 
+  it.scopedLive("a download goes through the proxy, and starts again where the server takes no range", () =>
+    Effect.gen(function* () {
+      const bytes = readFileSync(yield* tiny())
+      const ranges: Array<unknown> = []
+      const url = yield* serve(({ headers, method }, response) => {
+        response.writeHead(200, { "content-length": bytes.length, "x-linked-etag": sha256Of(bytes) })
+        if (method === "GET" && ranges.push(headers.range) === 1) response.write(bytes.subarray(0, 1000))
+        else response.end(bytes)
+      })
+      const proxy = yield* Effect.promise(() => proxyTo({ url }))
+      const directory = yield* scopedDirectory
+      const asked = (hubUrl: string, variables: object) =>
+        ask().pipe(
+          Effect.provide(Local.layer({ ...small, model: "hf:a/b/c.gguf", download: { hubUrl, directory } })),
+          Effect.withConfigProvider(ConfigProvider.fromJson(variables))
+        )
+      const proxied = asked("http://hub.test", { HTTP_PROXY: proxy.url })
+      const first = yield* Effect.fork(proxied)
+      yield* Effect.repeat(Effect.sleep(10), { until: () => holds(directory, 1000) })
+      yield* Fiber.interrupt(first)
+      expect([(yield* proxied).text, ranges]).toEqual([hello, [undefined, "bytes=1000-"]])
+      // The tunnel leads to a server with no TLS.
+      expect((yield* Effect.flip(asked("https://hub.test", { HTTPS_PROXY: proxy.url }))).reason).toBe("connect")
+      expect((yield* asked(url, { HTTP_PROXY: proxy.url })).text).toBe(hello)
+      expect(new Set(proxy.asked.map((line) => line.split(" ")[0]))).toEqual(new Set(["hub.test:80", "hub.test:443"]))
+      expect(yield* Effect.flip(asked(url, { HTTPS_PROXY: "http://a b" }))).toMatchObject({ field: "HTTPS_PROXY" })
+    })
+  )
+
   it.scopedLive("an interrupted download goes on from where it was", () =>
     Effect.gen(function* () {
       const bytes = Buffer.concat([readFileSync(yield* tiny()), Buffer.alloc(5e6)])
@@ -259,12 +313,7 @@ describeWith("node-llama-cpp on NODE_PATH", installed, "Local", () => {
       state.until = 5.3e6
       const asked = using({ model: "hf:user/repo/tiny.gguf", download })(ask())
       const first = yield* Effect.fork(asked)
-      // The downloader notes each finished 5 MiB after the end of its partial file.
-      const noted = () =>
-        readdirSync(download.directory, { recursive: true, encoding: "utf8" }).some(
-          (name) => statSync(join(download.directory, name)).size > bytes.length
-        )
-      yield* Effect.repeat(Effect.sleep(10), { until: noted })
+      yield* Effect.repeat(Effect.sleep(10), { until: () => holds(download.directory, state.until) })
       yield* Fiber.interrupt(first)
       // The checksum holds only if the start is not fetched again.
       bytes.fill(0, 0, 1e6)

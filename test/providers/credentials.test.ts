@@ -2,10 +2,8 @@ import * as FetchHttpClient from "@effect/platform/FetchHttpClient"
 import * as HttpClient from "@effect/platform/HttpClient"
 import * as HttpClientRequest from "@effect/platform/HttpClientRequest"
 import { Cause, Effect, Layer, Logger, LogLevel, Redacted, Stream, Tracer } from "effect"
-import { once } from "node:events"
 import { readdirSync, readFileSync } from "node:fs"
-import { createServer } from "node:http"
-import { type AddressInfo, connect } from "node:net"
+
 import { join } from "node:path"
 import { inspect } from "node:util"
 import { Agent, Errors, Hooks, Run, Sandbox, Session } from "surefoot"
@@ -16,9 +14,10 @@ import * as Model from "surefoot/providers/Model"
 import * as OpenAi from "surefoot/providers/OpenAi"
 import { type HttpRequest, layerHttpClient } from "surefoot/providers/Transport"
 import * as Location from "surefoot/stores/Location"
-import { describe, expect, it, onTestFinished } from "vitest"
+import { describe, expect, it } from "vitest"
 import { testDirectory } from "../support/directory.js"
 import { modelServer, sse, startModelServer } from "../support/ModelServer.js"
+import { proxyTo } from "../support/proxy.js"
 import { eachWire, failure, intercepted, modelAt, respond, run, wires, withVariables } from "./ask.js"
 import { contract } from "./contract.js"
 
@@ -257,22 +256,6 @@ describe("a platform HttpClient", () => {
 })
 
 describe("a proxy", () => {
-  /** Tunnels every host to the model's server. */
-  const proxyTo = async (server: { url: string }) => {
-    const asked: Array<string> = []
-    const proxy = createServer().on("connect", (request, socket) => {
-      asked.push(`${request.url} ${request.headers["proxy-authorization"]}`)
-      const upstream = connect(Number(new URL(server.url).port), "127.0.0.1")
-      socket.write("HTTP/1.1 200 OK\r\n\r\n")
-      socket.pipe(upstream).pipe(socket)
-      for (const end of [socket, upstream])
-        end.on("error", () => {}).on("close", () => [socket.destroy(), upstream.destroy()])
-    })
-    await once(proxy.listen(0, "127.0.0.1"), "listening")
-    onTestFinished(() => void proxy.close())
-    return { asked, url: `http://me:pw@127.0.0.1:${(proxy.address() as AddressInfo).port}` }
-  }
-
   it("carries requests when HTTP_PROXY or HTTPS_PROXY names it", async () => {
     const server = await modelServer(["Hello from here", { text: "Hi", fault: "reset" }])
     const proxy = await proxyTo(server)

@@ -1,18 +1,16 @@
 import * as Effect from "effect/Effect"
-import * as Queue from "effect/Queue"
 import { createHash } from "node:crypto"
 import { createReadStream, existsSync } from "node:fs"
 import { mkdir, readdir, rename, rm, stat } from "node:fs/promises"
 import { homedir } from "node:os"
-import { basename, dirname, join, resolve } from "node:path"
+import { join, resolve } from "node:path"
 import { pipeline } from "node:stream/promises"
 import { type InvalidConfig, ModelUnavailable, type ProviderError } from "../../domain/Errors.js"
 import { invalidSetting } from "../../domain/Settings.js"
 import { messageOf } from "../../domain/Text.js"
-import { broken, unavailable } from "../wire/Failure.js"
-import { type Hub, hubFor, type Link, linkOf, partName, partsOf, type Remote, remoteIn, variable } from "./Hub.js"
-import type { Library } from "./Library.js"
+import { type Hub, hubFor, linkOf, partName, partsOf, type Remote, remoteIn, variable } from "./Hub.js"
 import type { DownloadOptions } from "./Options.js"
+import { transfer } from "./Transfer.js"
 
 export const notLoaded = (model: string, why: string, cause?: unknown): ModelUnavailable =>
   new ModelUnavailable({ reason: "load", message: `${model} could not be loaded: ${why}`, cause })
@@ -28,53 +26,6 @@ const verify = (model: string, path: string, expected: string): Effect.Effect<vo
     if (found !== expected.toLowerCase()) return yield* notLoaded(model, `its SHA-256 is ${found}, not ${expected}.`)
   })
 
-/** Runs the library's downloader, which retries for many minutes, until no byte has come for the stall timeout. */
-const transfer = (
-  library: Library,
-  hub: Hub,
-  link: Link,
-  path: string,
-  onProgress: (bytes: number, totalBytes: number) => Effect.Effect<void> | undefined
-) =>
-  Effect.gen(function* () {
-    const { party } = hub
-    const reports = yield* Queue.sliding<void>(1)
-    let latest = { downloadedSize: 0, totalSize: 0 }
-    const attempt = <A>(work: () => Promise<A>) =>
-      Effect.tryPromise({ try: work, catch: (failure) => broken(party, failure, true) })
-    const work = Effect.gen(function* () {
-      const downloader = yield* attempt(() =>
-        library.createModelDownloader({
-          // Spelled so that the library does not go looking for the other parts, at addresses signed for this one.
-          modelUri: link.url.replace(/^([^?]*-of-\d{5}\.ggu)f(?=\?|$)/, "$1%66"),
-          dirPath: dirname(path),
-          fileName: basename(path),
-          headers: link.headers,
-          tokens: { huggingFace: null },
-          deleteTempFileOnCancel: false,
-          onProgress: (status) => {
-            if (status.downloadedSize !== latest.downloadedSize) reports.unsafeOffer(undefined)
-            latest = status
-          }
-        })
-      )
-      yield* Effect.onError(
-        attempt(() => downloader.download()),
-        () => Effect.ignore(attempt(() => downloader.cancel()))
-      )
-    })
-    const report = Effect.suspend(() => onProgress(latest.downloadedSize, latest.totalSize) ?? Effect.void).pipe(
-      Effect.catchAllDefect((defect) => Effect.logWarning("A download's onProgress failed", defect))
-    )
-    const stalled = () => unavailable(party, "stalled", `sent nothing for ${hub.stallMillis} ms`)
-    const watch = Effect.zipRight(
-      Effect.timeoutFail(reports, { duration: hub.stallMillis, onTimeout: stalled }),
-      report
-    )
-    yield* Effect.raceFirst(work, Effect.forever(watch))
-    yield* report
-  })
-
 /** Two layers that want the same model must not write the same partial file. */
 const oneAtATime = Effect.unsafeMakeSemaphore(1).withPermits(1)
 
@@ -84,26 +35,24 @@ interface Source {
 }
 
 /** A folder takes its final name only when all of it is verified, so one that exists is used without the network. */
-const download = (
-  library: Library,
-  hub: Hub,
-  remote: Remote,
-  source: Source,
-  folder: string,
-  options: DownloadOptions
-) =>
+const download = (hub: Hub, remote: Remote, source: Source, folder: string, options: DownloadOptions) =>
   Effect.gen(function* () {
     if (existsSync(folder)) return
     const { model } = source
     const parts = yield* partsOf(hub, remote)
     const partial = `${folder}.partial`
+    yield* onDisk(model, () => mkdir(partial, { recursive: true }))
     for (const [index, url] of parts.entries()) {
       const link = yield* linkOf(hub, url)
       const sha256 = (index === 0 ? source.sha256 : undefined) ?? link.sha256
       if (sha256 === undefined) return yield* notLoaded(model, "the hub states no checksum for it, so give its sha256.")
       const path = join(partial, parts.length > 1 ? partName("model", index, parts.length) : "model.gguf")
-      yield* transfer(library, hub, link, path, (bytes, totalBytes) =>
-        options.onProgress?.({ model, part: index + 1, parts: parts.length, bytes, totalBytes })
+      yield* transfer(
+        hub,
+        link,
+        path,
+        (work) => onDisk(model, work),
+        (bytes, totalBytes) => options.onProgress?.({ model, part: index + 1, parts: parts.length, bytes, totalBytes })
       )
       yield* Effect.tapError(verify(model, path, sha256), () => onDisk(model, () => rm(path, { force: true })))
     }
@@ -115,7 +64,7 @@ export const locate = (
   prefix: string,
   source: Source,
   options: DownloadOptions = {}
-): Effect.Effect<(library: Library) => Effect.Effect<string, ProviderError>, InvalidConfig> =>
+): Effect.Effect<Effect.Effect<string, ProviderError>, InvalidConfig> =>
   Effect.gen(function* () {
     const { model, sha256 } = source
     const remote = remoteIn(model)
@@ -131,7 +80,7 @@ export const locate = (
           "must be a GGUF file's path, hf:user/repo/file.gguf or hf:user/repo:TAG"
         )
       }
-      return () => Effect.as(sha256 ? verify(model, path, sha256) : Effect.void, path)
+      return Effect.as(sha256 ? verify(model, path, sha256) : Effect.void, path)
     }
     const hub = yield* hubFor(model, options)
     const cache = (yield* variable("XDG_CACHE_HOME")) ?? join(homedir(), ".cache")
@@ -142,11 +91,10 @@ export const locate = (
     })
     const key = createHash("sha256").update([hub.url, model, sha256?.toLowerCase()].join()).digest("hex")
     const folder = resolve(directory, `${remote.repository.replace("/", "--")}-${key.slice(0, 16)}`)
-    return (library: Library) =>
-      oneAtATime(download(library, hub, remote, source, folder, options)).pipe(
-        Effect.zipRight(onDisk(model, () => readdir(folder))),
-        Effect.map((names) =>
-          join(folder, names.find((name) => /^model(-00001-of-\d+)?\.gguf$/.test(name)) ?? "model.gguf")
-        )
+    return oneAtATime(download(hub, remote, source, folder, options)).pipe(
+      Effect.zipRight(onDisk(model, () => readdir(folder))),
+      Effect.map((names) =>
+        join(folder, names.find((name) => /^model(-00001-of-\d+)?\.gguf$/.test(name)) ?? "model.gguf")
       )
+    )
   })

@@ -1,6 +1,7 @@
 import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
+import type { RequestInit, Response } from "undici"
 import { type InvalidConfig, ModelUnavailable, type ProviderError, ProviderUnauthorized } from "../../domain/Errors.js"
 import { durationSetting, invalidSetting } from "../../domain/Settings.js"
 import { broken, type Party, unavailable } from "../wire/Failure.js"
@@ -26,10 +27,35 @@ export interface Hub {
   readonly headers: Readonly<Record<string, string>>
   readonly party: Party
   readonly stallMillis: number
+  readonly fetch: (url: string, init: RequestInit) => Promise<Response>
 }
 
 export const variable = (name: string): Effect.Effect<string | undefined> =>
   Effect.orElseSucceed(Config.nonEmptyString(name), () => undefined)
+
+/** Node's own `fetch` knows no proxy. A file may lie at another origin than its hub, so each request chooses. */
+const proxiedFetch: Effect.Effect<Hub["fetch"], InvalidConfig> = Effect.gen(function* () {
+  const { EnvHttpProxyAgent, fetch } = yield* Effect.promise(() => import("undici"))
+  const setting = (name: string) =>
+    Effect.map(Effect.all([variable(name.toLowerCase()), variable(name)]), ([a, b = ""]) => (a ?? b).trim())
+  const proxy = (name: string) =>
+    Effect.flatMap(setting(name), (given) => {
+      const url = given === "" || given.includes("://") ? given : `http://${given}`
+      return url === "" || /^https?:$/.test(URL.parse(url)?.protocol ?? "")
+        ? Effect.succeed(url)
+        : invalidSetting(name, "must be a proxy's URL, such as http://proxy.example:3128")
+    })
+  const noProxy = yield* setting("NO_PROXY")
+  const dispatcher = new EnvHttpProxyAgent({
+    httpProxy: yield* proxy("HTTP_PROXY"),
+    httpsProxy: yield* proxy("HTTPS_PROXY"),
+    // A proxy's loopback is not ours.
+    noProxy: noProxy === "*" ? noProxy : `${noProxy},localhost,127.0.0.1,[::1]`,
+    headersTimeout: 0,
+    bodyTimeout: 0
+  })
+  return (url, init) => fetch(url, { ...init, dispatcher })
+})
 
 export const hubFor = (id: string, options: DownloadOptions): Effect.Effect<Hub, InvalidConfig> =>
   Effect.gen(function* () {
@@ -43,27 +69,36 @@ export const hubFor = (id: string, options: DownloadOptions): Effect.Effect<Hub,
       url: url.href.replace(/\/+$/, ""),
       headers: token === "" ? {} : { authorization: `Bearer ${token}` },
       party: { provider: "The model hub", id, origin: url.origin, secrets: token === "" ? [] : [token] },
-      stallMillis: yield* durationSetting("download.stallTimeout", options.stallTimeout ?? "2 minutes")
+      stallMillis: yield* durationSetting("download.stallTimeout", options.stallTimeout ?? "2 minutes"),
+      fetch: yield* proxiedFetch
     }
   })
+
+/** One wait for the hub, bounded by the stall timeout. */
+export const overNetwork = <A>(
+  { party, stallMillis }: Hub,
+  answered: boolean,
+  work: (signal: AbortSignal) => Promise<A>
+): Effect.Effect<A, ProviderError> =>
+  Effect.tryPromise({
+    try: work,
+    catch: (failure) => broken(party, (failure instanceof Error && failure.cause) || failure, answered)
+  }).pipe(
+    Effect.timeoutFail({
+      duration: stallMillis,
+      onTimeout: () => unavailable(party, "stalled", `sent nothing for ${stallMillis} ms`)
+    })
+  )
 
 const ask = (hub: Hub, method: "GET" | "HEAD", url: string) =>
   Effect.gen(function* () {
     const { party } = hub
-    const { headers, status, text } = yield* Effect.tryPromise({
-      try: async (signal) => {
-        // The hub names the file in a manifest only for this user agent.
-        const headers = { ...hub.headers, "user-agent": "llama-cpp" }
-        const response = await fetch(url, { method, headers, redirect: "manual", signal })
-        return { headers: response.headers, status: response.status, text: await response.text() }
-      },
-      catch: (failure) => broken(party, (failure instanceof Error && failure.cause) || failure, false)
-    }).pipe(
-      Effect.timeoutFail({
-        duration: hub.stallMillis,
-        onTimeout: () => unavailable(party, "stalled", "did not answer")
-      })
-    )
+    const { headers, status, text } = yield* overNetwork(hub, false, async (signal) => {
+      // The hub names the file in a manifest only for this user agent.
+      const headers = { ...hub.headers, "user-agent": "llama-cpp" }
+      const response = await hub.fetch(url, { method, headers, redirect: "manual", signal })
+      return { headers: response.headers, status: response.status, text: await response.text() }
+    })
     const message = `The model hub answered ${status} for ${party.id}.`
     if (status === 429 || status >= 500) return yield* unavailable(party, "server", `answered ${status}`)
     if (status === 401 || status === 403) {
@@ -102,7 +137,7 @@ export interface Link {
   readonly sha256: string | undefined
 }
 
-/** Redirects are followed here, because the library's downloader would take the token along to another origin. */
+/** Redirects are followed here, since one of them states the checksum, and the token must stay at the hub. */
 export const linkOf = (hub: Hub, url: string, hops = 5, stated?: string): Effect.Effect<Link, ProviderError> =>
   Effect.flatMap(ask(hub, "HEAD", url), ({ headers }) => {
     const sha256 = /[\da-f]{64}/.exec(headers.get("x-linked-etag") ?? "")?.[0] ?? stated

@@ -82,11 +82,6 @@ export interface Chat {
   ): Promise<Generation>
 }
 
-export interface Downloader {
-  download(): Promise<string>
-  cancel(): Promise<void>
-}
-
 export interface Library {
   getLlama(options: {
     gpu: string | false
@@ -95,15 +90,6 @@ export interface Library {
     progressLogs: false
     logger: (level: string, message: string) => void
   }): Promise<Llama>
-  createModelDownloader(options: {
-    modelUri: string
-    dirPath: string
-    fileName: string
-    headers: Readonly<Record<string, string>>
-    tokens: { huggingFace: null }
-    deleteTempFileOnCancel: false
-    onProgress: (status: { totalSize: number; downloadedSize: number }) => void
-  }): Promise<Downloader>
   readonly LlamaChat: new (options: { contextSequence: Sequence; chatWrapper: object }) => Chat
   resolveChatWrapper(model: LlamaModel): object
   readonly DraftSequenceTokenPredictor: new (
