@@ -43,30 +43,31 @@ export interface Hook<out R = never> {
 
 type ServicesOf<H> = H extends Hook<infer R> ? R : never
 
+type NeededBy<Member> = Member extends (...args: never) => Effect.Effect<unknown, unknown, infer R> ? R : never
+
+type FieldsOf<Decided> = Decided extends object ? keyof Decided & string : never
+
+type Strays<S extends Stage, Member> = Member extends (...args: never) => Effect.Effect<infer A, unknown, unknown>
+  ? Exclude<FieldsOf<A>, keyof Decision<S>>
+  : never
+
+/** The compiler lets a function return more fields than were asked for, so a misspelt one is looked for here. */
+type Spelt<H> = {
+  readonly [K in keyof H]: K extends Stage
+    ? [Strays<K, H[K]>] extends [never]
+      ? unknown
+      : { readonly cannotDecide: Strays<K, H[K]> }
+    : K extends keyof Hook
+      ? unknown
+      : never
+}
+
 /** What inspects and changes a turn at each stage. */
 export class Hooks extends Context.Tag("surefoot/Hooks")<Hooks, HooksService>() {
   /** Defines one hook. */
-  static readonly make = <
-    R1 = never,
-    R2 = never,
-    R3 = never,
-    R4 = never,
-    R5 = never,
-    R6 = never,
-    R7 = never,
-    R8 = never
-  >(
-    // One parameter for each stage, because the compiler does not join several guesses for one into a union.
-    hook: Pick<Hook, "name" | "timeout"> &
-      Pick<Hook<R1>, "beforeTurn"> &
-      Pick<Hook<R2>, "beforeStep"> &
-      Pick<Hook<R3>, "onDeltas"> &
-      Pick<Hook<R4>, "afterStep"> &
-      Pick<Hook<R5>, "beforeTool"> &
-      Pick<Hook<R6>, "afterTool"> &
-      Pick<Hook<R7>, "afterTurn"> &
-      Pick<Hook<R8>, "observe">
-  ): Hook<NoInfer<R1 | R2 | R3 | R4 | R5 | R6 | R7 | R8>> => hook
+  static readonly make = <H extends Hook<unknown>>(hook: H & NoInfer<Spelt<H>>): Hook<NoInfer<NeededBy<H[keyof H]>>> =>
+    // NeededBy is the union of what its stages need.
+    hook as Hook<NeededBy<H[keyof H]>>
 
   /** Runs the hooks in order. Each sees the changes of those before it, and the first refusal wins. */
   static readonly layer = <const All extends ReadonlyArray<Hook<unknown>>>(

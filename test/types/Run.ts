@@ -1,6 +1,6 @@
 import { Schema as Legacy } from "@effect/schema"
 import { Context, Data, Effect, Layer, Option, Schema, type Stream } from "effect"
-import { Agent, Errors, Hooks, type Report, Run, type RunEvent, Surefoot, Tool } from "surefoot"
+import { Agent, Errors, type Hook, Hooks, type Report, Run, type RunEvent, Surefoot, Tool } from "surefoot"
 import * as Host from "surefoot/sandboxes/Host"
 import { Faults } from "surefoot/testing"
 import { z } from "zod"
@@ -126,6 +126,17 @@ Surefoot.layer({
 }) satisfies Layer.Layer<Four, unknown>
 // @ts-expect-error A stage may return only its own decisions.
 Hooks.make({ name: "wrong", afterTool: () => Effect.succeed({ deny: "too late" }) })
+
+// @ts-expect-error A misspelt field is refused, even beside a right one.
+Hooks.make({ name: "typo", beforeTool: () => Effect.succeed({ input: {}, aproval: "required" }) })
+Hooks.make({
+  name: "typo",
+  // @ts-expect-error And in one branch of several.
+  beforeTool: ({ name }) => Effect.succeed(name ? { deny: "no" } : { denny: "no" })
+})
+// @ts-expect-error So is a misspelt stage.
+Hooks.make({ name: "typo", beforTool: () => Effect.void })
+same<Hook>()(Hooks.make({ name: "right", beforeTool: ({ input }) => Effect.succeed({ input, approval: "required" }) }))
 
 // Input types are inferred from all three kinds of schema.
 Tool.make({
