@@ -33,6 +33,18 @@ describe("a pause", () => {
     expect(["a", "b"].map((name) => existsSync(join(workspace, name)))).toEqual([false, true])
   })
 
+  it("gives each of three answers to its own call, though they come last first from three processes", async () => {
+    const calls = ["a", "b", "c"].flatMap((name) => bash(`echo ${name} >> log`).calls)
+    const { surefoot, model, workspace } = await user([{ calls }, "Done."])
+    const waiting = async (...args: Array<string>) =>
+      (await surefoot([...args, ...model, "--json"])).events.at(-1).error?.requests.map(({ call }) => call)
+    const [a, b, c] = await waiting("run", "hi", "--session", "s")
+    expect(await waiting("resume", "s", "--allow", c)).toEqual([a, b])
+    expect(await waiting("resume", "s", "--deny", b)).toEqual([a])
+    expect(await waiting("resume", "s", "--allow", a)).toBeUndefined()
+    expect(readFileSync(join(workspace, "log"), "utf8").split("\n").sort()).toEqual(["", "a", "c"])
+  })
+
   it("keeps credentials out of the command that it prints", async () => {
     const { surefoot, model, paste, server } = await user([bash("true"), "Done."])
     const url = `${server.url}?key=hunter22`
@@ -128,4 +140,19 @@ describe("stored sessions", () => {
       expect(await surefoot(args)).toMatchObject({ status, stdout: "", stderr: expect.stringContaining(message) })
     }
   })
+})
+
+it("--waiting lists a session that crashed in a call, before any resume, and none that crashed elsewhere", async () => {
+  const { start, surefoot, model, server, workspace } = await user([bash("touch began; sleep 600"), { fault: "stall" }])
+  const crash = async (session: string, reached: () => unknown) => {
+    const { child, ended } = start(["run", "hi", ...model, "--approve", "always", "--session", session])
+    await until(reached)
+    child.kill("SIGKILL")
+    await ended
+  }
+  await crash("in-call", () => existsSync(join(workspace, "began")))
+  await crash("in-reply", () => server.requests[1])
+  expect((await surefoot(["sessions", "--waiting", "--json", "--limit", "1"])).events).toMatchObject([
+    { session: "in-call", status: "crashed", needsPerson: true }
+  ])
 })

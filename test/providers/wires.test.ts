@@ -1,5 +1,5 @@
-import { Effect, Schema } from "effect"
-import { Agent, type Delta, Errors, type Message, Run, Tool } from "surefoot"
+import { Effect, Schema, Stream } from "effect"
+import { Agent, type Delta, Errors, type Message, Run, Session, Tool } from "surefoot"
 import { describe, expect, it } from "vitest"
 import { modelServer, type Reply, type Request, sse } from "../support/ModelServer.js"
 import { eachWire, failure, modelAt, respond, run, textIn, user, wires } from "./ask.js"
@@ -17,6 +17,8 @@ const obliging = ({ messages, tools, output }: Request): Reply => {
 
 const png = { type: "image", mediaType: "image/png", data: "iVBORw0K" } as const
 const pdf = { type: "file", mediaType: "application/pdf", data: "JVBERi0x", name: "a.pdf" } as const
+
+const plain = Agent.make({ name: "a" })
 
 describe.each(eachWire)("the %s wire", (_, model) => {
   it.each(Object.entries(contract))("%s", async (_, check) => check(modelAt(await modelServer(obliging), model)))
@@ -88,6 +90,36 @@ describe.each(eachWire)("the %s wire", (_, model) => {
     const turn = Run.prompt(Agent.make({ name: "a", tools: [weatherTool(asked)] }), "Hi")
     const report = await inTurn(turn, modelAt(server, model, { retries: 2, maxRetryDelay: 1 }))
     expect([report.text, asked]).toEqual(["Hello", []])
+  })
+
+  it("fails a reply that is cut each time as truncated, once its retries are spent", async () => {
+    const server = await modelServer(() => ({ text: ["Hel", "lo"], fault: "close" }))
+    const error = await inTurn(
+      Effect.flip(Run.prompt(plain, "Go")),
+      modelAt(server, model, { retries: 2, maxRetryDelay: 1 })
+    )
+    expect([error._tag, error.reason, server.requests.length]).toEqual(["ProviderUnavailable", "truncated", 3])
+  })
+
+  it("keeps only the retry's text after a reset, in the report and the journal", async () => {
+    const server = await modelServer([{ text: "Hel", fault: "reset" }, "Hello"])
+    const turn = Effect.all([Run.prompt(plain, "Go", { session: "s" }), Session.get("s")])
+    const [{ text }, { messages }] = await inTurn(turn, modelAt(server, model, { retries: 1, maxRetryDelay: 1 }))
+    expect([text, messages.slice(1)]).toMatchObject(["Hello", [{ content: [{ text: "Hello" }] }]])
+  })
+
+  it("closes the socket when only headers come before the stall timeout", async () => {
+    const server = await modelServer([{ body: "", end: "stall" }])
+    expect(await failure(modelAt(server, model, { stallTimeout: 100 }))).toMatchObject({ reason: "stalled" })
+    await server.requests[0]?.closed
+  })
+
+  it("closes the socket and frees the session when a stream's reader stops after three events", async () => {
+    const server = await modelServer([{ text: ["a", "b"], fault: "stall" }])
+    const read = Stream.runCollect(Stream.take(Run.stream(plain, "Go", { session: "s" }), 3))
+    const [events, { status }] = await inTurn(Effect.all([read, Session.get("s")]), modelAt(server, model))
+    expect([Array.from(events).at(-1)!._tag, status]).toEqual(["TextDelta", "crashed"])
+    await server.requests[0]!.closed
   })
 
   it("lays providerOptions over its own fields, but never over the conversation", async () => {

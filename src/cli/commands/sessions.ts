@@ -1,6 +1,8 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import type { StoreUnavailable } from "../../domain/Errors.js"
 import * as Session from "../../run/Session.js"
+import type { Store } from "../../services/Store.js"
 import * as Command from "../Command.js"
 import * as Flag from "../Flag.js"
 import { store, withStore } from "../store.js"
@@ -32,6 +34,32 @@ const table = (items: ReadonlyArray<Session.Item>, now: number): string => {
     .join("\n")
 }
 
+/** The first sessions that match, and that `keep` accepts, over as many pages as that takes. */
+const first = (
+  count: number,
+  options: Session.ListOptions,
+  keep: (item: Session.Item) => Effect.Effect<boolean, StoreUnavailable, Store> = () => Effect.succeed(true)
+) =>
+  Effect.gen(function* () {
+    const items: Array<Session.Item> = []
+    let cursor: string | undefined
+    do {
+      const page = yield* Session.list({ ...options, limit: Math.min(1000, count), cursor })
+      items.push(...(yield* Effect.filter(page.items, keep)))
+      cursor = page.next
+    } while (cursor !== undefined && items.length < count)
+    return items
+  })
+
+/** A crash updates no summary, so until a resume only the journal shows that a call is in doubt. */
+const crashedInDoubt = (count: number) =>
+  first(count, { status: "crashed", needsPerson: false }, ({ session }) =>
+    Session.get(session).pipe(
+      Effect.map(({ inDoubt }) => inDoubt.length > 0),
+      Effect.catchTag("NoSuchSession", "StoreCorrupt", () => Effect.succeed(false))
+    )
+  ).pipe(Effect.map((items) => items.map((item) => ({ ...item, needsPerson: true }))))
+
 export const command: Command.Command = Command.make({
   args: [],
   flags: {
@@ -43,17 +71,13 @@ export const command: Command.Command = Command.make({
   run: (_, flags) =>
     Effect.gen(function* () {
       const { status, waiting, limit = 100 } = flags
-      const items: Array<Session.Item> = []
-      let cursor: string | undefined
-      do {
-        const size = Math.min(1000, limit - items.length)
-        const page = yield* Session.list({ status, needsPerson: waiting || undefined, limit: size, cursor })
-        items.push(...page.items)
-        cursor = page.next
-      } while (cursor !== undefined && items.length < limit)
+      const listed = yield* first(limit + 1, { status, needsPerson: waiting || undefined })
+      const crashed = waiting && (status ?? "crashed") === "crashed" ? yield* crashedInDoubt(limit + 1) : []
+      const all = crashed.length > 0 ? [...listed, ...crashed].sort((a, b) => b.createdAt - a.createdAt) : listed
+      const items = all.slice(0, limit)
 
       if (items.length === 0) return flags.json ? undefined : Screen.note("There are no sessions to list.")
       yield* Screen.print(flags.json ? items.map(jsonLine).join("\n") : table(items, yield* Clock.currentTimeMillis))
-      if (cursor !== undefined) Screen.note(`There are more than these ${limit}: raise --limit to see them.`)
+      if (all.length > limit) Screen.note(`There are more than these ${limit}: raise --limit to see them.`)
     }).pipe((effect) => withStore(flags, effect))
 })
