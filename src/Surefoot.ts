@@ -8,7 +8,7 @@ import { Sandbox } from "./services/Sandbox.js"
 import type { Store } from "./services/Store.js"
 
 interface Options<E = never, R = never> extends Model.Options {
-  /** `provider/id`, as in `anthropic/claude-sonnet-4-5`. */
+  /** `provider/id`, as in `anthropic/claude-sonnet-5-5`. */
   readonly model: string
   /** A SQLite file, a `postgres://` URL, or a layer. By default, SQLite in the user's data directory. */
   readonly store?: string | Layer.Layer<Store, E, R> | undefined

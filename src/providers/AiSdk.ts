@@ -126,7 +126,7 @@ const streamFrom = (model: LanguageModel, request: ModelRequest): Stream.Stream<
     )
   }).pipe(Stream.unwrapScoped)
 
-/** A Vercel AI SDK model, such as `openai("gpt-5")`, as the `Provider`. The run keeps the tool loop and the retries. */
+/** A Vercel AI SDK model, such as `openai("gpt-6.1-sol")`, as the `Provider`. The run keeps the tool loop and the retries. */
 export const layer = (model: LanguageModel, options: Options = {}): Layer.Layer<Provider, InvalidConfig> =>
   Layer.effect(
     Provider,

@@ -59,6 +59,6 @@ const choose = (
   return Effect.map(Effect.promise(load), (wire) => wire.layer(id, { ...options, provider, preset }))
 }
 
-/** The model named `provider/id`, such as `anthropic/claude-sonnet-4-5`. Only that provider's code is loaded. */
+/** The model named `provider/id`, such as `anthropic/claude-sonnet-5-5`. Only that provider's code is loaded. */
 export const layer = (model: string, options: Options = {}): Layer.Layer<Provider, InvalidConfig> =>
   Layer.unwrapEffect(Effect.suspend(() => choose(model, options)))

@@ -1,8 +1,12 @@
 import { Effect, Redacted, TestClock, TestContext } from "effect"
+import { readdirSync, readFileSync } from "node:fs"
+import { join } from "node:path"
 import { Agent, type Delta, Provider, Run } from "surefoot"
 import * as Model from "surefoot/providers/Model"
 import type { HttpRequest } from "surefoot/providers/Transport"
 import { expect, it } from "vitest"
+import { filesIn, pages } from "../docs/blocks.js"
+import { root } from "../support/bundle.js"
 import { modelServer, sse } from "../support/ModelServer.js"
 import { intercepted, modelAt, respond, run, wires } from "./ask.js"
 import { inTurn } from "./contract.js"
@@ -79,4 +83,14 @@ it("a pin chooses the exact model, and sets or inherits its sunset", async () =>
   expect((await on("2026-01-01", "openai/fast", { pins })).asked).toEqual(["gpt-4o-2024-11-20"])
   expect((await on("2030-01-01", "openai/fast", { pins })).error).toMatchObject({ since: "2027-01-14" })
   expect((await on("2030-01-01", "openai/tuned", { pins })).error).toMatchObject({ since: "2026-03-01" })
+})
+
+it("the manual, the examples and the source's comments name no model that has a sunset", async () => {
+  const sources = readdirSync(join(root, "src"), { recursive: true, encoding: "utf8" }).map((file) => `src/${file}`)
+  const files = [...pages, ...filesIn("examples", ".ts"), ...sources.filter((file) => file.endsWith(".ts"))]
+  const text = files.map((file) => readFileSync(join(root, file), "utf8")).join("\n")
+  const named = [...new Set(text.match(/(?<![\w@/.-])(anthropic|openai)\/\w[\w.-]*\w/g))]
+  const sunsetOf = async (name: string) => (await infoOf(name)).sunset
+  expect([named.length > 0, await sunsetOf("openai/o3")]).toEqual([true, "2026-12-11"])
+  for (const name of named) expect(await sunsetOf(name), name).toBeUndefined()
 })

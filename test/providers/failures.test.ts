@@ -143,6 +143,79 @@ const table: Array<[string, Reply, string, object?]> = [
   ["a call with no name", { calls: [{ name: "" }] }, "MalformedResponse shape"]
 ]
 
+const violating = (quotaId: string) =>
+  error(429, { status: "RESOURCE_EXHAUSTED", details: [{ violations: [{ quotaId }] }] })
+const tooLarge = (status: number, requested: number) =>
+  error(status, {
+    code: "rate_limit_exceeded",
+    message: `Request too large for m in organization o on tokens per min (TPM): Limit 300, Requested ${requested}.`
+  })
+const withCodes = (expected: string, reply: (code: string) => Reply, codes: string): typeof table =>
+  codes.split(" ").map((code) => [code, reply(code), expected])
+const withWords = (expected: string, status: number, ...messages: Array<string>): typeof table =>
+  messages.map((message) => [message, error(status, { message }), expected])
+const midStream = (code: string) => inStream({ error: { code, message: "No." } })
+const final = { retryable: false }
+
+/** Vendors' own codes and wordings. All wires share the translation, so one is enough for these. */
+const wordings: typeof table = [
+  ...withCodes(
+    "QuotaExceeded",
+    (code) => error(429, { code }),
+    "credit_balance_exhausted organization_usage_limit_exceeded project_spend_limit_exceeded"
+  ),
+  ...withWords(
+    "QuotaExceeded",
+    429,
+    "This request would exceed your account's monthly spend limit",
+    "Your prepayment credits are depleted"
+  ),
+  ["Gemini's daily quota", violating("GenerateRequestsPerDayPerProjectPerModel"), "QuotaExceeded"],
+  ["Gemini's rate", violating("GenerateRequestsPerMinutePerProjectPerModel"), "ProviderRateLimited provider"],
+  ...withWords(
+    "ContextOverflow",
+    400,
+    "tokens to keep from the initial prompt is greater than the context length",
+    "prompt too long; exceeded max context length by 9 tokens",
+    "Please reduce the length of the messages or completion",
+    "The input (9 tokens) is longer than the model's context length (8 tokens)",
+    "prompt token count of 9 exceeds the limit of 8",
+    "context window exceeds limit",
+    "Your request exceeded model token limit: 8"
+  ),
+  ...withWords(
+    "RequestRejected unsupported-schema",
+    400,
+    "The compiled grammar is too large",
+    "Schema is too complex for compilation",
+    "Schemas contains too many optional parameters (25)",
+    "Too many parameters with union types (17)"
+  ),
+  ...withCodes(
+    "RequestRejected unsupported-content",
+    midStream,
+    "invalid_base64_image image_too_large image_too_small image_parse_error image_file_too_large " +
+      "unsupported_image_media_type empty_image_file failed_to_download_image image_file_not_found"
+  ),
+  ...withCodes("RequestRejected content-filter", midStream, "bio_policy image_content_policy_violation"),
+  ...withCodes("RequestRejected invalid", midStream, "data_residency_mismatch"),
+  ["a request over a minute's tokens", tooLarge(429, 301), "ProviderRateLimited provider", final],
+  ["the same as 413", tooLarge(413, 301), "ProviderRateLimited provider", final],
+  ["a request within a minute's tokens", tooLarge(429, 300), "ProviderRateLimited provider"],
+  ["x-should-retry: false", error(500, {}, { "x-should-retry": "false" }), "ProviderUnavailable server", final],
+  [
+    "x-should-retry on a stream that fails later",
+    { ...midStream("server_error"), headers: { "x-should-retry": "false" } },
+    "ProviderUnavailable server"
+  ],
+  [
+    "a wait in words",
+    inStream({ error: { code: "rate_limit_exceeded", message: "Please try again in 1.5s." } }),
+    "ProviderRateLimited provider",
+    { retryAfterMs: 1500 }
+  ]
+]
+
 const retryable = /^(ProviderRateLimited|ProviderUnavailable|MalformedResponse empty)/
 
 const check = async (model: string, reply: Reply, expected: string, fields = {}) => {
@@ -151,7 +224,7 @@ const check = async (model: string, reply: Reply, expected: string, fields = {})
   const found = await failure(modelAt(server, model, { retries: 1, maxRetryDelay: 1 }))
   expect(found).toMatchObject({ _tag, ...(reason && { reason }), retryable: retryable.test(expected), ...fields })
   expect(JSON.stringify(found).length).toBeLessThan(2000)
-  expect(server.requests).toHaveLength(retryable.test(expected) && !("retryAfterMs" in fields) ? 2 : 1)
+  expect(server.requests).toHaveLength(found.retryable && !("retryAfterMs" in fields) ? 2 : 1)
 }
 
 describe.each(eachWire)("on the %s wire", (_, model) => {
@@ -159,6 +232,8 @@ describe.each(eachWire)("on the %s wire", (_, model) => {
     check(model, reply, expected, fields)
   )
 })
+
+it.each(wordings)("%s is understood", (_, reply, expected, fields) => check(wires.chat, reply, expected, fields))
 
 it.each<[keyof typeof wires, string, Array<object>, string]>([
   [

@@ -120,6 +120,27 @@ describe.each(eachWire)("on the %s wire", (wire, model) => {
   )
 })
 
+const literals = (count: number, length = 1) => ({
+  enum: Array.from({ length: count }, (_, index) => String(index).padStart(length, "x"))
+})
+const objectOf = (count: number, field: object, length = 1) => ({
+  type: "object",
+  properties: Object.fromEntries(literals(count, length).enum.map((name) => [name, field]))
+})
+const nested = (depth: number): object => objectOf(1, depth > 1 ? nested(depth - 1) : { type: "string" })
+
+it.each<[string, (past: number) => object]>([
+  ["depth", (past) => nested(10 + past)],
+  ["properties", (past) => objectOf(5000 + past, { type: "string" })],
+  ["literals", (past) => objectOf(1, literals(1000 + past))],
+  ["one long enum", (past) => objectOf(1, literals(250 + past, 100))],
+  ["characters", (past) => objectOf(120 + past, { type: "string" }, 1000)]
+])("an output schema is strict up to OpenAI's limit on %s, and guidance past it", async (_, schema) => {
+  const server = await modelServer(() => "{}")
+  for (const past of [0, 1]) await run(respond({ output: schema(past) }), modelAt(server, wires.responses))
+  expect(server.requests.map(({ body }) => body.text.format.strict)).toEqual([true, false])
+})
+
 it("a Chat Completions preset can ask for strict output", async () => {
   const [output, value, nulled] = cases["a union"]!
   const presets = { azure: { ...Model.presets.compatible, nativeOutput: "always", strictOutput: true } } as const

@@ -78,6 +78,8 @@ const errorIn = (json: Json | undefined): JsonObject => {
 
 const retryAfter = ({ headers, now }: Refusal, error: JsonObject): number | undefined => {
   const header = String(headers["retry-after"] ?? "")
+  // Inside a stream there are no headers to carry the wait.
+  const [, amount, unit] = /try again in ([\d.]+)(ms|s)\b/.exec(stringAt(error.message)) ?? []
   return [
     parseFloat(String(headers["retry-after-ms"])),
     /^[\d.]+$/.test(header)
@@ -85,7 +87,8 @@ const retryAfter = ({ headers, now }: Refusal, error: JsonObject): number | unde
       : /[a-z]/i.test(header)
         ? Math.max(0, Date.parse(header) - now)
         : NaN,
-    ...arrayAt(error.details).map((detail) => parseFloat(stringAt(objectAt(detail).retryDelay)) * 1000)
+    ...arrayAt(error.details).map((detail) => parseFloat(stringAt(objectAt(detail).retryDelay)) * 1000),
+    Number(amount) * (unit === "s" ? 1000 : 1)
   ]
     .map(Math.ceil)
     .find((millis) => millis >= 0 && millis < Infinity)
@@ -104,12 +107,26 @@ const overflowIn = (words: string, error: JsonObject): { limit?: number; request
   return { ...(limit > 0 && { limit }), ...(requested > 0 && { requested }) }
 }
 
+const anyOf = (...patterns: ReadonlyArray<RegExp>): RegExp =>
+  new RegExp(patterns.map(({ source }) => source).join("|"), "i")
+
 const says = {
-  quota:
-    /insufficient[_ ](quota|balance|credits)|credit balance|billing_(error|hard_limit|not_active)|api usage limits/i,
-  overflow:
-    /context_length_exceeded|exceed_context_size|(prompt|input) is too long|input \(\d+ tokens\) is too large|maximum (context|prompt) length|input token count.{0,40} exceeds|exceeds? (the )?(available |model's )?context (window|size|limit|length)|context size has been exceeded/i,
-  filter: /content_filter|content_policy|content management policy|requires moderation|invalid_prompt.{0,80}flagged/i,
+  quota: anyOf(
+    /insufficient[_ ](quota|balance|credits)|credit[_ ]balance|credits are depleted/,
+    /billing_(error|hard_limit|not_active)|api usage limits|usage_limit_exceeded|spend(ing)?[_ ](limit|cap)/,
+    // The id of a quota of Gemini's. Its `retryDelay` is in seconds, though the quota returns only the next day.
+    /\bGenerate\w+PerDay/
+  ),
+  overflow: anyOf(
+    /context_length_exceeded|exceed_context_size|(prompt|input) (is )?too long|maximum (context|prompt) length/,
+    /(input|prompt) token count.{0,40} exceeds|context size has been exceeded|context window exceeds limit/,
+    /(exceeds?|greater than|longer than) (the )?(available |model's )?context (window|size|limit|length)/,
+    /reduce the length of the messages|exceeded model token limit|input \(\d+ tokens\) is too large/
+  ),
+  filter: anyOf(
+    /content_filter|(content|bio)_policy|content management policy/,
+    /requires moderation|invalid_prompt.{0,80}flagged/
+  ),
   badKey: /API_KEY_INVALID|invalid_api_key|authentication_error|UNAUTHENTICATED/,
   forbidden: /permission_error|PERMISSION_DENIED/,
   retired: /model_decommissioned|\bmodel\b.{0,120}(has been (deprecated|decommissioned|retired)|no longer available)/i,
@@ -117,10 +134,20 @@ const says = {
     /model_not_found|\b(unknown|invalid|no such) model\b|not a valid model|\bmodels?\b\S*( \S+){0,2} (is |was |does )?not (found|exist)/i,
   rate: /rate_limit|RESOURCE_EXHAUSTED|too_many_requests/,
   overloaded: /overloaded|\bUNAVAILABLE\b/,
-  invalid: /invalid_request|invalid_prompt|INVALID_ARGUMENT|request_too_large/,
+  invalid: /invalid_request|invalid_prompt|INVALID_ARGUMENT|request_too_large|data_residency_mismatch/,
   schema: /invalid_json_schema|invalid_function_parameters|invalid schema|schema conversion failed|input_schema/i,
-  content:
-    /invalid_image|unsupported (image|mime|file)|(image|audio) input is not supported|not support (image|vision)/i
+  grammar:
+    /compiled grammar is too large|schema is too complex|too many (optional parameters|parameters with union types)/i,
+  content: anyOf(
+    /(invalid|invalid_base64|empty|unsupported|failed_to_download)_image|\bimage_(too_|parse_error|file_)/,
+    /unsupported (image|mime|file)|(image|audio) input is not supported|not support (image|vision)/
+  )
+}
+
+/** No wait helps a request that is larger than all the tokens that the account may use in a minute. */
+const neverFits = (words: string): boolean => {
+  const [, limit, requested] = /Request too large for .{0,200}?Limit (\d+), Requested (\d+)/.exec(words) ?? []
+  return Number(requested) > Number(limit)
 }
 
 /** The one translation from what a server refused with to our errors. */
@@ -129,8 +156,10 @@ export const refused = (party: Party, refusal: Refusal): ProviderError => {
   const error = errorIn(json)
   const said = stringAt(error.message) || stringAt(error.detail) || refusal.body.trim()
   // Only the error's own fields are searched, since some servers echo the prompt beside them.
+  const details = arrayAt(error.details).map(objectAt)
   const words = [error.code, error.type, error.status, said, objectAt(error.metadata).raw]
-    .concat(arrayAt(error.details).map((detail) => objectAt(detail).reason))
+    .concat(details.map(({ reason }) => reason))
+    .concat(details.flatMap(({ violations }) => arrayAt(violations).map((one) => objectAt(one).quotaId)))
     .map((field) => stringAt(field).slice(0, 2000))
     .join(" ")
   const code = Number(stringAt(error.code) || countAt(error.code))
@@ -142,7 +171,9 @@ export const refused = (party: Party, refusal: Refusal): ProviderError => {
     ...(status > 0 && { status })
   }
   const retryAfterMs = retryAfter(refusal, error)
-  const later = { ...fields, ...(retryAfterMs !== undefined && { retryAfterMs }) }
+  // OpenAI's and Anthropic's own clients obey this header. On a stream's 200, it says nothing of a later error.
+  const final = (refusal.status ?? 0) >= 400 && refusal.headers["x-should-retry"] === "false"
+  const later = { ...fields, ...(retryAfterMs !== undefined && { retryAfterMs }), ...(final && { retryable: false }) }
 
   if (status >= 300 && status < 400) {
     const to = quote(party, String(refusal.headers.location ?? "nowhere"), 200)
@@ -166,8 +197,16 @@ export const refused = (party: Party, refusal: Refusal): ProviderError => {
   if (status === 401 || says.badKey.test(words)) return new ProviderUnauthorized({ ...fields, reason: "credentials" })
   if (status === 403 || says.forbidden.test(words)) return new ProviderUnauthorized({ ...fields, reason: "permission" })
   if (says.overloaded.test(words)) return new ProviderUnavailable({ ...later, reason: "overloaded" })
+  if (neverFits(words)) {
+    const remedy = "Shorten the input or lower maxOutputTokens, or have the provider raise the limit."
+    return new ProviderRateLimited({ ...fields, reason: "provider", retryable: false, remedy })
+  }
   if (status === 429 || says.rate.test(words)) return new ProviderRateLimited({ ...later, reason: "provider" })
   if (status === 503 || status === 529) return new ProviderUnavailable({ ...later, reason: "overloaded" })
+  if (says.grammar.test(words)) {
+    const remedy = 'Simplify the output schema, or set the model\'s nativeOutput to "never".'
+    return new RequestRejected({ ...fields, reason: "unsupported-schema", remedy })
+  }
   if (says.schema.test(words)) return new RequestRejected({ ...fields, reason: "unsupported-schema" })
   if (status === 408 || status >= 500 || (status === 0 && !says.invalid.test(words))) {
     return new ProviderUnavailable({ ...later, reason: "server" })

@@ -14,6 +14,25 @@ const strict: Subset = {
     (keyword === "pattern" && !/\(\?<?[=!]|\\[1-9k]/.test(stringAt(value)))
 }
 
+/** Whether a fitted schema is within the sizes that OpenAI states for a strict one. */
+const isSmallEnough = (root: JsonObject): boolean => {
+  const total = { properties: 0, literals: 0, characters: 0 }
+  const lengthOf = (names: ReadonlyArray<Json>) => names.map(stringAt).join("").length
+  const fits = (schema: Json | undefined, depth: number): boolean => {
+    const { properties, items, anyOf, enum: given, $defs } = objectAt(schema)
+    const [fields, definitions, literals] = [objectAt(properties), objectAt($defs), arrayAt(given)]
+    total.properties += Object.keys(fields).length
+    total.literals += literals.length
+    total.characters += lengthOf([...Object.keys(fields), ...Object.keys(definitions), ...literals])
+    if ((properties && depth > 10) || (literals.length > 250 && lengthOf(literals) > 15_000)) return false
+    return (
+      Object.values(fields).every((field) => fits(field, depth + 1)) &&
+      [...arrayAt(anyOf), ...Object.values(definitions), ...(items ? [items] : [])].every((one) => fits(one, depth))
+    )
+  }
+  return fits(root, 1) && total.properties <= 5000 && total.literals <= 1000 && total.characters <= 120_000
+}
+
 /** Drops each null that stands for an optional field left out. A null that the original schema allows stays. */
 const withoutNulls = (root: JsonObject, schemas: ReadonlyArray<Json | undefined>, value: Json): Json => {
   const options = (schema: Json | undefined) => branches(root, objectAt(schema))
@@ -55,7 +74,8 @@ export interface StrictOutput {
 /** Strict where the schema can be, and otherwise as guidance, which OpenAI also accepts. */
 export const strictOutput = byIdentity((output: JsonObject): StrictOutput => {
   const schema = fittedOrRejected(output, strict)
-  if (Either.isLeft(schema)) return { format: { name: "output", strict: false, schema: fitted(output) } }
+  if (Either.isLeft(schema) || !isSmallEnough(schema.right))
+    return { format: { name: "output", strict: false, schema: fitted(output) } }
   const root = rooted(output)
   return {
     format: { name: "output", strict: true, schema: schema.right },

@@ -18,13 +18,17 @@ const announced: Readonly<Record<string, Readonly<Record<string, string>>>> = {
     "2026-01-05": "claude-3-opus-20240229",
     "2026-02-19":
       "claude-3-7-sonnet-latest claude-3-7-sonnet-20250219 claude-3-5-haiku-latest claude-3-5-haiku-20241022",
+    "2026-04-20": "claude-3-haiku-20240307",
     "2026-06-15": "claude-opus-4-0 claude-opus-4-20250514 claude-sonnet-4-0 claude-sonnet-4-20250514",
     "2026-06-30": "claude-mythos-preview",
+    "2026-08-05": "claude-opus-4-1 claude-opus-4-1-20250805",
     "2026-11-30": "claude-sonnet-4-5 claude-sonnet-4-5-20250929",
     "2027-01-22": "claude-opus-4-5 claude-opus-4-5-20251101"
   },
   openai: {
-    "2026-12-11": "gpt-5 gpt-5-2025-08-07 gpt-5-mini gpt-5-mini-2025-08-07 gpt-5-nano gpt-5-nano-2025-08-07",
+    "2026-12-11":
+      "gpt-5 gpt-5-2025-08-07 gpt-5-mini gpt-5-mini-2025-08-07 gpt-5-nano gpt-5-nano-2025-08-07 " +
+      "gpt-5-pro gpt-5-pro-2025-10-06 o3 o3-2025-04-16 o3-pro o3-pro-2025-06-10",
     "2027-01-14":
       "gpt-4o gpt-4o-2024-08-06 gpt-4o-2024-11-20 gpt-4o-mini gpt-4o-mini-2024-07-18 " +
       "gpt-4.1 gpt-4.1-2025-04-14 gpt-4.1-mini gpt-4.1-mini-2025-04-14"
