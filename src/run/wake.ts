@@ -59,11 +59,12 @@ export const wake = <const Agents extends ReadonlyArray<Agent.Any>>(
   Provider | Store | Sandbox | Hooks | ServicesOf<Agents[number]>
 > => wakeWith(agents, options, launch)
 
-/** `wake`, for a host that runs the turns its own way. */
+/** `wake`, for a host that runs the turns its own way, and may have only some of the sessions. */
 export const wakeWith = (
   agents: ReadonlyArray<Agent.Any>,
   options: WakeOptions,
-  run: (agent: Agent.Any, start: Start) => Effect.Effect<unknown, unknown>
+  run: (agent: Agent.Any, start: Start) => Effect.Effect<unknown, unknown>,
+  isMine: (session: string) => boolean = () => true
 ): Effect.Effect<never, InvalidAgent | InvalidConfig, Store> =>
   Effect.gen(function* () {
     const interval = yield* durationSetting("interval", options.interval ?? 1000)
@@ -104,7 +105,7 @@ export const wakeWith = (
           const page = yield* store.list({ ...filter, owner: options.owner, held: false }, { limit: 200, cursor })
           // A child goes on through its parent.
           for (const { session, parent } of page.items) {
-            if (parent !== undefined || FiberMap.unsafeHas(active, session)) continue
+            if (parent !== undefined || !isMine(session) || FiberMap.unsafeHas(active, session)) continue
             yield* slots.take(1)
             yield* FiberMap.run(active, session, resume(agent, session))
           }

@@ -1,5 +1,6 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import {
@@ -19,14 +20,15 @@ import type * as Agent from "../run/Agent.js"
 import { compile, type Manifest } from "../run/compile.js"
 import type { Input } from "../run/input.js"
 import { type PromptOptions, promptStart, type ResumeOptions, resumeStart } from "../run/options.js"
-import { byMemberName, wakeWith } from "../run/wake.js"
+import { byMemberName } from "../run/wake.js"
 import { Store } from "../services/Store.js"
 import type { Actor } from "./Authenticator.js"
 import type { Started } from "./http/bodies.js"
-import { feed, type Until } from "./live/feed.js"
+import type { Until } from "./live/feed.js"
 import { parsePosition } from "./live/Position.js"
 import type { Numbered } from "./live/RunLog.js"
-import { makeTurns, type Turns } from "./live/Turns.js"
+import type { Turns } from "./live/Turns.js"
+import { alone, type Placed, Placement } from "./Placement.js"
 
 export interface HostOptions {
   /** The most turns that clients may have running. Default 2,000. */
@@ -43,6 +45,7 @@ export interface HostOptions {
 export interface Host {
   readonly manifests: ReadonlyArray<Manifest>
   readonly turns: Turns
+  readonly forget: Placed["forget"]
   /** Gives the session's listing, if the actor may use it. */
   readonly authorize: (
     actor: Actor,
@@ -80,11 +83,13 @@ export const makeHost = (
     const manifests = (yield* Effect.forEach(agents, compile)).map(({ manifest }) => manifest)
     const byName = yield* byMemberName(agents)
 
-    const turns = yield* makeTurns(
-      yield* countSetting("maxTurns", options.maxTurns ?? 2000),
-      yield* durationSetting("drain", options.drain ?? 25_000)
-    )
-    if (options.wake !== false) yield* Effect.forkScoped(Effect.interruptible(wakeWith(agents, {}, turns.run)))
+    const place = Option.getOrElse(yield* Effect.serviceOption(Placement), () => alone)
+    const { turns, events, forget } = yield* place({
+      agents,
+      maxTurns: yield* countSetting("maxTurns", options.maxTurns ?? 2000),
+      drainMs: yield* durationSetting("drain", options.drain ?? 25_000),
+      wake: options.wake !== false
+    })
     yield* Effect.addFinalizer(() => turns.drain)
 
     const agentNamed = (name = agents.length === 1 ? agents[0]?.name : undefined) =>
@@ -118,6 +123,7 @@ export const makeHost = (
     return {
       manifests,
       turns,
+      forget,
       authorize,
       prompt: (actor, name, input, given) =>
         Effect.gen(function* () {
@@ -146,7 +152,7 @@ export const makeHost = (
               message: "The event id is not one that this server gave."
             })
           yield* subscribe
-          return feed(turns.logs, session, position, until, turns.drained)
+          return events(session, position, until)
         })
     }
   })

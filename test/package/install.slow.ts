@@ -89,7 +89,8 @@ const works = async (name: string, source: string) => {
   mkdirSync(project)
   writeFileSync(join(project, "package.json"), '{ "type": "module" }')
   await succeeds(project, "npm", "install", source, `@types/node@${manifest.devDependencies["@types/node"]}`)
-  const peers = Object.keys(manifest.peerDependenciesMeta)
+  // @effect/platform-node brings these two with it.
+  const peers = Object.keys(manifest.peerDependenciesMeta).filter((name) => !/^@effect\/(cluster|rpc)$/.test(name))
   expect(peers.filter((peer) => existsSync(join(project, "node_modules", peer)))).toEqual([])
 
   // The model calls the agent's first tool, and answers with its result.

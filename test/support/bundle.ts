@@ -23,10 +23,10 @@ const external = Object.keys({ ...manifest.dependencies, ...manifest.peerDepende
 const bundles = new Map<string, string>()
 
 /**
- * Bundles a TypeScript program against the sources, and gives a file that `node` starts quickly. Only Effect is
- * inlined with it; the file lies under node_modules so that the other packages still resolve.
+ * Bundles a TypeScript program against the sources, and gives a file that `node` starts quickly. Only Effect, and
+ * the packages that `inlined` matches, are inlined with it; the file lies under node_modules so that the other packages still resolve.
  */
-export const bundle = (entry: string | URL) => {
+export const bundle = (entry: string | URL, inlined?: RegExp) => {
   const source = entry instanceof URL ? fileURLToPath(entry) : entry
   if (bundles.has(source)) return bundles.get(source)!
   const cache = join(root, "node_modules/.cache/surefoot")
@@ -41,7 +41,7 @@ export const bundle = (entry: string | URL) => {
     format: "esm",
     platform: "node",
     target: "node20",
-    external,
+    external: external.filter((name) => !inlined?.test(name)),
     nodePaths: [join(root, "node_modules")],
     tsconfigRaw: { compilerOptions: { paths } },
     banner: {

@@ -4,6 +4,7 @@ import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
 import { randomBytes } from "node:crypto"
 import { setFlagsFromString } from "node:v8"
+import { invalidSetting } from "../../domain/Settings.js"
 import { loopback } from "../../server/http/exchange.js"
 import * as Server from "../../server/Server.js"
 import { Hooks } from "../../services/Hooks.js"
@@ -25,8 +26,27 @@ const flags = {
   host: Flag.text("ADDRESS", "The address to bind; by default, 127.0.0.1"),
   port: Flag.count(0, "By default, 4747; with 0, the system chooses"),
   "allow-host": Flag.repeated("NAME", "A host name to answer to, beside loopback's; * for any"),
-  "allow-origin": Flag.repeated("ORIGIN", "A site whose pages may call, as in https://app.example.com")
+  "allow-origin": Flag.repeated("ORIGIN", "A site whose pages may call, as in https://app.example.com"),
+  drain: Flag.duration("How long running turns get when it stops; by default, 25s"),
+  cluster: Flag.toggle("Share the sessions with the other servers of this PostgreSQL store"),
+  "node-host": Flag.text("ADDRESS", "The private address that they reach this one at; by default, 127.0.0.1"),
+  "node-port": Flag.count(0, "Its private port; by default, the system chooses"),
+  lease: Flag.duration("How long a silent node keeps its sessions; by default, 6s")
 }
+
+/** The store of a cluster's node, or nothing for a server on its own. */
+const clusterOf = (given: Flag.Values<typeof flags>) =>
+  Effect.gen(function* () {
+    const { store = "", lease, "node-host": host, "node-port": port } = given
+    if (!given.cluster) {
+      const stray = (["node-host", "node-port", "lease"] as const).find((name) => given[name] !== undefined)
+      return stray && (yield* invalidSetting(`--${stray}`, "needs --cluster"))
+    }
+    if (given.agent === undefined) return yield* invalidSetting("--cluster", "needs --agent")
+    if (!/^\s*postgres(ql)?:/i.test(store)) return yield* invalidSetting("--cluster", "needs --store postgres://…")
+    const Cluster = yield* Effect.promise(() => import("../../server/Cluster.js"))
+    return Cluster.layer({ url: Redacted.make(store), host, port, lease })
+  })
 
 type Served = Pick<Setup.Setup, "agents" | "layer" | "authenticator">
 
@@ -54,7 +74,7 @@ export const command: Command.Command = Command.make({
       if (!process.execArgv.some((flag) => /^--heap.growing.percent/.test(flag)))
         setFlagsFromString("--heap-growing-percent=50")
       const { agents, layer, authenticator }: Served = yield* Effect.catchIf(
-        Setup.make(flags),
+        Setup.make(flags, yield* clusterOf(flags)),
         (error) => error === Setup.noModel && flags.agent === undefined,
         () => Effect.as(Effect.logWarning("No model is named, so no turn can run here."), forReading(flags.store))
       )
@@ -62,11 +82,14 @@ export const command: Command.Command = Command.make({
       const access = authenticator ?? Server.Authenticator.tokens([{ id: "operator", operator: true, token }])
       const services = yield* Layer.build(Layer.provideMerge(access, layer))
 
-      const { host = "127.0.0.1", port, "allow-host": allowed, "allow-origin": origins } = flags
+      const { host = "127.0.0.1", port, drain, "allow-host": allowed, "allow-origin": origins } = flags
       const hosts = allowed.includes("*") ? "any" : [...loopback, host.includes(":") ? `[${host}]` : host, ...allowed]
       // The command line's sessions are the user's to resume, each in its own directory.
       const wake = flags.agent !== undefined
-      const listening = yield* Effect.provide(Server.listen(agents, { host, port, hosts, origins, wake }), services)
+      const listening = yield* Effect.provide(
+        Server.listen(agents, { host, port, hosts, origins, wake, drain }),
+        services
+      )
 
       yield* Retention.retain(flags.retain, services)
 

@@ -83,6 +83,7 @@ export class ServerUnavailable extends define("ServerUnavailable", {
   reasons: {
     connect: "Check the server's address and that it is running.",
     busy: "Try again when the server has fewer turns or subscribers.",
+    joining: "Try again when the node has joined its cluster.",
     draining: "Try again when the server has restarted.",
     protocol: { remedy: "Check that the address is a Surefoot server's, and any proxy on the way.", retryable: false }
   },

@@ -17,6 +17,7 @@ import type { CompiledAgent } from "../compile.js"
 import type { Ledger, Tell } from "../journal/Ledger.js"
 import { type State, turnOf } from "../journal/State.js"
 import type { Inbox } from "./Inbox.js"
+import type { Relay } from "./relay.js"
 
 /** What a run was asked to do, after its arguments have been checked. */
 export interface Start {
@@ -38,6 +39,7 @@ export interface Start {
   readonly parent?: { readonly session: string; readonly depth: number } | undefined
   /** Go on only if the session is still crashed or due, since another worker may have come first. */
   readonly onlyIfDue?: boolean | undefined
+  readonly relay?: Relay | undefined
 }
 
 /** The services of a run, looked up once. */
@@ -69,6 +71,7 @@ export interface Turn extends Services {
   readonly state: State
   readonly inbox: Inbox
   readonly box: LazyBox
+  readonly relay: Relay | undefined
   /** Runs a child session's turn. */
   readonly launch: (agent: Agent.Any, start: Start, tell?: Tell) => Effect.Effect<Report<unknown>, unknown>
   /** Inputs that were decoded already, by the JSON that they came from. */

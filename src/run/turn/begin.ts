@@ -157,8 +157,10 @@ const resumeTurn = (turn: Turn, start: Start, fields: RunFields): Effect.Effect<
       return yield* new InvalidInput({ reason: "missing-answer", message: `No answer was given for ${open}.` })
     }
     const endings = yield* checkCalls(turn, start, answers)
+    // Those who follow a turn that is taken over have been told of its calls.
+    const untold = start.onlyIfDue && turnOf(state).status === "running" ? [] : openCalls(state)
     ledger.stage([{ _tag: "TurnResumed", ...fields }])
-    ledger.announce(openCalls(state).map(({ id, name, input }) => ({ _tag: "ToolCalled", call: id, name, input })))
+    ledger.announce(untold.map(({ id, name, input }) => ({ _tag: "ToolCalled", call: id, name, input })))
     yield* ledger.record([...answers, ...endings])
     return { _tag: "Ready", isNew: false }
   })

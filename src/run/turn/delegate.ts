@@ -91,7 +91,9 @@ export const delegate = <Output, E, R>(
       session,
       prompt: { input: content, key: "delegate", owner: state.owner },
       answers: answersUnder(turn, prefix),
-      parent: { session: state.session, depth: state.depth + 1 }
+      parent: { session: state.session, depth: state.depth + 1 },
+      // A child that stopped inside a "once" call would leave that call in doubt.
+      relay: call.once || call.parent !== undefined ? undefined : turn.relay
     }
     const child = Effect.mapInputContext(turn.launch(agent, start, follow(session)), forChild(turn))
     const result = yield* attempt.guarded(Effect.either(child))

@@ -10,6 +10,7 @@ import { conclude, type Conclusion } from "./conclude.js"
 import { followHandoff } from "./handoff.js"
 import { absorb, watchInbox } from "./Inbox.js"
 import { prepare } from "./prepare.js"
+import { leave, mustLeave } from "./relay.js"
 import { step } from "./step.js"
 import type { Turn } from "./Turn.js"
 import { work } from "./work.js"
@@ -28,6 +29,7 @@ const loop = (turn: Turn): Effect.Effect<Conclusion, unknown> =>
           yield* prepare(turn)
           break
         case "Step":
+          if (mustLeave(turn)) return yield* leave(turn)
           yield* step(turn)
           break
         case "Work":

@@ -7,6 +7,7 @@ import { abandonDoubts, turnEnded } from "../journal/closing.js"
 import type { Conclusion } from "./conclude.js"
 import type { Driven } from "./drive.js"
 import { dropCancels } from "./Inbox.js"
+import { isOutage } from "./relay.js"
 import type { Turn } from "./Turn.js"
 
 /** Our error, unless it only passed through a tool from some other session's run. */
@@ -22,6 +23,7 @@ const fail = (turn: Turn, cause: Cause.Cause<unknown>, isNew: boolean): Effect.E
     const tag = ownTag(turn, error)
     // An interruption counts as a crash, and a holder that lost its lease may write nothing.
     if (Cause.isInterruptedOnly(cause) || tag === "SessionBusy") return yield* Effect.failCause(cause)
+    if (turn.relay && isOutage(error)) return yield* Effect.failCause(cause)
     // A prompt that was turned away before anything was sent leaves the session as it was.
     if (isNew && !ledger.touched && tag !== "Handoff") return yield* Effect.failCause(cause)
 

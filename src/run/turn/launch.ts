@@ -81,6 +81,7 @@ const withLease = (run: Launch, ledger: Ledger) =>
       state: (run.state = ledger.state),
       inbox: { unread: ledger.journal.pending.slice() },
       box: lazyBox(services.sandbox, ledger, yield* Effect.scope),
+      relay: start.relay,
       launch,
       decoded: new WeakMap(),
       declined: new Set(),
@@ -141,7 +142,9 @@ const deliver = (run: Launch, exit: Exit.Exit<Conclusion, unknown>): Effect.Effe
     const told = tellEnd(run, { _tag: "TurnEnded", status: "completed", report: { output: json, ...report } })
     return Effect.as(told, { output: value, ...report })
   }
-  if (Cause.isInterruptedOnly(exit.cause)) return Effect.failCause(exit.cause)
+  // An end that could not be stored is no end, where another run will go on with the turn.
+  const relayed = run.start.relay && run.ledger?.touched && run.ledger.stored?.fact._tag !== "TurnEnded"
+  if (relayed || Cause.isInterruptedOnly(exit.cause)) return Effect.failCause(exit.cause)
   const known = report.turn > 0
   const cause = known ? Cause.map(exit.cause, (error) => withReport(error, report)) : exit.cause
   return Effect.zipRight(tellEnd(run, { ...failureEvent(cause), ...(known && { report }) }), Effect.failCause(cause))

@@ -9,6 +9,7 @@ import { clearDoubts } from "./doubt.js"
 import { execute } from "./execute.js"
 import { gate } from "./gate.js"
 import type { WorkCall } from "./invoke.js"
+import { leave, mustLeave } from "./relay.js"
 import type { Turn } from "./Turn.js"
 
 interface Job {
@@ -93,6 +94,7 @@ export const work = (turn: Turn): Effect.Effect<void, unknown> =>
     })
     let waiting = false
     for (const group of groupsOf(jobs)) {
+      if (mustLeave(turn)) return yield* leave(turn)
       if (waiting) yield* Effect.forEach(group, (job) => gateAhead(turn, job), { discard: true })
       else yield* workGroup(turn, group)
       waiting ||= group.some(({ call }) => call.result === undefined)

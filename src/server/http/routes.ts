@@ -163,7 +163,7 @@ export const routes = (
       )
       .handleRaw(
         "remove",
-        owned((session) => Effect.map(Session.remove(session), () => (host.turns.logs.forget(session), done)))
+        owned((session) => Effect.as(Effect.zipRight(Session.remove(session), host.forget(session)), done))
       )
       .handleRaw(
         "cancel",

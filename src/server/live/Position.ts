@@ -20,4 +20,7 @@ export const parsePosition = (id: string): Position | undefined => {
 
 export const cursorOf = ({ seq, index }: Position): string => `${seq}.${index}`
 
+export const idOf = ({ live, ...stored }: Position): string =>
+  live === undefined ? cursorOf(stored) : `${cursorOf(stored)}~${live.run}.${live.count}.${live.step}`
+
 export const isBefore = (a: Position, b: Position): boolean => a.seq < b.seq || (a.seq === b.seq && a.index < b.index)

@@ -1,0 +1,43 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type * as Stream from "effect/Stream"
+import type { InvalidAgent, InvalidConfig, SurefootError } from "../domain/Errors.js"
+import type * as Agent from "../run/Agent.js"
+import { wakeWith } from "../run/wake.js"
+import type { Store } from "../services/Store.js"
+import { feed, type Until } from "./live/feed.js"
+import type { Position } from "./live/Position.js"
+import type { Numbered } from "./live/RunLog.js"
+import { makeTurns, type Turns } from "./live/Turns.js"
+
+export interface Serving {
+  readonly agents: ReadonlyArray<Agent.Any>
+  readonly maxTurns: number
+  readonly drainMs: number
+  readonly wake: boolean
+}
+
+/** A server's turns and their live events, wherever they run. */
+export interface Placed {
+  readonly turns: Turns
+  readonly events: (session: string, from: Position, until: Until) => Stream.Stream<Numbered, SurefootError, Store>
+  /** Drops what is remembered of a session that was removed, whose id may be used again. */
+  readonly forget: (session: string) => Effect.Effect<void>
+}
+
+export type Place = (serving: Serving) => Effect.Effect<Placed, InvalidAgent | InvalidConfig, Store | Scope.Scope>
+
+/** Decides where a server's turns run. It is optional: without it, they all run in the server's own process. */
+export class Placement extends Context.Tag("surefoot/Placement")<Placement, Place>() {}
+
+export const alone: Place = ({ agents, maxTurns, drainMs, wake }) =>
+  Effect.gen(function* () {
+    const turns = yield* makeTurns(maxTurns, drainMs)
+    if (wake) yield* Effect.forkScoped(Effect.interruptible(wakeWith(agents, {}, turns.run)))
+    return {
+      turns,
+      events: (session, from, until) => feed(turns.logs, session, from, until, turns.drained),
+      forget: (session) => Effect.sync(() => turns.logs.forget(session))
+    }
+  })

@@ -1,0 +1,41 @@
+import * as Entity from "@effect/cluster/Entity"
+import * as EntityId from "@effect/cluster/EntityId"
+import * as Rpc from "@effect/rpc/Rpc"
+import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
+import { EncodedError } from "../../domain/errors/codec.js"
+import type { Start } from "../../run/turn/Turn.js"
+import type { Started } from "../http/bodies.js"
+import type { Numbered } from "../live/RunLog.js"
+
+/** JSON that the sending node has checked or made. It passes whole, with any fields that a later release adds. */
+const trusted = <A>() => Schema.declare((value): value is A => Predicate.isObject(value))
+
+/** A request to start a run, which may arrive more than once and at more than one node. */
+export const Delivery = Schema.Struct({
+  agent: Schema.String,
+  start: trusted<Start>(),
+  /** The prompt had no key, and its sender gave it one. */
+  ownKey: Schema.Boolean,
+  /** For a resume, the journal's length before it was first sent. */
+  since: Schema.Number
+})
+export type Delivery = typeof Delivery.Type
+
+/** A request for a session's next events. It names its place, so it can be asked again, and of any node. */
+export const Reading = Schema.Struct({
+  session: Schema.String,
+  reader: Schema.String,
+  after: Schema.String,
+  until: Schema.Literal("end", "never")
+})
+export type Reading = typeof Reading.Type
+
+export const SessionEntity = Entity.make("SurefootSession", [
+  Rpc.make("Start", { payload: Delivery, success: trusted<Started>(), error: EncodedError }),
+  Rpc.make("Read", { payload: Reading, success: trusted<ReadonlyArray<Numbered>>(), error: EncodedError }),
+  Rpc.make("Forget", { payload: { session: Schema.String }, error: EncodedError })
+])
+
+/** An entity's id may not start or end with a space, as a session's may. */
+export const entityOf = (session: string): EntityId.EntityId => EntityId.make(JSON.stringify(session))
