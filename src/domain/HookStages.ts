@@ -98,4 +98,5 @@ export const decisions = {
   afterTurn: Struct({ output: optional(Json), retry: optional(Text), refuse })
 }
 
+/** What a hook may return from a stage. */
 export type Decision<S extends Stage> = (typeof decisions)[S]["Type"]

@@ -65,6 +65,7 @@ export const ReplyCall = Schema.Struct({
 })
 export type ReplyCall = typeof ReplyCall.Type
 
+/** Text, reasoning, or a call whose arguments are still unparsed. */
 export const ReplyPart = Schema.Union(TextPart, ReasoningPart, ReplyCall)
 export type ReplyPart = typeof ReplyPart.Type
 

@@ -12,6 +12,7 @@ export interface Posted {
   readonly message: JsonObject
 }
 
+/** How a session's latest turn stands. */
 export type Status = "running" | "suspended" | "completed" | "failed" | "cancelled"
 
 /** What a session is listed by. Each append replaces it whole. */
@@ -30,6 +31,7 @@ export interface Summary {
   readonly wakeAt?: number | undefined
 }
 
+/** A session as a store lists it. */
 export interface Listed extends Summary {
   readonly session: string
   /** A live holder has its lease. */
@@ -52,12 +54,14 @@ export interface Filter {
   readonly dueBy?: number | undefined
 }
 
+/** How many items to give, and the `next` of the page before. */
 export interface PageRequest {
   readonly limit: number
   /** The `next` of the page before. */
   readonly cursor?: string | undefined
 }
 
+/** Some items, and the cursor of the next page if there is one. */
 export interface Page<A> {
   readonly items: ReadonlyArray<A>
   /** Absent on the last page. */

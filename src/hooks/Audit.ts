@@ -1,6 +1,5 @@
 import * as Effect from "effect/Effect"
 import { StoreCorrupt } from "../domain/Errors.js"
-import type { FactOf } from "../domain/Fact.js"
 import type { Answer, InputRequest } from "../domain/Request.js"
 import { apply, checkEntry } from "../run/journal/fold.js"
 import { emptyState, openRequests } from "../run/journal/State.js"
@@ -18,7 +17,7 @@ export type Approval = { readonly request: InputRequest; readonly requestedAt: n
       readonly answer: Answer
       readonly answeredAt: number
       /** `approver` is an `Approver` or an answer given to `Run.resume`; `grant` is an earlier `forSession`. */
-      readonly by: "approver" | NonNullable<FactOf<"Answered">["by"]>
+      readonly by: "approver" | "grant" | "clock" | "signal"
     }
 )
 

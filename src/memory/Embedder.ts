@@ -5,6 +5,7 @@ import type { InvalidConfig } from "../domain/Errors.js"
 import type { Options as HttpOptions } from "../providers/wire/Options.js"
 import { make } from "./embedder/http.js"
 
+/** Turns texts into vectors of one width. */
 export interface EmbedderService {
   /** Names the model. Vectors are compared only with those made under the same id. */
   readonly id: string
@@ -18,6 +19,7 @@ export interface EmbedderService {
 /** Turns text into vectors. It is optional, and looked up when the memory's layer is built. */
 export class Embedder extends Context.Tag("surefoot/Embedder")<Embedder, EmbedderService>() {}
 
+/** How to reach the embedding model. */
 export interface Options extends Pick<
   HttpOptions,
   "baseUrl" | "apiKey" | "headers" | "retries" | "maxRetryDelay" | "stallTimeout"

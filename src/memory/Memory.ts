@@ -45,6 +45,7 @@ export interface Note {
   readonly text: string
 }
 
+/** How many facts to give, and how far to follow their links. */
 export interface RecallOptions {
   /** The most matches, up to 100. Links add at most as many again. Default 10. */
   readonly limit?: number | undefined
@@ -52,6 +53,7 @@ export interface RecallOptions {
   readonly hops?: number | undefined
 }
 
+/** Facts that outlive a session, each within one scope. */
 export interface MemoryService {
   /** Stores a fact, and gives its id. `StoreUnavailable` means that the scope is full. */
   readonly remember: (scope: Scope, entry: Entry) => Effect.Effect<string, MemoryFailed | StoreUnavailable>
@@ -89,6 +91,7 @@ export interface MemoryService {
 /** Facts that outlast a session. */
 export class Memory extends Context.Tag("surefoot/Memory")<Memory, MemoryService>() {}
 
+/** A memory's limits, and how it uses its embedder. */
 export interface Options {
   /** The most facts in one scope. Default 100,000. */
   readonly maxFacts?: number | undefined

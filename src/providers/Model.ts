@@ -6,10 +6,13 @@ import { excerpt } from "../domain/Text.js"
 import type { Provider } from "../services/Provider.js"
 import type { Options as LocalOptions } from "./Local.js"
 import type { Options as HttpOptions, WireOptions } from "./wire/Options.js"
-import { type Preset, presets } from "./wire/Presets.js"
+import { type Preset, presets as builtIn } from "./wire/Presets.js"
 import type { Pin } from "./wire/Sunsets.js"
 
-export { type Pin, type Preset, presets }
+export type { Pin, Preset }
+
+/** The providers that a model's name may start with. Copy one to make a preset of your own. */
+export const presets: Readonly<Record<keyof typeof builtIn, Preset>> = builtIn
 
 /** How to reach a model that is named as `provider/id`. */
 export interface Options extends HttpOptions {

@@ -22,6 +22,7 @@ interface Bounds {
   readonly providerOptions?: ModelSettings["providerOptions"]
 }
 
+/** Which session a prompt goes to, and the bounds of its turn. */
 export interface PromptOptions extends Bounds {
   /** Continues this session, or creates it. By default each prompt gets a new one. */
   readonly session?: string | undefined
@@ -35,6 +36,7 @@ export interface PromptOptions extends Bounds {
   readonly owner?: string | undefined
 }
 
+/** Answers to the turn's requests, and new bounds for it. */
 export interface ResumeOptions extends Bounds {
   /** Answers by request id. Requests may be answered in any order, over any number of resumes. */
   readonly answers?: Readonly<Record<string, Answer>> | undefined

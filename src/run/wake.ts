@@ -15,6 +15,7 @@ import { compile } from "./compile.js"
 import { launch } from "./turn/launch.js"
 import type { Start } from "./turn/Turn.js"
 
+/** How often to look for sessions that are due, and whose. */
 export interface WakeOptions {
   /** How often to look. Default 1 second. */
   readonly interval?: Duration.DurationInput | undefined

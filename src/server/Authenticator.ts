@@ -14,6 +14,7 @@ export interface Actor {
   readonly operator?: boolean | undefined
 }
 
+/** Gives the actor that a bearer token stands for. */
 export interface AuthenticatorService {
   /** Gives the actor that a request's bearer token stands for. */
   readonly authenticate: (token: Redacted.Redacted) => Effect.Effect<Actor, ActorForbidden>

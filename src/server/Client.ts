@@ -26,6 +26,7 @@ import * as Body from "./http/bodies.js"
 export { Answer } from "../domain/Request.js"
 export { Errors }
 
+/** Where the server is, and how long to keep trying to reach it. */
 export interface Options extends ConnectionOptions {
   /** How long a stream goes on trying a server that has gone away. Default 1 minute. */
   readonly reconnectFor?: Duration.DurationInput | undefined

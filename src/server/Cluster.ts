@@ -10,6 +10,7 @@ import { Placement } from "./Placement.js"
 
 export type { Placement } from "./Placement.js"
 
+/** The shared database, and this node's private address. */
 export interface Options extends Postgres.Options {
   /**
    * The address that this node binds and that the others reach it at, `127.0.0.1` by default. Whoever reaches it can

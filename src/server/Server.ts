@@ -27,8 +27,10 @@ import { inspectorRoutes } from "./inspector/serve.js"
 export { api, group } from "./Api.js"
 export { type Actor, Authenticator, type AuthenticatorService } from "./Authenticator.js"
 
+/** A server's limits, and whom it answers. */
 export interface Options extends HostOptions, AccessOptions {}
 
+/** Where a server of its own listens. */
 export interface ListenOptions extends Options {
   /** The address to bind. Default `127.0.0.1`. */
   readonly host?: string | undefined

@@ -3,6 +3,7 @@ import type * as Effect from "effect/Effect"
 import type * as Option from "effect/Option"
 import type { Answer, InputRequest } from "../domain/Request.js"
 
+/** What an approver implements. An answer of none suspends the turn. */
 export interface ApproverService {
   /** Answers an approval or a question. A run asks one at a time, and `None` suspends the turn. */
   readonly ask: (request: InputRequest & { readonly session: string }) => Effect.Effect<Option.Option<Answer>>

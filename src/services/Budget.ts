@@ -12,11 +12,13 @@ export interface Spending {
   readonly toolCalls: number
 }
 
+/** A claim on a budget, until what was really used is known. */
 export interface Reservation {
   /** Replaces the reservation with what was used. One that is never settled is given back when its scope closes. */
   readonly settle: (used: Spending) => Effect.Effect<void, StoreUnavailable>
 }
 
+/** What a budget implements. A reservation that is never settled is given back with its scope. */
 export interface BudgetService {
   /** Called before each request with the most that it can use, and before each call. */
   readonly reserve: (estimate: Spending) => Effect.Effect<Reservation, BudgetExhausted | StoreUnavailable, Scope.Scope>

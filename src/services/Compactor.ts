@@ -11,6 +11,7 @@ export interface Compaction {
   readonly cost?: Cost | undefined
 }
 
+/** Summarises messages in about `target` tokens. */
 export interface CompactorService {
   /** Summarises `messages` in about `target` tokens. */
   readonly compact: (messages: ReadonlyArray<Message>, target: number) => Effect.Effect<Compaction, ProviderError>

@@ -16,6 +16,7 @@ export type Shown<S extends Stage> = StageEvents[S] & { readonly held?: Held }
 /** What all hooks decided together. `hook` names the last one that decided anything. */
 export type Verdict<S extends Stage> = Decision<S> & { readonly hook?: string; readonly held?: Held }
 
+/** One decision for each stage. `Hooks.layer` makes it from a list of hooks. */
 export type HooksService = {
   readonly [S in Stage]: (event: Shown<S>) => Effect.Effect<Verdict<S>, HookFailed>
 } & {

@@ -6,6 +6,7 @@ import type { Delta, ModelInfo, ModelReply, ModelRequest } from "../domain/Model
 /** Takes the deltas of one network chunk. The provider reads no further until it returns. */
 export type Emit<E> = (deltas: ReadonlyArray<Delta>) => Effect.Effect<void, E>
 
+/** What a provider implements: it emits deltas as they come, and then gives the whole reply. */
 export interface ProviderService {
   readonly model: ModelInfo
   /** Asks for one reply. Retrying is the provider's own job; it emits `Restart` before each new attempt. */

@@ -15,6 +15,7 @@ import {
 /** What a session is bound to. The empty string binds it to nothing. */
 export type WorkspaceId = string
 
+/** A command's input, a reader of its output as it comes, and its time limit. */
 export interface ExecOptions {
   /** Without it, the command's input is closed. */
   readonly stdin?: string | Uint8Array | undefined
@@ -35,17 +36,20 @@ export interface CommandResult {
   readonly limit?: "time" | "memory" | "processes" | "output" | undefined
 }
 
+/** The bytes that were asked for, and the size of the whole file. */
 export interface FileSlice {
   readonly bytes: Uint8Array
   /** The size of the whole file. */
   readonly size: number
 }
 
+/** One name in a directory. A link is not followed. */
 export interface DirectoryEntry {
   readonly name: string
   readonly kind: "file" | "directory" | "link" | "other"
 }
 
+/** What a box's `read`, `write` and `list` can fail with. */
 export type FileError = PathNotFound | InvalidPath | LimitExceeded | SandboxGone | SandboxFailed
 
 /** One turn's sandbox. Paths are relative to the workspace, and cannot leave it. */
@@ -64,6 +68,7 @@ export interface Box {
   readonly settle: (status: "completed" | "failed" | "suspended" | "cancelled") => Effect.Effect<void, SandboxFailed>
 }
 
+/** What a sandbox implements. `sandboxContract` in `surefoot/testing` checks one. */
 export interface SandboxService {
   readonly workspace: (session: string) => Effect.Effect<WorkspaceId>
   /** Called on first use in a turn, and again after `SandboxGone`. */

@@ -6,6 +6,7 @@ import type { NoSuchSession, SessionBusy, StoreCorrupt, StoreUnavailable } from 
 import type { JsonObject } from "../domain/Json.js"
 import type { Entry, Filter, Listed, Page, PageRequest, Posted, Summary } from "../domain/Stored.js"
 
+/** What commits together with a journal's new entries. */
 export interface AppendOptions {
   readonly summary: Summary
   /** Inbox messages to remove. */
@@ -34,6 +35,7 @@ export interface Journal {
   ) => Effect.Effect<void, SessionBusy | StoreUnavailable>
 }
 
+/** What a store implements. `storeContract` in `surefoot/testing` checks one. */
 export interface StoreService {
   /** Takes the session's lease until the scope closes. The session exists from its first append. */
   readonly open: (session: string) => Effect.Effect<Journal, SessionBusy | StoreUnavailable | StoreCorrupt, Scope.Scope>

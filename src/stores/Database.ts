@@ -6,10 +6,13 @@ import type { StoreCorrupt, StoreUnavailable } from "../domain/Errors.js"
 /** A parameter or a column. Any string comes back as it went in, NUL included. Truth is 0 or 1. */
 export type Value = string | number | Uint8Array | null
 
+/** A row, by its columns' names. */
 export type Row = Readonly<Record<string, Value>>
 
+/** What a statement can fail with. */
 export type DatabaseError = StoreUnavailable | StoreCorrupt
 
+/** Statements, transactions, migrations and notifications, alike on SQLite and PostgreSQL. */
 export interface DatabaseService {
   readonly dialect: "sqlite" | "postgres"
   /**

@@ -7,6 +7,7 @@ import { invalidSetting } from "../domain/Settings.js"
 import type { Store } from "../services/Store.js"
 import type { Database } from "./Database.js"
 
+/** What both SQL stores take. */
 export interface Options {
   /** How long a silent holder keeps its sessions. 30 seconds by default. */
   readonly lease?: Duration.DurationInput | undefined

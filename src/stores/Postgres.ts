@@ -11,6 +11,7 @@ import * as PostgresDriver from "./postgres/PostgresDriver.js"
 import { dialectOf } from "./postgres/sessions.js"
 import * as SqlStore from "./sql/SqlStore.js"
 
+/** Where the database is, and how long to wait for it. */
 export interface Options {
   /** `postgres://user:password@host:port/database`, with any parameters that `pg` knows, such as `sslmode`. */
   readonly url: Redacted.Redacted

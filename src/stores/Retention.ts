@@ -7,11 +7,13 @@ import { durationSetting, invalidSetting, positiveMillis } from "../domain/Setti
 import { Database, type DatabaseError } from "./Database.js"
 import { removeEndedBefore } from "./sql/expiry.js"
 
+/** How long ended sessions are kept. */
 export interface Options {
   /** How long a session is kept after its last entry. */
   readonly olderThan: Duration.DurationInput
 }
 
+/** How long ended sessions are kept, and how often to look for older ones. */
 export interface LayerOptions extends Options {
   /** The wait between passes. 10 minutes by default. */
   readonly interval?: Duration.DurationInput | undefined

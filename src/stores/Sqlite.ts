@@ -11,6 +11,7 @@ import type { Database } from "./Database.js"
 import * as SqlStore from "./sql/SqlStore.js"
 import * as SqliteDriver from "./sqlite/SqliteDriver.js"
 
+/** Where the file is, and how long to wait for it. */
 export interface Options {
   /** The database's file, on a local disk. It is created, with its directories, if it is missing. See `defaultPath`. */
   readonly path?: string | undefined
@@ -25,7 +26,7 @@ export interface Options {
 const directoryIn = (variable: string) =>
   Config.string(variable).pipe(Effect.filterOrFail((directory) => isAbsolute(directory)))
 
-/** `surefoot/surefoot.db` in `XDG_DATA_HOME`, or else in the place where the platform keeps a user's data. */
+/** `surefoot/surefoot.db` in `XDG_DATA_HOME`, or else in the place where the platform keeps a user's data. @internal */
 export const defaultPath: Effect.Effect<string> = directoryIn("XDG_DATA_HOME").pipe(
   Effect.orElse(() => directoryIn("LOCALAPPDATA")),
   Effect.orElseSucceed(() =>

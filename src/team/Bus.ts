@@ -27,6 +27,7 @@ export interface Delivery {
   readonly id: string
 }
 
+/** Publishes to stored topics and reads them, in order and at least once. */
 export interface BusService {
   /** Stores a message. One whose `key` was published before is skipped, so a tool can pass its `idempotencyKey`. */
   readonly publish: <A>(
@@ -61,6 +62,7 @@ export interface BusService {
 /** Typed, stored messages between agents and the programs around them. */
 export class Bus extends Context.Tag("surefoot/Bus")<Bus, BusService>() {}
 
+/** The bus's limits. */
 export interface Options {
   /** The most messages that a topic keeps for its slowest group. Default 10,000. */
   readonly backlog?: number | undefined

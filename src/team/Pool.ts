@@ -14,6 +14,7 @@ import { inMemory } from "./pool/inMemory.js"
 
 export type { Amounts, Balance }
 
+/** A pool's name and limits. */
 export interface Options {
   /** Errors quote it, and stored pools with one name are one pool. */
   readonly name: string
@@ -25,6 +26,7 @@ export interface Options {
   readonly unpriced?: "refuse" | "free" | undefined
 }
 
+/** What becomes of a dead process's reservations. */
 export interface StoredOptions extends Options {
   /** How long a dead process's reservations stay in flight. Default 30 seconds. */
   readonly expiry?: Duration.DurationInput | undefined

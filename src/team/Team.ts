@@ -4,6 +4,7 @@ import type * as Agent from "../run/Agent.js"
 import { HandsOffTo } from "../run/compile.js"
 import * as Tool from "../run/Tool.js"
 
+/** The bound on a team's handoffs. */
 export interface Options {
   /** How often one turn may change hands. Past it, `Handoff` reaches the caller. Default 8. */
   readonly maxHandoffs?: number | undefined

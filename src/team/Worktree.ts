@@ -11,6 +11,7 @@ import { hostVariables, inherit, searchPath } from "../sandboxes/local/Environme
 import { run } from "../sandboxes/local/Process.js"
 import type { Sandbox } from "../services/Sandbox.js"
 
+/** The repository to branch from, and the sandbox that the child gets in its worktree. */
 export interface Options<E, R> extends SubagentOptions {
   /** A directory of the git repository. Each child starts from its `HEAD`. */
   readonly repository: string

@@ -31,6 +31,7 @@ export type Reply =
 /** A reply, or a way to work one out from the request. */
 export type Step = Reply | ((request: ModelRequest) => Reply | Effect.Effect<Reply, ProviderError>)
 
+/** A scripted model, the requests that it has had, and layers that provide it. */
 export interface Model {
   /** Every request so far, in order. */
   readonly requests: ReadonlyArray<ModelRequest>

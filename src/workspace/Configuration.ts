@@ -73,7 +73,7 @@ const Contents = Schema.Struct({
   )
 }).annotations({ title: "Surefoot configuration" })
 
-/** The JSON Schema of `config.json`, which is published as docs/config.schema.json. */
+/** The JSON Schema of `config.json`, which is published as docs/config.schema.json. @internal */
 export const jsonSchema = (): JSONSchema.JsonSchema7Root => JSONSchema.make(Contents)
 
 /** What flags, the environment and `config.json` can set. */
@@ -110,7 +110,7 @@ export const read = (file: string): Effect.Effect<Findings<Source>> =>
     joined([{ found: [], problems }, ...found.map(fromDocument)])
   )
 
-/** Reads `SUREFOOT_MODEL`, `SUREFOOT_MAX_STEPS` and so on: one variable for each setting but `rules`. */
+/** Reads `SUREFOOT_MODEL`, `SUREFOOT_MAX_STEPS` and so on: one variable for each setting but `rules`. @internal */
 export const fromEnvironment: Effect.Effect<ReadonlyArray<Source>, InvalidConfig> = Effect.gen(function* () {
   const sources: Array<Source> = []
   for (const name of Object.keys(fields)) {
@@ -138,6 +138,7 @@ export interface Merged {
 /**
  * Later sources win, and rules add up. A base URL that is given beside a model holds for that provider alone, so that
  * choosing another never sends its key there.
+ * @internal
  */
 export const merge = (sources: ReadonlyArray<Source>): Merged => {
   const provider = providerOf(sources.findLast(({ settings }) => settings.model !== undefined)?.settings.model)

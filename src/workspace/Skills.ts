@@ -152,5 +152,5 @@ export const tool = (skills: ReadonlyArray<Skill>): Tool.Tool =>
     }
   })
 
-/** A skill as something that a person can run with `/name`. */
+/** A skill as something that a person can run with `/name`. @internal */
 export const asTemplate = (skill: Skill): Template => ({ ...skill, body: loaded(skill) })

@@ -65,7 +65,7 @@ export const discover = (
 
 const placeholder = /\$(ARGUMENTS\b|[1-9](?!\d|[.,]\d))/g
 
-/** Fills in `$ARGUMENTS` and `$1` to `$9`, once. Where there is no place for them, the arguments follow the prompt. */
+/** Fills in `$ARGUMENTS` and `$1` to `$9`, once. Where there is no place for them, the arguments follow the prompt. @internal */
 export const render = ({ body }: Pick<Template, "body">, given: string): string => {
   const all = given.trim()
   if (body.search(placeholder) < 0) return all === "" ? body : `${body}\n\n${all}`

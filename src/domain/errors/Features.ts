@@ -1,6 +1,7 @@
 import * as Schema from "effect/Schema"
 import { define } from "./define.js"
 
+/** There is no such file, directory or stored workspace. */
 export class PathNotFound extends define("PathNotFound", {
   family: "Features",
   about: "There is no such file, directory or stored workspace.",
@@ -8,6 +9,7 @@ export class PathNotFound extends define("PathNotFound", {
   fields: { path: Schema.String }
 }) {}
 
+/** The target exists already, or changed in the meantime. */
 export class WorkspaceConflict extends define("WorkspaceConflict", {
   family: "Features",
   about: "The target exists already, or changed in the meantime. Nothing was overwritten.",
@@ -15,6 +17,7 @@ export class WorkspaceConflict extends define("WorkspaceConflict", {
   fields: { paths: Schema.Array(Schema.String) }
 }) {}
 
+/** The path leaves the workspace, is protected, or is not the kind of thing that was asked for. */
 export class InvalidPath extends define("InvalidPath", {
   family: "Features",
   about: "The path leaves the workspace, is protected, or is not the kind of thing that was asked for.",
@@ -22,6 +25,7 @@ export class InvalidPath extends define("InvalidPath", {
   fields: { path: Schema.String }
 }) {}
 
+/** Something is larger than its stated limit. */
 export class LimitExceeded extends define("LimitExceeded", {
   family: "Features",
   about: "Something is larger than its stated limit. Nothing was written.",
@@ -29,6 +33,7 @@ export class LimitExceeded extends define("LimitExceeded", {
   fields: { limit: Schema.Number, actual: Schema.optional(Schema.Number) }
 }) {}
 
+/** The actor is unknown, or has no right to do this. */
 export class ActorForbidden extends define("ActorForbidden", {
   family: "Features",
   about: "The actor is unknown, or has no right to do this.",
@@ -36,6 +41,7 @@ export class ActorForbidden extends define("ActorForbidden", {
   fields: { actor: Schema.optional(Schema.String) }
 }) {}
 
+/** An MCP server could not be used. */
 export class McpFailed extends define("McpFailed", {
   family: "Features",
   about: "An MCP server could not be used.",
@@ -48,6 +54,7 @@ export class McpFailed extends define("McpFailed", {
   fields: { server: Schema.String }
 }) {}
 
+/** A memory could not be stored or recalled. */
 export class MemoryFailed extends define("MemoryFailed", {
   family: "Features",
   about: "A memory could not be stored or recalled. Nothing was changed or cut short.",
@@ -61,6 +68,7 @@ export class MemoryFailed extends define("MemoryFailed", {
   }
 }) {}
 
+/** A message could not be sent or received. */
 export class BusFailed extends define("BusFailed", {
   family: "Features",
   about: "A message could not be sent or received.",
@@ -75,6 +83,7 @@ export class BusFailed extends define("BusFailed", {
   fields: { topic: Schema.String }
 }) {}
 
+/** The Surefoot server could not be reached, or could not take the request. */
 export class ServerUnavailable extends define("ServerUnavailable", {
   family: "Features",
   about: "The Surefoot server could not be reached, or could not take the request.",
@@ -90,6 +99,7 @@ export class ServerUnavailable extends define("ServerUnavailable", {
   fields: { status: Schema.optional(Schema.Number) }
 }) {}
 
+/** A tool's own error, after it crossed a process. */
 export class Downstream extends define("Downstream", {
   family: "Features",
   about: "A tool's own error, after it crossed a process. It keeps its tag and its message.",

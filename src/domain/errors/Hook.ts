@@ -1,6 +1,7 @@
 import * as Schema from "effect/Schema"
 import { define } from "./define.js"
 
+/** A hook broke, so the turn stopped rather than go on unchecked. */
 export class HookFailed extends define("HookFailed", {
   family: "Hook",
   about: "A hook broke, so the turn stopped rather than go on unchecked.",
@@ -13,6 +14,7 @@ export class HookFailed extends define("HookFailed", {
   fields: { hook: Schema.String, stage: Schema.String }
 }) {}
 
+/** A hook refused to let the turn go on. */
 export class Refused extends define("Refused", {
   family: "Hook",
   about: "A hook refused to let the turn go on.",
@@ -20,6 +22,7 @@ export class Refused extends define("Refused", {
   fields: { hook: Schema.String, explanation: Schema.String }
 }) {}
 
+/** The turn belongs to another agent. */
 export class Handoff extends define("Handoff", {
   family: "Hook",
   about: "The turn belongs to another agent.",
@@ -27,4 +30,5 @@ export class Handoff extends define("Handoff", {
   fields: { agent: Schema.String, explanation: Schema.String }
 }) {}
 
+/** A hook broke, refused, or handed the turn to another agent. */
 export type HookError = HookFailed | Refused | Handoff

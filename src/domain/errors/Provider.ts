@@ -4,6 +4,7 @@ import { define } from "./define.js"
 const http = { status: Schema.optional(Schema.Number), body: Schema.optional(Schema.String) }
 const retryAfterMs = Schema.optional(Schema.Number)
 
+/** A rate limit refused the request. */
 export class ProviderRateLimited extends define("ProviderRateLimited", {
   family: "Provider",
   about: "A rate limit refused the request.",
@@ -19,6 +20,7 @@ export class ProviderRateLimited extends define("ProviderRateLimited", {
   fields: { retryAfterMs, ...http }
 }) {}
 
+/** The model's server could not be reached, or did not finish its reply. */
 export class ProviderUnavailable extends define("ProviderUnavailable", {
   family: "Provider",
   about: "The model's server could not be reached, or did not finish its reply.",
@@ -35,6 +37,7 @@ export class ProviderUnavailable extends define("ProviderUnavailable", {
   fields: { retryAfterMs, ...http }
 }) {}
 
+/** The provider did not accept the credentials. */
 export class ProviderUnauthorized extends define("ProviderUnauthorized", {
   family: "Provider",
   about: "The provider did not accept the credentials.",
@@ -47,6 +50,7 @@ export class ProviderUnauthorized extends define("ProviderUnauthorized", {
   fields: http
 }) {}
 
+/** The account has no credit or quota left. */
 export class QuotaExceeded extends define("QuotaExceeded", {
   family: "Provider",
   about: "The account has no credit or quota left. It is never retried, though it often arrives as a 429.",
@@ -54,6 +58,7 @@ export class QuotaExceeded extends define("QuotaExceeded", {
   fields: http
 }) {}
 
+/** The request does not fit in the model's context window. */
 export class ContextOverflow extends define("ContextOverflow", {
   family: "Provider",
   about: "The request does not fit in the model's context window.",
@@ -61,6 +66,7 @@ export class ContextOverflow extends define("ContextOverflow", {
   fields: { limit: Schema.optional(Schema.Number), requested: Schema.optional(Schema.Number), ...http }
 }) {}
 
+/** The model does not exist, was retired, or could not be loaded. */
 export class ModelUnavailable extends define("ModelUnavailable", {
   family: "Provider",
   about: "The model does not exist, was retired, or could not be loaded.",
@@ -73,6 +79,7 @@ export class ModelUnavailable extends define("ModelUnavailable", {
   fields: { since: Schema.optional(Schema.String), ...http }
 }) {}
 
+/** The provider refused this request, and would refuse it again. */
 export class RequestRejected extends define("RequestRejected", {
   family: "Provider",
   about: "The provider refused this request, and would refuse it again.",
@@ -86,6 +93,7 @@ export class RequestRejected extends define("RequestRejected", {
   fields: http
 }) {}
 
+/** The server answered with something that is not a model's reply. */
 export class MalformedResponse extends define("MalformedResponse", {
   family: "Provider",
   about: "The server answered with something that is not a model's reply.",

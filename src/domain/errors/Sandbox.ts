@@ -1,5 +1,6 @@
 import { define } from "./define.js"
 
+/** No sandbox could be started. */
 export class SandboxUnavailable extends define("SandboxUnavailable", {
   family: "Sandbox",
   about: "No sandbox could be started.",
@@ -14,6 +15,7 @@ export class SandboxUnavailable extends define("SandboxUnavailable", {
   }
 }) {}
 
+/** The sandbox vanished. */
 export class SandboxGone extends define("SandboxGone", {
   family: "Sandbox",
   about: "The sandbox vanished. The workspace is intact.",
@@ -21,6 +23,7 @@ export class SandboxGone extends define("SandboxGone", {
   retryable: true
 }) {}
 
+/** The sandbox itself failed. */
 export class SandboxFailed extends define("SandboxFailed", {
   family: "Sandbox",
   about: "The sandbox itself failed. A command that exits non-zero or times out is a result, not this error.",
@@ -34,4 +37,5 @@ export class SandboxFailed extends define("SandboxFailed", {
   }
 }) {}
 
+/** The sandbox could not be had, has gone, or could not do its work. */
 export type SandboxError = SandboxUnavailable | SandboxGone | SandboxFailed

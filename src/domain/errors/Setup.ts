@@ -1,6 +1,7 @@
 import * as Schema from "effect/Schema"
 import { define } from "./define.js"
 
+/** A layer was set up wrongly. */
 export class InvalidConfig extends define("InvalidConfig", {
   family: "Set-up",
   about: "A layer was set up wrongly. It fails when it is built, never in the middle of a turn.",
@@ -13,6 +14,7 @@ export class InvalidConfig extends define("InvalidConfig", {
   fields: { field: Schema.String }
 }) {}
 
+/** A file that sets up the workspace is unreadable, wrong or not trusted. */
 export class InvalidWorkspace extends define("InvalidWorkspace", {
   family: "Set-up",
   about: "A file that sets up the workspace is unreadable, wrong or not trusted.",

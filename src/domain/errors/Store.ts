@@ -1,6 +1,7 @@
 import * as Schema from "effect/Schema"
 import { define } from "./define.js"
 
+/** The store holds no session with that id. */
 export class NoSuchSession extends define("NoSuchSession", {
   family: "Store",
   about: "The store holds no session with that id.",
@@ -8,6 +9,7 @@ export class NoSuchSession extends define("NoSuchSession", {
   fields: { session: Schema.String }
 }) {}
 
+/** Another run holds the session. */
 export class SessionBusy extends define("SessionBusy", {
   family: "Store",
   about: "Another run holds the session.",
@@ -20,6 +22,7 @@ export class SessionBusy extends define("SessionBusy", {
   fields: { session: Schema.String }
 }) {}
 
+/** The store could not be read or written. */
 export class StoreUnavailable extends define("StoreUnavailable", {
   family: "Store",
   about: "The store could not be read or written. What it held before is intact.",
@@ -33,6 +36,7 @@ export class StoreUnavailable extends define("StoreUnavailable", {
   }
 }) {}
 
+/** Stored data is damaged, foreign, or from a later release. */
 export class StoreCorrupt extends define("StoreCorrupt", {
   family: "Store",
   about: "Stored data is damaged, foreign, or from a later release.",
@@ -45,4 +49,5 @@ export class StoreCorrupt extends define("StoreCorrupt", {
   fields: { session: Schema.optional(Schema.String) }
 }) {}
 
+/** The session is unknown or held, or the store is out of reach or damaged. */
 export type StoreError = NoSuchSession | SessionBusy | StoreUnavailable | StoreCorrupt

@@ -1,5 +1,6 @@
 import { define } from "./define.js"
 
+/** A tool failed in a way that the model can act on. */
 export class ToolFailure extends define("ToolFailure", {
   family: "Tool",
   about: "A tool failed in a way that the model can act on. It goes to the model, never to the caller.",

@@ -2,6 +2,7 @@ import * as Schema from "effect/Schema"
 import { CallInDoubt, InputRequest } from "../Request.js"
 import { define } from "./define.js"
 
+/** The agent's definition is wrong. */
 export class InvalidAgent extends define("InvalidAgent", {
   family: "Turn",
   about: "The agent's definition is wrong. Nothing was sent or stored.",
@@ -9,12 +10,14 @@ export class InvalidAgent extends define("InvalidAgent", {
   fields: { diagnostics: Schema.Array(Schema.Struct({ code: Schema.String, message: Schema.String })) }
 }) {}
 
+/** The prompt is empty or blank. */
 export class EmptyPrompt extends define("EmptyPrompt", {
   family: "Turn",
   about: "The prompt is empty or blank. Nothing was sent or stored.",
   remedy: "Give some text, an image or a file."
 }) {}
 
+/** An argument was refused, and nothing changed. */
 export class InvalidInput extends define("InvalidInput", {
   family: "Turn",
   about: "An argument was refused, and nothing changed.",
@@ -29,6 +32,7 @@ export class InvalidInput extends define("InvalidInput", {
   }
 }) {}
 
+/** The session is not in a state that allows this, and nothing changed. */
 export class InvalidState extends define("InvalidState", {
   family: "Turn",
   about: "The session is not in a state that allows this, and nothing changed.",
@@ -42,6 +46,7 @@ export class InvalidState extends define("InvalidState", {
   }
 }) {}
 
+/** The session belongs to another workspace. */
 export class WorkspaceMismatch extends define("WorkspaceMismatch", {
   family: "Turn",
   about: "The session belongs to another workspace.",
@@ -49,6 +54,7 @@ export class WorkspaceMismatch extends define("WorkspaceMismatch", {
   fields: { workspace: Schema.String, sessionWorkspace: Schema.String }
 }) {}
 
+/** A bound on tokens, money, calls or time was reached. */
 export class BudgetExhausted extends define("BudgetExhausted", {
   family: "Turn",
   about: "A bound on tokens, money, calls or time was reached.",
@@ -63,6 +69,7 @@ export class BudgetExhausted extends define("BudgetExhausted", {
   fields: { limit: Schema.Number, spent: Schema.Number }
 }) {}
 
+/** The turn used all its steps without an answer. */
 export class MaxStepsExceeded extends define("MaxStepsExceeded", {
   family: "Turn",
   about: "The turn used all its steps without an answer.",
@@ -70,6 +77,7 @@ export class MaxStepsExceeded extends define("MaxStepsExceeded", {
   fields: { steps: Schema.Number }
 }) {}
 
+/** The turn was cancelled. */
 export class TurnCancelled extends define("TurnCancelled", {
   family: "Turn",
   about: "The turn was cancelled.",
@@ -78,6 +86,7 @@ export class TurnCancelled extends define("TurnCancelled", {
   fields: { superseded: Schema.optional(Schema.Boolean) }
 }) {}
 
+/** The turn is paused until its requests are answered. */
 export class Suspended extends define("Suspended", {
   family: "Turn",
   about: "The turn is paused until its requests are answered. It holds no memory, lease or timer.",
@@ -85,6 +94,7 @@ export class Suspended extends define("Suspended", {
   fields: { requests: Schema.Array(InputRequest) }
 }) {}
 
+/** A call started before a crash and has no recorded result, so running it again could repeat its effect. */
 export class ResumeReplayBlocked extends define("ResumeReplayBlocked", {
   family: "Turn",
   about: "A call started before a crash and has no recorded result, so running it again could repeat its effect.",
@@ -92,6 +102,7 @@ export class ResumeReplayBlocked extends define("ResumeReplayBlocked", {
   fields: { calls: Schema.Array(CallInDoubt) }
 }) {}
 
+/** The model's answer did not fit the output schema, even after it was shown the issues. */
 export class OutputMismatch extends define("OutputMismatch", {
   family: "Turn",
   about: "The model's answer did not fit the output schema, even after it was shown the issues.",
@@ -100,6 +111,7 @@ export class OutputMismatch extends define("OutputMismatch", {
   fields: { text: Schema.String, issues: Schema.Array(Schema.String) }
 }) {}
 
+/** Why a turn did not begin, or stopped short of an answer. */
 export type TurnError =
   | InvalidAgent
   | EmptyPrompt

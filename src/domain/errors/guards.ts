@@ -25,12 +25,25 @@ const guard =
   <E>(value: E): value is unknown extends E ? E & Member : Extract<E, Member> =>
     isBranded(value) && value[Brand] === family
 
+/** Whether the model's provider failed. */
 export const isProviderError = guard<Classes.ProviderError>("Provider")
+
+/** Whether this is a `StoreError`. */
 export const isStoreError = guard<Classes.StoreError>("Store")
+
+/** Whether this is a `SandboxError`. */
 export const isSandboxError = guard<Classes.SandboxError>("Sandbox")
+
+/** Whether this is a `HookError`. */
 export const isHookError = guard<Classes.HookError>("Hook")
+
+/** Whether this is a `TurnError`. */
 export const isTurnError = guard<Classes.TurnError>("Turn")
+
+/** Whether a setting or a workspace's file is wrong. */
 export const isSetupError = guard<Classes.InvalidConfig | Classes.InvalidWorkspace>("Set-up")
+
+/** Whether this is a failure that goes back to the model. */
 export const isToolFailure = guard<Classes.ToolFailure>("Tool")
 
 /** What the turn had done when this error left it: which session to resume, and what it cost. */

@@ -27,6 +27,7 @@ export interface Connection {
   readonly close: (whole: boolean) => void
 }
 
+/** What a transport implements. */
 export interface TransportService {
   /** Starts a request. It follows no redirect, and leaves timeouts and retries to its caller. */
   readonly send: (request: HttpRequest, listener: Listener) => Effect.Effect<Connection>

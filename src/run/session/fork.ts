@@ -30,6 +30,7 @@ export const create = (
     yield* journal.append(entries, { summary: summaryOf(state), sync: true })
   }).pipe(Effect.scoped)
 
+/** The last turn to copy, and the copy's id. */
 export interface ForkOptions {
   /** The last turn that the fork holds. By default, the last that is closed. */
   readonly turn?: number | undefined

@@ -104,6 +104,8 @@ const ListOptions = Schema.Struct({
   /** The `next` of the page before. */
   cursor: optional(Schema.String)
 })
+
+/** Which sessions to list, and which page of them. */
 export type ListOptions = typeof ListOptions.Type
 
 const checkList = checked(ListOptions, "An option", "options")
@@ -122,6 +124,7 @@ export const list = (options: ListOptions = {}): Effect.Effect<Page<Item>, Inval
     return { ...page, items: page.items.map(itemOf) }
   })
 
+/** Where to start reading, and whether to wait for more. */
 export interface EventsOptions {
   /** The `cursor` of the last event seen, or of `Session.get`. */
   readonly after?: string | undefined

@@ -58,6 +58,7 @@ export const archiveOf = (session: string): Effect.Effect<string, ReadError | Li
 
 type RestoreError = InvalidInput | InvalidState | SessionBusy | StoreUnavailable | StoreCorrupt
 
+/** The id to store the session under. */
 export interface ImportOptions {
   /** The id to give the session. By default it keeps its own. */
   readonly as?: string | undefined

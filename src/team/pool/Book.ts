@@ -17,6 +17,7 @@ export const plus = (a: Amounts, b: Amounts): Amounts => ({
   toolCalls: a.toolCalls + b.toolCalls
 })
 
+/** What a pool has spent, and what is reserved for requests in flight. */
 export interface Balance {
   readonly spent: Amounts
   /** Held for requests that are in flight. */

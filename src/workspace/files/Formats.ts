@@ -21,8 +21,13 @@ export interface Origin {
   readonly summary: string
 }
 
+/** A hook of `hooks.json`, and where it is declared. */
 export type Hook = DeclaredHook.Declaration & Origin
+
+/** A tool of `tools.json`, and where it is declared. */
 export type Tool = DeclaredTool.Declaration & Origin
+
+/** A server of `.mcp.json`, and where it is declared. */
 export type Server = Mcp.Server & Origin
 
 /** `cwd` is where the file's programs start, and `workspace` what they are told in `SUREFOOT_WORKSPACE`. */

@@ -17,6 +17,7 @@ import * as Mount from "./Mount.js"
 import type { Skipped } from "./scan.js"
 import { quoted } from "./Tree.js"
 
+/** Which stored workspace a sandbox works on, and whether its changes are kept. */
 export interface SandboxOptions {
   /** The stored workspace's name. */
   readonly workspace: string
