@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { InvalidConfig, StoreCorrupt, StoreUnavailable } from "./domain/Errors.js"
 import * as Model from "./providers/Model.js"
-import { type Hook, Hooks } from "./services/Hooks.js"
+import { type HookOrMaker, Hooks, type ServicesOf as ServicesOfHook } from "./services/Hooks.js"
 import type { Provider } from "./services/Provider.js"
 import { Sandbox } from "./services/Sandbox.js"
 import type { Store } from "./services/Store.js"
@@ -15,12 +15,16 @@ interface Options<E = never, R = never> extends Model.Options {
   /** By default there is none, and a tool that needs one fails. */
   readonly sandbox?: Layer.Layer<Sandbox, E, R> | undefined
   /** Hooks to run in order, or a layer. */
-  readonly hooks?: ReadonlyArray<Hook<R>> | Layer.Layer<Hooks, E, R> | undefined
+  readonly hooks?: ReadonlyArray<HookOrMaker<R>> | Layer.Layer<Hooks, E, R> | undefined
 }
 
 type ErrorOf<Part> = Part extends Layer.Layer<never, infer E, unknown> ? E : never
 type ServicesOf<Part> =
-  Part extends Layer.Layer<never, unknown, infer R> ? R : Part extends ReadonlyArray<Hook<infer R>> ? R : never
+  Part extends Layer.Layer<never, unknown, infer R>
+    ? R
+    : Part extends ReadonlyArray<infer H>
+      ? ServicesOfHook<H>
+      : never
 
 type Any = Options<unknown, unknown>
 
@@ -34,7 +38,7 @@ export const layer = <
     readonly store?: StorePart
     readonly sandbox?: SandboxPart
     // The second member gives a hook that is written in place its parameter types.
-    readonly hooks?: HooksPart | ReadonlyArray<Hook>
+    readonly hooks?: HooksPart | ReadonlyArray<HookOrMaker>
   }
 ): Layer.Layer<
   Provider | Store | Sandbox | Hooks,

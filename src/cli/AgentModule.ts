@@ -9,7 +9,7 @@ import { resolve } from "node:path"
 import { pathToFileURL } from "node:url"
 import { InvalidConfig, isSurefootError } from "../domain/Errors.js"
 import * as Agent from "../run/Agent.js"
-import { type Hook, Hooks } from "../services/Hooks.js"
+import { type HookOrMaker, Hooks } from "../services/Hooks.js"
 import type { Services, Setup } from "./Setup.js"
 
 /** What a module exports. The compiler cannot see it, so a service that it lacks is found only when a tool asks. */
@@ -17,7 +17,7 @@ interface Exports {
   readonly default?: Setup["agent"] | Setup["agents"]
   readonly authenticator?: Setup["authenticator"]
   readonly layer?: Layer.Layer<never, unknown, Services>
-  readonly hooks?: ReadonlyArray<Hook> | Layer.Layer<Hooks, unknown, Services>
+  readonly hooks?: ReadonlyArray<HookOrMaker> | Layer.Layer<Hooks, unknown, Services>
 }
 
 /** What a module gives a command. Those that run one agent take the first. */

@@ -42,7 +42,11 @@ export interface Hook<out R = never> {
   readonly observe?: (event: RunEvent, context: StageContext) => Effect.Effect<unknown, unknown, R>
 }
 
-type ServicesOf<H> = H extends Hook<infer R> ? R : never
+/** A hook, or the Effect that checks its settings and makes it. */
+export type HookOrMaker<R = never> = Hook<R> | Effect.Effect<Hook<R>, InvalidConfig>
+
+export type ServicesOf<H> =
+  H extends Effect.Effect<infer Made, unknown> ? ServicesOf<Made> : H extends Hook<infer R> ? R : never
 
 type NeededBy<Member> = Member extends (...args: never) => Effect.Effect<unknown, unknown, infer R> ? R : never
 
@@ -70,12 +74,18 @@ export class Hooks extends Context.Tag("surefoot/Hooks")<Hooks, HooksService>() 
     // NeededBy is the union of what its stages need.
     hook as Hook<NeededBy<H[keyof H]>>
 
-  /** Runs the hooks in order. Each sees the changes of those before it, and the first refusal wins. */
-  static readonly layer = <const All extends ReadonlyArray<Hook<unknown>>>(
+  /**
+   * Runs the hooks in order. Each sees the changes of those before it, and the first refusal wins. A hook that checks its
+   * settings first, as the guards do, goes in the list as it is.
+   */
+  static readonly layer = <const All extends ReadonlyArray<HookOrMaker<unknown>>>(
     hooks: All
-  ): Layer.Layer<Hooks, InvalidConfig, ServicesOf<All[number]>> =>
+  ): Layer.Layer<Hooks, InvalidConfig, ServicesOf<All[number]>> => {
     // ServicesOf is the union of what these hooks need.
-    Layer.effect(Hooks, chain(hooks as ReadonlyArray<Hook<ServicesOf<All[number]>>>))
+    const listed = hooks as ReadonlyArray<HookOrMaker<ServicesOf<All[number]>>>
+    const made = Effect.forEach(listed, (hook) => (Effect.isEffect(hook) ? hook : Effect.succeed(hook)))
+    return Layer.effect(Hooks, Effect.flatMap(made, chain))
+  }
 
   /** No hooks. */
   static readonly none: Layer.Layer<Hooks> = Layer.succeed(this, noHooks)

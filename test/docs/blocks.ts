@@ -10,11 +10,11 @@ export const filesIn = (folder: string, ending: string) =>
 
 export const pages = ["README.md", ...filesIn("docs", ".md")]
 
-/** A page's TypeScript blocks, each with the line that it starts on. */
+/** A page's TypeScript blocks. One that begins with a comment such as `// agent.ts` is that file, for others to import. */
 export const blocksOf = (page: string) => {
   const text = readFileSync(join(root, page), "utf8")
   return Array.from(text.matchAll(/^```ts\n(.*?)^```$/gms), (match) => ({
-    line: text.slice(0, match.index).split("\n").length,
+    name: /^\/\/ ([\w.]+\.ts)\n/.exec(match[1])?.[1] ?? `${text.slice(0, match.index).split("\n").length}.ts`,
     code: match[1]
   }))
 }

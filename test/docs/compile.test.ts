@@ -8,7 +8,7 @@ import { blocksOf, filesIn, pages } from "./blocks.js"
 it("the type tests, the examples and every block of the manual compile", { timeout: 600_000 }, async () => {
   const blocks = new Map(
     pages.flatMap((page) =>
-      blocksOf(page).map(({ line, code }) => [join(root, `${page}.${line}.ts`), `${code}export {}`])
+      blocksOf(page).map(({ name, code }) => [join(root, `${page}.blocks`, name), `${code}export {}`])
     )
   )
   const files = [...filesIn("test/types", ".ts"), ...filesIn("examples", ".ts")].map((file) => join(root, file))
@@ -22,6 +22,8 @@ it("the type tests, the examples and every block of the manual compile", { timeo
   }
   const host = ts.createCompilerHost(options)
   host.readFile = (file) => blocks.get(file) ?? ts.sys.readFile(file)
+  host.fileExists = (file) => blocks.has(file) || ts.sys.fileExists(file)
+  host.directoryExists = (folder) => folder.endsWith(".blocks") || ts.sys.directoryExists(folder)
   const program = ts.createProgram([...files, ...blocks.keys()], options, host)
 
   const problems = []

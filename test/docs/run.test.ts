@@ -1,5 +1,5 @@
-import { execFile } from "node:child_process"
-import { writeFileSync } from "node:fs"
+import { execFile, spawnSync } from "node:child_process"
+import { readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { promisify } from "node:util"
 import { expect, it } from "vitest"
@@ -33,4 +33,17 @@ it("the testing page's own test passes", async () => {
 
 it("the example of typed output runs", async () => {
   expect(await run(join(root, "examples/typed-output.ts"))).toBe("8 missing, after 3 steps\n")
+})
+
+it("the tutorial's commands print what it says, and its test passes", () => {
+  const cwd = testDirectory()
+  for (const { name, code } of blocksOf("docs/tutorial.md")) writeFileSync(join(cwd, name), code)
+  const page = readFileSync(join(root, "docs/tutorial.md"), "utf8")
+  const steps = Array.from(page.matchAll(/^\$ (CRASH=1 )?npx tsx main\.ts (.*)\n([^$`]*)/gm))
+  expect(steps).toHaveLength(page.match(/^\$ /gm).length)
+  for (const [, crash, words, printed] of steps) {
+    const args = [bundle(join(cwd, "main.ts")), ...words.split(" ")]
+    expect(spawnSync(process.execPath, args, { cwd, env: { CRASH: crash }, encoding: "utf8" }).stdout).toBe(printed)
+  }
+  return expect(run(join(cwd, "agent.test.ts"))).resolves.toMatch(/pass 1\b/)
 })
