@@ -34,6 +34,11 @@ const help = (name: string, about: string, args: ReadonlyArray<string>, flags: F
   return [`${about}.`, "", ["Usage: surefoot", name, ...args, "[FLAGS]"].join(" "), "", ...columns(rows)].join("\n")
 }
 
+const maxWords = 10_000
+
+/** `parseArgs` reads such a word as one flag for each letter, in time that grows with the square of their number. */
+const isLongCluster = (word: string): boolean => word.length > 4096 && /^-[^-]/.test(word)
+
 /** Sorts words into flags and arguments. No message quotes a value, which may be a credential. */
 const sort = (name: string, flags: Flag.Flags, words: ReadonlyArray<string>) =>
   Effect.gen(function* () {
@@ -43,11 +48,15 @@ const sort = (name: string, flags: Flag.Flags, words: ReadonlyArray<string>) =>
         { type: value ? ("string" as const) : ("boolean" as const), ...(short && { short }) }
       ])
     )
-    const { tokens, positionals } = parseArgs({ args: [...words], options, strict: false, tokens: true })
+    if (words.length > maxWords) return yield* misuse(name, "arguments", `${name} takes at most ${maxWords} words.`)
+    const args = words.map((word) => (isLongCluster(word) ? "-?" : word))
+    const { tokens } = parseArgs({ args, options, strict: false, tokens: true })
+    const positionals = tokens.flatMap(({ kind, index }) => (kind === "positional" ? (words[index] ?? []) : []))
     const given = new Map<string, ReadonlyArray<string>>()
     for (const token of tokens) {
       if (token.kind !== "option") continue
-      const { rawName, value, inlineValue } = token
+      const { rawName, inlineValue } = token
+      const value = inlineValue === false ? words[token.index + 1] : token.value
       const flag = Object.hasOwn(flags, token.name) ? flags[token.name] : undefined
       const refuse = (message: string) => misuse(name, excerpt(rawName, 40), message)
       if (flag === undefined) {

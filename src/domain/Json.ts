@@ -1,4 +1,5 @@
 import * as Either from "effect/Either"
+import * as ParseResult from "effect/ParseResult"
 import * as Schema from "effect/Schema"
 
 /** A value that survives `JSON.stringify` and `JSON.parse`. */
@@ -17,13 +18,34 @@ export const isJsonObject = (value: Json | undefined): value is JsonObject =>
 
 export const isJsonArray = (value: Json | undefined): value is ReadonlyArray<Json> => Array.isArray(value)
 
+/** How deeply any JSON text may nest. It leaves room for our own envelopes, and is far short of the stack's end. */
+const maxTextDepth = 4 * maxDepth
+
+const isDeeper = (value: Json | undefined, levels: number): boolean =>
+  typeof value === "object" &&
+  value !== null &&
+  (levels === 0 || (isJsonArray(value) ? value : Object.values(value)).some((part) => isDeeper(part, levels - 1)))
+
+/** `JSON.parse` takes any depth, and `JSON.stringify` then overflows the stack. Most texts are too short to be deep. */
+export const isTooDeep = (text: string, value: Json): boolean =>
+  text.length > 2 * maxTextDepth && isDeeper(value, maxTextDepth)
+
 /** Parses JSON text, or gives the parser's complaint. */
-export const parseJson = (text: string): Either.Either<Json, string> =>
-  Either.try({
+export const parseJson = (text: string): Either.Either<Json, string> => {
+  try {
     // Without a reviver, JSON.parse gives JSON and nothing else.
-    try: () => JSON.parse(text) as Json,
-    catch: (error) => (error instanceof Error ? error.message : String(error))
-  })
+    const value = JSON.parse(text) as Json
+    return isTooDeep(text, value) ? Either.left(`it is nested more than ${maxTextDepth} deep`) : Either.right(value)
+  } catch (error) {
+    return Either.left(error instanceof Error ? error.message : String(error))
+  }
+}
+
+/** `parseJson` as a schema. */
+export const JsonText: Schema.Schema<unknown, string> = Schema.transformOrFail(Schema.String, Schema.Unknown, {
+  decode: (text, _, ast) => Either.mapLeft(parseJson(text), (why) => new ParseResult.Type(ast, text, why)),
+  encode: (value) => Either.right(JSON.stringify(value))
+})
 
 class NotJson {
   path = ""
@@ -47,28 +69,39 @@ const copy = (value: unknown, depth: number): Json | NotJson => {
   }
 }
 
+const copyArray = (value: ReadonlyArray<unknown>, depth: number): Json | NotJson => {
+  const items: Array<Json> = []
+  for (const item of value) {
+    const copied = copy(item, depth + 1)
+    if (copied instanceof NotJson) {
+      copied.path = `[${items.length}]${copied.path}`
+      return copied
+    }
+    items.push(copied)
+  }
+  return items
+}
+
 const copyObject = (value: object, depth: number): Json | NotJson => {
   if (depth >= maxDepth) return new NotJson(`circular, or nested more than ${maxDepth} deep`)
   if (value instanceof Date) return value.toJSON()
-  const isArray = Array.isArray(value)
-  if (!isArray) {
-    // JSON.stringify would turn these into `{}` and lose their contents in silence.
-    if (Symbol.iterator in value || value instanceof Promise || value instanceof ArrayBuffer) {
-      if (!("toJSON" in value) || ArrayBuffer.isView(value)) return new NotJson(`a ${value.constructor.name}`)
-    }
-    if ("toJSON" in value && typeof value.toJSON === "function") return copy(value.toJSON.call(value), depth + 1)
+  if (Array.isArray(value)) return copyArray(value, depth)
+  // JSON.stringify would turn these into `{}` and lose their contents in silence.
+  if (Symbol.iterator in value || value instanceof Promise || value instanceof ArrayBuffer) {
+    if (!("toJSON" in value) || ArrayBuffer.isView(value)) return new NotJson(`a ${value.constructor.name}`)
   }
+  if ("toJSON" in value && typeof value.toJSON === "function") return copy(value.toJSON.call(value), depth + 1)
   const fields: Array<[string, Json]> = []
-  for (const [key, field] of Object.entries<unknown>(isArray ? Array.from(value) : { ...value })) {
-    if (field === undefined && !isArray) continue
+  for (const [key, field] of Object.entries<unknown>({ ...value })) {
+    if (field === undefined) continue
     const copied = copy(field, depth + 1)
     if (copied instanceof NotJson) {
-      copied.path = (isArray ? `[${key}]` : `.${key}`) + copied.path
+      copied.path = `.${key}${copied.path}`
       return copied
     }
     fields.push([key.toWellFormed(), copied])
   }
-  return isArray ? fields.map(([, field]) => field) : Object.fromEntries(fields)
+  return Object.fromEntries(fields)
 }
 
 /** Copies a value as JSON with well-formed strings, or names the part that JSON cannot hold. */

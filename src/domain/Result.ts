@@ -1,6 +1,7 @@
 import * as Schema from "effect/Schema"
 import { isJsonObject, type Json } from "./Json.js"
 import { Content, textPart } from "./Message.js"
+import { hasShape } from "./Shape.js"
 
 /** How a call ended, as the journal holds it. */
 export interface CallResult {
@@ -14,7 +15,7 @@ export const ContentResult = Schema.TaggedStruct("surefoot/Content", { content: 
 /** A result that holds images or files as well as text. */
 export type ContentResult = typeof ContentResult.Type
 
-const isContentResult = Schema.is(ContentResult)
+const isContentResult = hasShape(ContentResult)
 
 export const isBlank = (part: { readonly type: string; readonly text?: string }): boolean =>
   part.type === "text" && !/\S/.test(part.text ?? "")

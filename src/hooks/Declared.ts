@@ -1,12 +1,13 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import * as Schema from "effect/Schema"
+import type * as Schema from "effect/Schema"
 import { Boolean, Literal, String, Struct, Union, optional } from "effect/Schema"
 import { HookFailed, type InvalidConfig } from "../domain/Errors.js"
 import type { Decision, StageEvents } from "../domain/HookStages.js"
 import { Json, JsonObject, parseJson } from "../domain/Json.js"
 import { durationSetting, maxTimerMillis } from "../domain/Settings.js"
+import { decodeShape } from "../domain/Shape.js"
 import { excerpt, messageOf } from "../domain/Text.js"
 import type { Hook } from "../services/Hooks.js"
 import { blot, failureOf, type Program, run } from "./DeclaredProgram.js"
@@ -79,7 +80,7 @@ export const make = (declaration: Declaration): Effect.Effect<Hook, InvalidConfi
         const printed = result.stdout.trim()
         if (printed === "") return { decision: "allow" } as const
         return yield* Either.mapLeft(
-          Either.flatMap(parseJson(printed), Schema.decodeUnknownEither(schema, { onExcessProperty: "error" })),
+          Either.flatMap(parseJson(printed), decodeShape(schema, { onExcessProperty: "error" })),
           () => broke("invalid-decision", `printed no decision that ${stage} takes: ${blot(declaration, printed)}`)
         )
       }).pipe(

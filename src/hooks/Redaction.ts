@@ -27,6 +27,19 @@ interface Span {
 /** The longest match that is always found whole. Rules see twice this at a time, which keeps any rule linear. */
 const reach = 4096
 
+/** A name is read again for each item of its list, so a long one is cut to its end. */
+const maxName = 128
+
+/** Adds spans to a sorted list, and joins those that overlap. */
+const merge = (spans: Array<Span>, found: Array<Span>): Array<Span> => {
+  for (const span of found.sort((a, b) => a.start - b.start)) {
+    const last = spans.at(-1)
+    if (last !== undefined && span.start < last.end) last.end = Math.max(last.end, span.end)
+    else spans.push(span)
+  }
+  return spans
+}
+
 const spansOf = (finders: ReadonlyArray<Finders.Finder>, maxMatches: number, text: string) =>
   Effect.gen(function* () {
     const spans: Array<Span> = []
@@ -38,11 +51,7 @@ const spansOf = (finders: ReadonlyArray<Finders.Finder>, maxMatches: number, tex
       }
       // Windows overlap, so the last spans may be found again.
       while ((spans.at(-1)?.end ?? -1) > from) found.push(...spans.splice(-1))
-      for (const span of found.sort((a, b) => a.start - b.start)) {
-        const last = spans.at(-1)
-        if (last !== undefined && span.start < last.end) last.end = Math.max(last.end, span.end)
-        else spans.push(span)
-      }
+      merge(spans, found)
       if (spans.length > maxMatches) return yield* Effect.fail(`a text has more than ${maxMatches} matches`)
     }
     return spans
@@ -74,13 +83,28 @@ export const make = (options: Options = {}): Effect.Effect<Hook, InvalidConfig> 
     ]
     const inText = (text: string) => Effect.map(spansOf(finders, maxMatches, text), (spans) => hide(text, spans))
 
-    const inJson = (json: Json | undefined): Effect.Effect<Json, string> => {
+    /** Many rules know a secret only by its name, so a value is read both alone and as `"name":"value"`. */
+    const inField = (name: string, value: string | number) =>
+      Effect.gen(function* () {
+        const [text, quote] = [String(value), typeof value === "string" ? '"' : ""]
+        const lead = `"${name.slice(-maxName)}":${quote}`
+        const named = yield* spansOf(finders, maxMatches, lead + `${text}${quote}`.slice(0, 2 * reach - lead.length))
+        const inside = named.flatMap(({ start, end, label }) => {
+          const span = { start: Math.max(0, start - lead.length), end: Math.min(text.length, end - lead.length), label }
+          return span.start < span.end ? [span] : []
+        })
+        const spans = merge([], [...(yield* spansOf(finders, maxMatches, text)), ...inside])
+        return spans.length === 0 ? value : hide(text, spans)
+      })
+
+    const inJson = (json: Json | undefined, name?: string): Effect.Effect<Json, string> => {
+      if (name !== undefined && (typeof json === "string" || typeof json === "number")) return inField(name, json)
       if (typeof json === "string") return inText(json)
-      if (isJsonArray(json)) return Effect.forEach(json, inJson)
+      if (isJsonArray(json)) return Effect.forEach(json, (item) => inJson(item, name))
       if (!isJsonObject(json)) return Effect.succeed(json ?? null)
       const fields = Effect.forEach(Object.entries(json), ([key, value], index) =>
         // Two hidden keys must stay two keys.
-        Effect.zipWith(inText(key), inJson(value), (name, kept): [string, Json] => [
+        Effect.zipWith(inText(key), inJson(value, key), (name, kept): [string, Json] => [
           name === key ? key : `${name}#${index}`,
           kept
         ])

@@ -4,6 +4,7 @@ import * as Either from "effect/Either"
 import * as JSONSchema from "effect/JSONSchema"
 import * as Schema from "effect/Schema"
 import { isJsonObject, type Json, type JsonObject, toJson } from "../domain/Json.js"
+import { catchBadTag } from "../domain/Shape.js"
 import { issueLine, issuesOf, messageOf } from "../domain/Text.js"
 
 /** An `effect/Schema` or `@effect/schema` schema, by the shape that they share. */
@@ -154,8 +155,12 @@ export const codecOf = (schema: AnySchema): Effect.Effect<Codec, string> =>
       const json = yield* toJson(made)
       const codec: Codec = {
         jsonSchema: isJsonObject(json) ? plain(json) : {},
-        decode: parts.decode,
-        encode: (value) => Effect.flatMap(parts.encode(value), asJson)
+        decode: (json) => catchBadTag(() => parts.decode(json)),
+        encode: (value) =>
+          Effect.flatMap(
+            catchBadTag(() => parts.encode(value)),
+            asJson
+          )
       }
       codecs.set(schema, codec)
       return codec

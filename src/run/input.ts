@@ -7,6 +7,7 @@ import { EmptyPrompt, InvalidInput } from "../domain/Errors.js"
 import { toJson } from "../domain/Json.js"
 import { type AssistantPart, Content, Message, textPart } from "../domain/Message.js"
 import { isBlank } from "../domain/Result.js"
+import { decodeShape } from "../domain/Shape.js"
 import { issuesOf } from "../domain/Text.js"
 import { callId } from "./journal/State.js"
 
@@ -45,7 +46,7 @@ export const checked = <A>(
   what: string,
   reason: "content" | "options" | "unknown-answer"
 ): ((value: unknown) => Effect.Effect<A, InvalidInput>) => {
-  const validate = Schema.validateEither(schema, { onExcessProperty: "error" })
+  const validate = decodeShape(Schema.typeSchema(schema), { onExcessProperty: "error" })
   return (value) =>
     Either.mapLeft(
       validate(value),

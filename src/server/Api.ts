@@ -14,7 +14,14 @@ const { del, get, post } = HttpApiEndpoint
 
 const session = HttpApiSchema.param("session", Schema.String)
 const agent = HttpApiSchema.param("agent", Schema.String)
-const text = Schema.optional(Schema.String)
+// A parameter that is given twice would otherwise get the router's own error, and not ours. The last one counts.
+const text = Schema.optional(
+  Schema.transform(
+    Schema.Union(Schema.String, Schema.Array(Schema.String)).annotations({ jsonSchema: { type: "string" } }),
+    Schema.String,
+    { decode: (given) => (typeof given === "string" ? given : (given.at(-1) ?? "")), encode: (one) => one }
+  )
+)
 const eventStream = HttpApiSchema.Text({ contentType: "text/event-stream" })
 const about = OpenApi.Description
 
@@ -33,7 +40,7 @@ export const group = HttpApiGroup.make("surefoot")
   .add(get("agents")`/v1/agents`.addSuccess(Schema.Array(JsonObject)).annotate(about, "Each agent's manifest."))
   .add(
     post("prompt")`/v1/turns`
-      .setHeaders(Schema.Struct({ "idempotency-key": text }))
+      .setHeaders(Schema.Struct({ "idempotency-key": Schema.optional(Schema.String) }))
       .setPayload(Body.Prompt)
       .addSuccess(Body.Started, { status: 202 })
       .annotate(about, "Starts a turn, which goes on when the client leaves.")
@@ -60,7 +67,7 @@ export const group = HttpApiGroup.make("surefoot")
   .add(del("remove")`/v1/sessions/${session}`)
   .add(
     get("events")`/v1/sessions/${session}/events`
-      .setHeaders(Schema.Struct({ "last-event-id": text }))
+      .setHeaders(Schema.Struct({ "last-event-id": Schema.optional(Schema.String) }))
       .setUrlParams(Schema.Struct({ after: text, until: text }))
       .addSuccess(eventStream)
       .annotate(

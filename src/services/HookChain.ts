@@ -2,11 +2,12 @@ import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import * as Schema from "effect/Schema"
+import type * as Schema from "effect/Schema"
 import { HookFailed, type InvalidConfig } from "../domain/Errors.js"
 import { type Decision, decisions, type Stage, type StageEvents } from "../domain/HookStages.js"
 import { toJson } from "../domain/Json.js"
 import { durationSetting, invalidSetting } from "../domain/Settings.js"
+import { decodeShape } from "../domain/Shape.js"
 import { excerpt, issuesOf, messageOf } from "../domain/Text.js"
 import type { Hook, HooksService, Shown, Verdict } from "./Hooks.js"
 
@@ -46,7 +47,7 @@ export const checkDecision = <S extends Stage>(
     Either.flatMap((json) =>
       Array.isArray(json)
         ? Either.left("expected an object")
-        : Either.mapLeft(Schema.decodeUnknownEither(schema, { onExcessProperty: "error" })(json), (error) =>
+        : Either.mapLeft(decodeShape(schema, { onExcessProperty: "error" })(json), (error) =>
             issuesOf(error).slice(0, 1).join()
           )
     ),

@@ -41,7 +41,9 @@ export const discover = (
       seen.add(real)
       if (seen.size > maxFiles)
         return failed(problem("context", file, undefined, `is past the limit of ${maxFiles} files.`))
-      const imported = importsOf(source).filter((path) => isWithin(home, destination(path) ?? ""))
+      const named = [...new Set(importsOf(source))]
+      if (named.length > maxFiles) return failed(problem("context", file, undefined, `imports over ${maxFiles} files.`))
+      const imported = named.filter((path) => isWithin(home, destination(path) ?? ""))
       const own = text.trim() === "" ? nothing : just({ file, text: text.trim() })
       return joined([own, ...imported.map((path) => gather([path], home))])
     }

@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import { join, resolve } from "node:path"
 import type { InvalidConfig, InvalidWorkspace } from "../domain/Errors.js"
+import { maxContent } from "../run/input.js"
 import { destination, isWithin } from "../sandboxes/local/Paths.js"
 import * as FrontMatter from "./files/FrontMatter.js"
 import { locate, type PlaceOptions } from "./files/Places.js"
@@ -88,7 +89,12 @@ export const expand = (templates: ReadonlyArray<Template>, prompt: string): Effe
   const template =
     templates.findLast((one) => one.name === name) ??
     templates.findLast((one) => one.name.toLowerCase() === name.toLowerCase())
-  if (template !== undefined) return Effect.succeed(render(template, prompt.slice(command.length)))
+  if (template !== undefined) {
+    const places = template.body.match(placeholder)?.length ?? 0
+    return places * prompt.length > maxContent
+      ? Source.problem("template", template.file, undefined, `would give a prompt of over ${maxContent} characters.`)
+      : Effect.succeed(render(template, prompt.slice(command.length)))
+  }
   const known = templates.slice(0, 30).map((one) => `/${one.name}`)
   const file = `.surefoot/templates/${name.replaceAll(":", "/")}.md`
   const what = `there is no template /${name}.${known.length > 0 ? ` There are: ${known.join(", ")}.` : ""}`

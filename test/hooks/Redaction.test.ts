@@ -4,7 +4,7 @@ import { Hooks, Run, Session } from "surefoot"
 import * as Redaction from "surefoot/hooks/Redaction"
 import { Scripted } from "surefoot/testing"
 import { expect } from "vitest"
-import { agentWith, given, tool } from "../support/agents.js"
+import { agentWith, collect, given, resultsIn, streamedText, tool } from "../support/agents.js"
 
 const token = "ghp_" + "a1B2c3".repeat(6)
 const body = "MIIE" + "q7Zx".repeat(15)
@@ -60,5 +60,44 @@ it.effect("too many matches fail the hook, and a wrong rule is InvalidConfig", (
     for (const bad of ["(", "a*"]) {
       expect((yield* Effect.flip(Redaction.make({ rules: { bad } })))._tag).toBe("InvalidConfig")
     }
+  })
+)
+
+it.effect("a rule sees a JSON value beside its field's name, and alone", () =>
+  Effect.gen(function* () {
+    const hook = yield* Redaction.make({ rules: { named: '"(password|pin)":"?[^"]+', whole: "^T-\\d+$" } })
+    const given = { password: ["hunter2", ""], pin: 1234, id: "T-1", size: 1234, AWS_SECRET_ACCESS_KEY: awsKey }
+    expect((yield* hook.afterTool({ output: given })).output).toEqual({
+      password: ["[redacted:named]", ""],
+      pin: "[redacted:named]",
+      id: "[redacted:whole]",
+      size: 1234,
+      AWS_SECRET_ACCESS_KEY: "[redacted:aws]"
+    })
+  })
+)
+
+it.effect("a secret at the deepest level of a result is hidden, and a deeper result is refused whole", () =>
+  given([{ calls: [{ name: "deepest" }, { name: "deeper" }] }, "Done."], function* (model) {
+    const nested = (levels) => Effect.succeed(JSON.parse(`${"[".repeat(levels)}"${token}"${"]".repeat(levels)}`))
+    const agent = agentWith(
+      tool("deepest", () => nested(128)),
+      tool("deeper", () => nested(129))
+    )
+    yield* Effect.provide(Run.prompt(agent, "Go", { session: "s" }), Hooks.layer([yield* Redaction.make()]))
+    expect(resultsIn(model.requests[1])).toEqual([
+      { isError: false, text: expect.stringContaining("[redacted:github]") },
+      { isError: true, text: expect.stringContaining("nested more than 128 deep") }
+    ])
+    expect(JSON.stringify(yield* Session.get("s"))).not.toContain("a1B2c3")
+  })
+)
+
+it.effect("a match that is too long to hold ends the stream, and none of it is shown", () =>
+  given([{ text: Array(14).fill("x".repeat(1000)) }], function* () {
+    const hooks = Hooks.layer([yield* Redaction.make({ rules: { run: "x+" } })])
+    const { events, error } = yield* Effect.provide(collect(Run.stream(agentWith(), "Go")), hooks)
+    expect(error).toMatchObject({ _tag: "HookFailed", message: expect.stringContaining("too long to hold") })
+    expect(streamedText(events)).toBe("")
   })
 )

@@ -2,6 +2,7 @@ import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import { type Json, toJson } from "../Json.js"
 import type { PartialReport } from "../Report.js"
+import { decodeShape } from "../Shape.js"
 import { excerpt, messageOf } from "../Text.js"
 import * as Classes from "./classes.js"
 import { fieldsOf } from "./define.js"
@@ -76,7 +77,7 @@ export const decode = (json: unknown): SurefootError => {
   const definition = errorClasses.get(json._tag)?.definition
   if (definition === undefined) return downstream(json)
   const fields = Schema.typeSchema(Schema.Struct({ ...fieldsOf(definition), cause: Schema.optional(Schema.Unknown) }))
-  const props = Schema.decodeUnknownEither(fields)(json)
+  const props = decodeShape(fields)(json)
   return (Either.isRight(props) && construct(json._tag, props.right)) || downstream(json)
 }
 

@@ -2,6 +2,8 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { StoreCorrupt } from "../../domain/Errors.js"
 import { ModelReply } from "../../domain/Model.js"
+import { JsonText } from "../../domain/Json.js"
+import { decodeShape } from "../../domain/Shape.js"
 import { issuesOf } from "../../domain/Text.js"
 
 /** The most characters of JSON that one kept reply may take. */
@@ -18,7 +20,7 @@ const Snapshot = Schema.Struct({ ...Header.fields, entries: Schema.Array(Item) }
 
 const read = <A, I>(schema: Schema.Schema<A, I>, value: unknown): Effect.Effect<A, StoreCorrupt> =>
   Effect.mapError(
-    Schema.decodeUnknown(schema)(value),
+    decodeShape(schema)(value),
     (cause) =>
       new StoreCorrupt({
         reason: "format",
@@ -65,7 +67,7 @@ export class Shelf {
 
   restore(text: string, now: number): Effect.Effect<void, StoreCorrupt> {
     return Effect.gen(this, function* () {
-      const json = yield* read(Schema.parseJson(), text.trim())
+      const json = yield* read(JsonText, text.trim())
       const { version } = yield* read(Header, json)
       if (version !== 1) {
         return yield* new StoreCorrupt({ reason: "version", message: `The cache's snapshot has version ${version}.` })

@@ -5,6 +5,8 @@ import { mkdir, open, readFile } from "node:fs/promises"
 import { dirname } from "node:path"
 import { decode, encode, InvalidConfig, isProviderError, type ProviderError } from "../../domain/Errors.js"
 import { type ModelInfo, ModelReply } from "../../domain/Model.js"
+import { JsonText } from "../../domain/Json.js"
+import { decodeShape } from "../../domain/Shape.js"
 import { issuesOf, messageOf } from "../../domain/Text.js"
 import { Fingerprint } from "../cache/Fingerprint.js"
 
@@ -68,7 +70,7 @@ export const readTape = (
       .map((text, index) => ({ text: text.trim(), number: index + 1 }))
     const [head = { text: "", number: 1 }, ...rest] = lines.filter(({ text }) => text !== "")
     const parse = <A, I>(schema: Schema.Schema<A, I>, line: typeof head) =>
-      Effect.mapError(Schema.decode(Schema.parseJson(schema))(line.text), (cause) =>
+      Effect.mapError(Effect.flatMap(decodeShape(JsonText)(line.text), decodeShape(schema)), (cause) =>
         badFile(`${file}:${line.number} is not part of a recording: ${issuesOf(cause)[0]}`, cause)
       )
     const { model } = yield* parse(Header, head)

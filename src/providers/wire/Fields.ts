@@ -1,4 +1,4 @@
-import { isJsonArray, isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
+import { isJsonArray, isJsonObject, isTooDeep, type Json, type JsonObject } from "../../domain/Json.js"
 
 // Servers send null, nothing or another type for any field, so a field of the wrong type reads as an absent one.
 
@@ -18,7 +18,8 @@ export const countAt = (value: Json | undefined): number =>
 export const jsonIn = (text: string): Json | undefined => {
   try {
     // Without a reviver, JSON.parse gives JSON and nothing else.
-    return JSON.parse(text) as Json
+    const value = JSON.parse(text) as Json
+    return isTooDeep(text, value) ? undefined : value
   } catch {
     return undefined
   }

@@ -5,6 +5,7 @@ import { entryVersion, type Fact, type FactOf, JournalEntry } from "../../domain
 import { type CallPart, type Content, type Message, textOf, textPart } from "../../domain/Message.js"
 import { CallInDoubt } from "../../domain/Request.js"
 import { shownOf } from "../../domain/Result.js"
+import { hasShape } from "../../domain/Shape.js"
 import type { Entry } from "../../domain/Stored.js"
 import { excerpt } from "../../domain/Text.js"
 import { addCost, addUsage, noUsage } from "../../domain/Usage.js"
@@ -58,10 +59,12 @@ const closeStep = (state: State): void => {
 
 /** Lets a call, and the calls that wait on it, run again. */
 const wake = (state: State, id: string | undefined): void => {
-  const call = id === undefined ? undefined : state.calls.get(id)
-  if (call === undefined) return
-  if (call.phase === "paused") call.phase = "ready"
-  wake(state, call.parent)
+  let call = id === undefined ? undefined : state.calls.get(id)
+  // In a journal that we did not write, calls may be each other's parents.
+  for (let left = state.calls.size; call !== undefined && left > 0; left--) {
+    if (call.phase === "paused") call.phase = "ready"
+    call = call.parent === undefined ? undefined : state.calls.get(call.parent)
+  }
 }
 
 const takeOver = (state: State, turn: TurnState, fact: FactOf<"TurnStarted" | "TurnResumed">): void => {
@@ -275,7 +278,7 @@ export const apply = (state: State, { seq, at, fact }: JournalEntry): void => {
   state.at = at
 }
 
-const isJournalEntry = Schema.is(JournalEntry)
+const isJournalEntry = hasShape(JournalEntry)
 
 /** Checks that a stored entry is ours, readable by this release, and the one that comes next. */
 export const checkEntry = (state: State, entry: Entry): JournalEntry | StoreCorrupt => {

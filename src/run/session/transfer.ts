@@ -11,6 +11,7 @@ import {
 } from "../../domain/Errors.js"
 import { Control } from "../../domain/Fact.js"
 import { JsonObject } from "../../domain/Json.js"
+import { decodeShape } from "../../domain/Shape.js"
 import type { Entry } from "../../domain/Stored.js"
 import { issuesOf } from "../../domain/Text.js"
 import { Store } from "../../services/Store.js"
@@ -31,6 +32,7 @@ const Line = Schema.Union(
   Schema.Struct({ entry: StoredEntry }),
   Schema.Struct({ message: Control })
 )
+const decodeLine = decodeShape(Line)
 
 const linesOf = (session: string, above = -1): Effect.Effect<Array<JsonObject>, ReadError, Store> =>
   Effect.gen(function* () {
@@ -76,7 +78,7 @@ const sessionsIn = (text: string, source: string) =>
       new StoreCorrupt({ reason: "format", message: `${source} is not a session's archive: ${why}.` })
     const sessions: Array<Packed> = []
     for (const [index, record] of (yield* Archive.unpack(kind, text, source)).entries()) {
-      const line = yield* Effect.mapError(Schema.validate(Line)(record), (error) =>
+      const line = yield* Effect.mapError(decodeLine(record), (error) =>
         foreign(`line ${index + 2}: ${issuesOf(error)[0]}`)
       )
       if ("session" in line) sessions.push({ session: line.session, entries: [], messages: [] })

@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
 import * as Batches from "../../domain/Batches.js"
 import type { HookFailed, StoreUnavailable, TurnCancelled } from "../../domain/Errors.js"
 import { Control } from "../../domain/Fact.js"
+import { hasShape } from "../../domain/Shape.js"
 import type { Posted } from "../../domain/Stored.js"
 import { cancelled } from "../journal/cancel.js"
 import { turnOf } from "../journal/State.js"
@@ -15,7 +15,7 @@ export interface Inbox {
   failure?: StoreUnavailable
 }
 
-const isControl = Schema.is(Control)
+const isControl = hasShape(Control)
 
 /** A cancel names its turn, so that one which came too late cannot hit the next. */
 const cancels = (turn: Turn, { message }: Posted): boolean =>

@@ -2,7 +2,13 @@ import * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as FiberId from "effect/FiberId"
-import { BudgetExhausted, MaxStepsExceeded, type SessionBusy, type TurnCancelled } from "../../domain/Errors.js"
+import {
+  BudgetExhausted,
+  MaxStepsExceeded,
+  type SessionBusy,
+  StoreCorrupt,
+  type TurnCancelled
+} from "../../domain/Errors.js"
 import { positiveMillis } from "../../domain/Settings.js"
 import { nextAction } from "../journal/next.js"
 import { turnOf } from "../journal/State.js"
@@ -32,10 +38,15 @@ const loop = (turn: Turn): Effect.Effect<Conclusion, unknown> =>
           if (mustLeave(turn)) return yield* leave(turn)
           yield* step(turn)
           break
-        case "Work":
+        case "Work": {
+          const { seq, session } = turn.state
           yield* turn.ledger.flush
           yield* work(turn)
-          break
+          if (turn.state.seq > seq || turn.inbox.unread.length > 0) break
+          // Entries that are each sound can still contradict each other, and the same work would come round for ever.
+          const message = `The journal of session ${session} has an open call that can neither run nor wait.`
+          return yield* new StoreCorrupt({ reason: "integrity", session, message })
+        }
         case "Conclude": {
           const conclusion = yield* conclude(turn)
           if (conclusion !== undefined && turn.inbox.unread.length === 0) return conclusion

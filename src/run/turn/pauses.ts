@@ -120,7 +120,8 @@ const once =
     Effect.gen(function* () {
       const codec = yield* codecFor(schema)
       const ended = attempt.call.memo?.effects.get(name)
-      if (ended?.failed) return yield* failure(`"${name}" failed earlier, and is not run again: ${String(ended.value)}`)
+      if (ended?.failed)
+        return yield* failure(`"${name}" failed earlier, and is not run again: ${messageOf(ended.value)}`)
       if (ended !== undefined) {
         const recorded = decodeAs<S>(codec, ended.value, `The recorded value of "${name}"`)
         return yield* Effect.catchAll(recorded, ({ message }) => backInDoubt(attempt, name, message))

@@ -7,11 +7,10 @@ import { basename, dirname, join, relative, resolve, sep } from "node:path"
 import { InvalidPath, LimitExceeded, PathNotFound, SandboxFailed } from "../../domain/Errors.js"
 import { excerpt, messageOf } from "../../domain/Text.js"
 import type { Box, DirectoryEntry, FileError } from "../../services/Sandbox.js"
-import { destination, folded, isWithin } from "./Paths.js"
+import { destination, folded, isWithin, maxPathLength } from "./Paths.js"
 
 /** The most that one read or write moves. */
 const maxBytes = 64 * 1024 * 1024
-const maxPathLength = 4096
 
 const refusals: Readonly<Record<string, string>> = {
   EACCES: "is not permitted",

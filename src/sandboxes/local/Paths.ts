@@ -1,6 +1,8 @@
 import { readlinkSync, realpathSync } from "node:fs"
 import { basename, dirname, join, resolve, sep } from "node:path"
 
+export const maxPathLength = 4096
+
 /** Whether `path` is `directory` or lies under it. Both are absolute and normal. */
 export const isWithin = (directory: string, path: string): boolean =>
   path === directory || path.startsWith(directory.endsWith(sep) ? directory : directory + sep)
@@ -25,9 +27,11 @@ export const linkTarget = (path: string): string | undefined => orUndefined(() =
 
 /**
  * Where an absolute path leads once every link is followed, whether or not anything is there. A dangling link counts,
- * since writing through it would create its target. Links that loop lead nowhere.
+ * since writing through it would create its target. Links that loop lead nowhere, and nor does a path that is
+ * too long for the system.
  */
 export const destination = (path: string, budget = { links: 40 }): string | undefined => {
+  if (path.length > maxPathLength) return undefined
   const real = orUndefined(() => realpathSync.native(path))
   if (real !== undefined || dirname(path) === path) return real
   const parent = destination(dirname(path), budget)

@@ -7,6 +7,7 @@ import type * as Scope from "effect/Scope"
 import { decode, EncodedError } from "../../domain/errors/codec.js"
 import { ActorForbidden, InvalidInput, ServerUnavailable, type SurefootError } from "../../domain/Errors.js"
 import { type Json, parseJson, toJson } from "../../domain/Json.js"
+import { hasShape } from "../../domain/Shape.js"
 import { excerpt, messageOf } from "../../domain/Text.js"
 
 export interface ConnectionOptions {
@@ -92,7 +93,7 @@ export const sendFor = <A>(
 ): Effect.Effect<A, SurefootError> =>
   Effect.flatMap(sendForText(options, call), (text) => {
     const json: Json | undefined = Either.getOrUndefined(parseJson(text))
-    return Schema.is(schema)(json) ? Effect.succeed(json) : foreign(text)
+    return hasShape(schema)(json) ? Effect.succeed(json) : foreign(text)
   })
 
 export const sessionPath = (session: string, action = ""): string =>

@@ -1,4 +1,5 @@
 import {
+  type FetchLike,
   SseError,
   isJSONRPCRequest,
   SSEClientTransport,
@@ -6,7 +7,7 @@ import {
   type Transport
 } from "@modelcontextprotocol/client"
 import { revealed } from "../../hooks/DeclaredProgram.js"
-import type { HttpServer } from "./Server.js"
+import { type HttpServer, maxMessageSize } from "./Server.js"
 
 /** The message of the error that stands in for an answer which can no longer come. */
 export const cutOff = "the connection ended before the answer came"
@@ -33,8 +34,27 @@ class HttpTransport extends StreamableHTTPClientTransport {
   }
 }
 
+/** The SDK holds a body, or one event of a stream, in memory however large it grows. */
+const boundedFetch: FetchLike = async (url, init) => {
+  const response = await fetch(url, init)
+  if (response.body === null) return response
+  const isStream = response.headers.get("content-type")?.includes("event-stream")
+  let size = 0
+  const meter = new TransformStream<Uint8Array, Uint8Array>({
+    transform: (chunk, stream) => {
+      if ((size += chunk.length) > maxMessageSize) {
+        return stream.error(new Error(`it sent a message of more than ${maxMessageSize} bytes`))
+      }
+      const bytes = Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length)
+      if (isStream && (bytes.includes("\n\n") || bytes.includes("\n\r\n"))) size = 0
+      stream.enqueue(chunk)
+    }
+  })
+  return new Response(response.body.pipeThrough(meter), response)
+}
+
 export const httpTransport = ({ url, headers, sse }: HttpServer): Transport => {
-  const options = { requestInit: { headers: revealed(headers) } }
+  const options = { requestInit: { headers: revealed(headers) }, fetch: boundedFetch }
   if (!sse) return new HttpTransport(new URL(url), options)
   const transport = new SSEClientTransport(new URL(url), options)
   // Here a session is its one stream, so no answer can come once that has broken.

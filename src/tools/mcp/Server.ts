@@ -51,3 +51,6 @@ export interface Target {
   readonly callMillis: number
   readonly startMillis: number
 }
+
+/** The most that one message from a server may hold. */
+export const maxMessageSize = 64 * 1024 * 1024

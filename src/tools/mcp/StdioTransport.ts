@@ -3,8 +3,8 @@ import * as Either from "effect/Either"
 import { type ChildProcess, spawn } from "node:child_process"
 import { environmentOf, type Program } from "../../hooks/DeclaredProgram.js"
 import { killGroup, statusOf, tether } from "../../sandboxes/local/Process.js"
+import { maxMessageSize } from "./Server.js"
 
-const maxLineLength = 64 * 1024 * 1024
 const keptStderr = 16 * 1024
 const graceMillis = 500
 const drainMillis = 100
@@ -65,9 +65,9 @@ export class StdioTransport implements Transport {
         start < 0 ? undefined : Either.getOrUndefined(Either.try(() => deserializeMessage(line.slice(start))))
       if (message !== undefined) this.onmessage?.(message)
     }
-    if (this.line.length <= maxLineLength) return
+    if (this.line.length <= maxMessageSize) return
     this.line = ""
-    this.ending = `It was stopped for a message of more than ${maxLineLength} characters.`
+    this.ending = `It was stopped for a message of more than ${maxMessageSize} characters.`
     this.child?.stdout?.destroy()
     void this.close()
   }

@@ -7,7 +7,7 @@ import type { InvalidWorkspace } from "../../domain/Errors.js"
 import { isJsonObject, type Json, JsonObject } from "../../domain/Json.js"
 import { maxTimerMillis } from "../../domain/Settings.js"
 import type * as DeclaredHook from "../../hooks/Declared.js"
-import { isToolName } from "../../run/compile.js"
+import { isToolName, maxTools } from "../../run/compile.js"
 import type * as Mcp from "../../tools/Mcp.js"
 import type * as DeclaredTool from "../DeclaredTool.js"
 import { decode, type Document, key, oneOf, type Path } from "./Jsonc.js"
@@ -92,7 +92,8 @@ const builtIn = ["read", "write", "edit", "grep", "glob", "bash", "skill", "dele
 /** The names of variables and headers are shown, but not their values, unless those refer to the environment. */
 const summaryOf = (entry: JsonObject): string => {
   const named = [entry.env, entry.headers].flatMap((table) => (isJsonObject(table) ? Object.entries(table) : []))
-  const extras = named.map(([name, value]) => [name, ...(String(value).match(/\$\{.*?\}/g) ?? [])].join("="))
+  const references = (text: string) => text.slice(0, text.lastIndexOf("}") + 1).match(/\$\{[^}]*\}/g) ?? []
+  const extras = named.map(([name, value]) => [name, ...references(String(value))].join("="))
   const url =
     typeof entry.url === "string" ? entry.url.replace(/(?<=\/\/)[^/]*@|(?<=[?&][^=&]{0,64}=)[^$&]+/g, "…") : undefined
   const words = [entry.command, entry.args, url].flat().filter((word) => word !== undefined)
@@ -163,7 +164,9 @@ export const hooksIn = (document: Document, base: Base): Effect.Effect<Findings<
 
 export const toolsIn = (document: Document, base: Base): Effect.Effect<Findings<Tool>> => {
   const { found, problems } = decode(document, ToolsFile, [], document.value)
-  const entries = Object.entries(found[0]?.tools ?? {}).map(([name, raw]) =>
+  const declared = Object.entries(found[0]?.tools ?? {})
+  if (declared.length > maxTools) return Effect.succeed(failed(document.problem([], `has more than ${maxTools} tools`)))
+  const entries = declared.map(([name, raw]) =>
     entryOf(document, base, ["tools", name], raw, ToolEntry, (entry, common): Findings<Tool> => {
       if (!isToolName(name) || name.startsWith("mcp__")) {
         const rule =

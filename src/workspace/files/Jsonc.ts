@@ -18,11 +18,19 @@ export interface Document extends Source {
   readonly problem: (path: Path, what: string) => InvalidWorkspace
 }
 
-const maxProblems = 50
+export const maxProblems = 50
 
 const lineFinder = (text: string) => {
   const starts = [0, ...Array.from(text.matchAll(/\n/g), ({ index }) => index + 1)]
-  return (offset: number): number => starts.findLastIndex((start) => start <= offset) + 1
+  return (offset: number): number => {
+    let [low, high] = [0, starts.length]
+    while (low < high) {
+      const middle = (low + high) >> 1
+      if ((starts[middle] ?? Infinity) <= offset) low = middle + 1
+      else high = middle
+    }
+    return low
+  }
 }
 
 /** A key that is given twice would lose its first value in silence, and that may be a list of denials. */

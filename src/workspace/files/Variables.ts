@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import type { InvalidWorkspace } from "../../domain/Errors.js"
 import { isJsonArray, isJsonObject, type Json } from "../../domain/Json.js"
-import type { Document, Path } from "./Jsonc.js"
+import { type Document, maxProblems, type Path } from "./Jsonc.js"
 import { variable } from "./Places.js"
 
 export interface Expansion {
@@ -12,7 +12,8 @@ export interface Expansion {
   readonly problems: ReadonlyArray<InvalidWorkspace>
 }
 
-const reference = /\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}/g
+// One that is never closed matches too, or each of many would be searched to the text's end.
+const reference = /\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?(?:\}|$)/g
 
 /** What Surefoot and other agents call the workspace's directory. */
 const directoryNames = ["SUREFOOT_WORKSPACE", "CLAUDE_PROJECT_DIR", "workspaceFolder"]
@@ -22,7 +23,7 @@ export const expand = (document: Document, start: Path, part: Json, directory: s
   Effect.gen(function* () {
     const values = new Map<string, string | undefined>()
     for (const [, name = ""] of JSON.stringify(part).matchAll(reference)) {
-      values.set(name, directoryNames.includes(name) ? directory : yield* variable(name))
+      if (!values.has(name)) values.set(name, directoryNames.includes(name) ? directory : yield* variable(name))
     }
     const problems: Array<InvalidWorkspace> = []
     const fill = (value: Json, path: Path): Json => {
@@ -32,8 +33,10 @@ export const expand = (document: Document, start: Path, part: Json, directory: s
       }
       if (typeof value !== "string") return value
       return value.replace(reference, (whole, name: string, fallback: string | undefined) => {
+        if (!whole.endsWith("}")) return whole
         const found = values.get(name) ?? fallback
-        if (found === undefined) problems.push(document.problem(path, `the variable ${name} is not set`))
+        if (found === undefined && problems.length < maxProblems)
+          problems.push(document.problem(path, `the variable ${name} is not set`))
         return found ?? whole
       })
     }

@@ -10,6 +10,7 @@ import {
   WorkspaceConflict
 } from "../../domain/Errors.js"
 import type { Json } from "../../domain/Json.js"
+import { decodeShape } from "../../domain/Shape.js"
 import * as Archive from "../../run/Archive.js"
 import type { DatabaseError } from "../../stores/Database.js"
 import * as Blobs from "./Blobs.js"
@@ -42,7 +43,7 @@ const Version = Schema.TaggedStruct("Version", {
 /** `data` is raw deflate in base64. */
 const Blob = Schema.TaggedStruct("Blob", { hash: Schema.String, size: Size, data: Schema.String })
 
-const decode = Schema.decodeUnknown(Schema.Tuple([Workspace], Schema.Union(Version, Blob)))
+const decode = decodeShape(Schema.Tuple([Workspace], Schema.Union(Version, Blob)))
 
 export const exportTo = (
   access: Access,
