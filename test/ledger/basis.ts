@@ -12,7 +12,7 @@ import { agentWith, tool } from "../support/agents.js"
 import { testDirectory } from "../support/directory.js"
 import { repository, skill, turnIn } from "../workspace/repository.js"
 import * as P from "./provoke.js"
-import { fails, row, shows } from "./Row.js"
+import { cites, fails, row, shows } from "./Row.js"
 
 const { hi, plain, session } = P
 
@@ -105,6 +105,16 @@ export const basis = [
     "An MCP server is declared wrongly, or does not come up.",
     broken("mcp", ".mcp.json", { mcpServers: { s: {} } }),
     fails("McpFailed connect", () => Mcp.connect({ name: "s", command: ["false"] }))
+  ),
+  row(
+    "Memory, MemoryDiscovery",
+    "A memory file cannot be used, or the search for them is interrupted.",
+    broken("memory", ".surefoot/memory/a.md", "---\ndescription: Never closed\n"),
+    cites(
+      { note: "An interrupt closes every file." },
+      "memory/files.test.ts",
+      "an interrupted discovery of memory files leaves no file open"
+    )
   ),
   row(
     "ResolvedModelProviderMismatch",

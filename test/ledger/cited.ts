@@ -8,6 +8,6 @@ export const cited = (file: string, title: string) => {
   const source = readFileSync(join(root, "test", file), "utf8")
   const at = file.startsWith("types/") ? source.indexOf(`// ${title}`) : source.indexOf(JSON.stringify(title))
   expect(at, `test/${file} has "${title}"`).toBeGreaterThan(-1)
-  const [, own] = /([^]*?)(\n\s*(it|scene|check|describe\w*)[.(]|$)/.exec(source.slice(at + title.length))!
+  const [, own] = /([^]*?)(\n\s*(it|test|scene|check|describe\w*)[.(]|$)/.exec(source.slice(at + title.length))!
   return title + own
 }

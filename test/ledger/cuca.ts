@@ -17,12 +17,14 @@ import * as Worktree from "surefoot/team/Worktree"
 import { Scripted } from "surefoot/testing"
 import * as Mcp from "surefoot/tools/Mcp"
 import * as Wasm from "surefoot/tools/Wasm"
+import * as Web from "surefoot/tools/Web"
 import { expect } from "vitest"
 import loadWabt from "wabt"
 import { barrier } from "../durable/support/scene.js"
+import { archiveOf } from "../memory/fixtures.js"
 import { modelAt, wires, withVariables } from "../providers/ask.js"
 import { ask } from "../providers/asking.js"
-import { agentWith, tool } from "../support/agents.js"
+import { agentWith, resultsIn, tool } from "../support/agents.js"
 import { testDirectory } from "../support/directory.js"
 import { modelServer, sse } from "../support/ModelServer.js"
 import { plain as mcpServer } from "../tools/mcp/servers.js"
@@ -48,17 +50,38 @@ const refusals = (attempts: Record<string, () => Effect.Effect<unknown, unknown,
 const modelOf = (name: string, options?) => () => P.built(withVariables(Model.layer(name, options)))
 const localWith = (options) => () => P.built(Local.layer({ model: "a.gguf", ...options }))
 
-const signingIn = (reply) =>
+/** The URL of a server that gives every request this answer. */
+const serving = (status: number, type: string, body: string) =>
   Effect.gen(function* () {
-    const server = createServer((_, response) => response.writeHead(reply.status).end(JSON.stringify(reply.body)))
+    const server = createServer((_, response) => response.writeHead(status, { "content-type": type }).end(body))
     yield* Effect.acquireRelease(
       Effect.async((resume) => void server.listen(0, "127.0.0.1", () => resume(Effect.void))),
       () => Effect.sync(() => server.close().closeAllConnections())
     )
-    const url = `http://127.0.0.1:${server.address().port}/`
+    return `http://127.0.0.1:${server.address().port}/`
+  })
+
+const signingIn = ({ status, body }) =>
+  Effect.gen(function* () {
+    const url = yield* serving(status, "application/json", JSON.stringify(body))
     const oauth = yield* OAuth.make({ clientId: "app", authorizationUrl: url, tokenUrl: url, redirectUri: url })
     const { url: visit, complete } = yield* oauth.authorize
     yield* complete(`${url}?code=c&state=${new URL(visit).searchParams.get("state")}`)
+  })
+
+const fetching = (status: number, page: string) =>
+  Effect.gen(function* () {
+    const url = yield* serving(status, "text/html", page)
+    const fetch = yield* Web.fetch({ allow: ["127.0.0.1"], approval: false })
+    yield* hi(agentWith(fetch)).pipe(P.saying([Scripted.call(fetch.name, { url }), "Done."]))
+  })
+
+const importingMemory = (...records) =>
+  P.inMemory(function* (memory) {
+    const archive = archiveOf([{ scope: "user:ann" }, { fact: "a", text: "Tea", links: [] }, ...records])
+    const error = yield* Effect.flip(memory.import(P.fileOf(archive)))
+    expect(yield* memory.recall(P.ann, "Tea")).toEqual([])
+    yield* error
   })
 
 const withHook = (making, turn = hi()) => Effect.flatMap(making, (hook) => Effect.provide(turn, Hooks.layer([hook])))
@@ -232,6 +255,11 @@ export const cuca = [
       "a download that fails its checksum leaves no file, and the hub's failures are typed"
     ),
     cites(
+      { error: "ProviderUnavailable server", note: "For a forward pass." },
+      local,
+      "a forward pass that fails is ProviderUnavailable, and the model serves on"
+    ),
+    cites(
       { error: "ContextOverflow" },
       local,
       "it streams, counts, stops at a limit, refuses what it cannot take, and serves on"
@@ -333,6 +361,8 @@ export const cuca = [
             timeout: () => Mcp.connect({ name: "s", command: ["false"], timeout: value }),
             maxOutput: () => Host.make({ directory: testDirectory(), maxOutput: value }),
             maxBytes: P.stored(function* () {}, { maxBytes: value }),
+            maxFacts: P.remembering("Tea", { maxFacts: value }),
+            maxLength: () => Web.fetch({ maxLength: value }),
             fuel: () => wasm("", { fuel: value })
           })
           error = yield* Effect.flip(Effect.gen(all))
@@ -357,6 +387,11 @@ export const cuca = [
   row(
     "NotSupported: others",
     "The model wants a page's text, a subagent that there is not, or a worktree that git cannot make.",
+    shows("`web_fetch` turns a page into Markdown itself, whoever does the searching.", function* () {
+      yield* fetching(200, "<h1>Tea</h1><script>brew()</script>")
+      const [{ text }] = resultsIn(yield* Session.get(session))
+      expect([text.includes("# Tea"), text.includes("brew")]).toEqual([true, false])
+    }),
     tells("For the subagent.", /no tool named/, () => Run.prompt(plain, "+nobody", { session })),
     tells("It quotes git.", /not a git repository/, () => {
       const sandbox = (directory) => Host.layer({ directory })
@@ -376,9 +411,22 @@ export const cuca = [
     "Internal: caps",
     "There is no room for another entry, or for another subagent.",
     cites(
-      { error: "StoreUnavailable full", note: "Nothing older is dropped. The audit trail is part of the journal." },
+      { error: "StoreUnavailable full", note: "For the journal, which holds the audit trail." },
       "stores/Sqlite.test.ts",
       "says that the disk is full, keeps what it had, and goes on when there is room"
+    ),
+    fails(
+      "StoreUnavailable full",
+      P.inMemory(
+        function* (memory) {
+          yield* memory.remember(P.ann, { text: "Tea" })
+          const error = yield* Effect.flip(memory.remember(P.ann, { text: "Coffee" }))
+          expect(yield* memory.recall(P.ann, "Tea")).toHaveLength(1)
+          yield* error
+        },
+        { maxFacts: 1 }
+      ),
+      "For memory, which forgets nothing to make room."
     ),
     shows("A subagent past the limit is an error result.", function* () {
       const self = agentWith(tool("t", (_, call) => Effect.map(call.delegate(self, "+t"), ({ text }) => text)))
@@ -395,7 +443,9 @@ export const cuca = [
       const called = Effect.repeat(Effect.sleep(5), { until: () => lines().includes("call hang") })
       yield* Effect.fork(Effect.map(called, () => process.kill(pids().at(-1), "SIGKILL")))
       yield* Run.prompt(agentWith(...tools), "+mcp__s__hang", { session })
-    })
+    }),
+    { ...tells("For the page: the model reads it.", /503/, () => fetching(503, "Later")), error: "ToolFailure" },
+    fails("StoreCorrupt format", importingMemory({ fact: "b", text: "Milk", links: ["nothing"] }))
   ),
   row(
     "every poisoned lock",
@@ -465,7 +515,35 @@ export const cuca = [
         expect((yield* Session.list()).items).toHaveLength(1)
       }
     ),
+    fails(
+      "StoreCorrupt format",
+      importingMemory({ fact: "b", text: 7, links: [] }),
+      "For memory, it names the scope and the field.",
+      function* ({ message }) {
+        expect(message).toContain("user:ann, text")
+      }
+    ),
+    cites(
+      { error: "InvalidConfig not-installed", note: "For vectors, in a PostgreSQL without pgvector." },
+      "memory/contract.test.ts",
+      "without pgvector, words still work, and vectors are InvalidConfig (not-installed)"
+    ),
     fails("StoreUnavailable io", () => Effect.zipRight(hi(), Session.export(session, join(P.fileOf(""), "export"))))
+  ),
+  row(
+    "VectorStoreError",
+    "Memory is set up wrongly, or a fact, its vector or the embedder is at fault.",
+    fails("InvalidConfig invalid", P.remembering("Tea", { minSimilarity: 2 })),
+    fails("MemoryFailed embedding", P.remembering("Tea", { embed: () => Effect.succeed([[NaN]]) })),
+    fails("MemoryFailed too-large", P.remembering("Green tea", { maxBytes: 4 })),
+    fails(
+      "MemoryFailed embedder",
+      P.remembering("Tea", { embed: () => new P.Fraud() }),
+      "The embedder's own error is the `cause`.",
+      function* ({ cause }) {
+        expect(cause).toBeInstanceOf(P.Fraud)
+      }
+    )
   ),
   row(
     "swallowed errors",

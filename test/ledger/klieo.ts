@@ -36,6 +36,23 @@ export const klieo = [
     ownError("Any other error ends the turn, and reaches you as it is.")
   ),
   row(
+    "Memory",
+    "A fact cannot be kept.",
+    fails(
+      "MemoryFailed storage",
+      P.inMemory(function* (memory) {
+        yield* P.sql("ALTER TABLE surefoot_memory_facts RENAME TO elsewhere")
+        yield* memory.remember(P.ann, { text: "Tea" })
+      })
+    ),
+    fails(
+      "MemoryFailed invalid",
+      P.inMemory(function* (memory) {
+        yield* memory.remember(P.ann, { text: "Tea", links: ["nothing"] })
+      })
+    )
+  ),
+  row(
     "Bus",
     "A message cannot be passed on.",
     fails("BusFailed storage", () =>

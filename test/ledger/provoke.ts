@@ -3,6 +3,8 @@ import { readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import Libsql from "libsql"
 import { Agent, Answer, Run, Session } from "surefoot"
+import * as Memory from "surefoot/memory/Memory"
+import { Embedder } from "surefoot/memory/Embedder"
 import * as Host from "surefoot/sandboxes/Host"
 import { Database } from "surefoot/stores/Database"
 import * as Sqlite from "surefoot/stores/Sqlite"
@@ -118,6 +120,22 @@ export const importing = (change: (text: string) => string) =>
     yield* Effect.zipRight(hi(), Session.export(session, file))
     yield* Session.import(fileOf(change(readFileSync(file, "utf8"))), { as: "copy" })
   })
+
+export const ann = { user: "ann" }
+
+/** With a memory in SQLite, whose embedder is `embed` if there is one. */
+export const inMemory =
+  (body, { embed, ...options }: Memory.Options & { embed? } = {}) =>
+  () =>
+    Effect.flatMap(Memory.Memory, (memory) => Effect.gen(() => body(memory))).pipe(
+      Effect.provide(Memory.layer(options)),
+      Effect.provide([sqlite, embed ? Layer.succeed(Embedder, { id: "test", embed }) : Layer.empty])
+    )
+
+export const remembering = (text: string, options?) =>
+  inMemory(function* (memory) {
+    yield* memory.remember(ann, { text })
+  }, options)
 
 export const topic = Bus.topic("topic", Schema.String)
 
