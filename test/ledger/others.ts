@@ -45,6 +45,11 @@ export const others = [
   fails("BusFailed timeout", () =>
     P.onBus((bus) => bus.request(Bus.endpoint("nobody", Schema.String, Schema.String), "a", { timeout: 5 }))
   ),
+  cites(
+    { error: "ServerUnavailable joining" },
+    "cluster/Cluster.test.ts",
+    "is not ready before it has shards, and clears away the nodes that died"
+  ),
   fails("ServerUnavailable protocol", function* () {
     const fetch = async () => new Response("<html>")
     yield* Client.make({ url: "http://127.0.0.1", token: Redacted.make("token"), fetch }).agents
