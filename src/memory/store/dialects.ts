@@ -35,40 +35,36 @@ export interface Dialect {
 
 const fact = "REFERENCES surefoot_memory_facts ON DELETE CASCADE"
 
-const scan =
-  (distance: string): Dialect["nearest"] =>
-  (database, range, vector, limit) =>
-    database.query<Near>(
-      `SELECT number, ${distance} AS distance FROM surefoot_memory_vectors
-     WHERE number BETWEEN ? AND ? ORDER BY distance, number DESC LIMIT ?`,
-      [vector, ...range, limit]
-    )
-
 const shortlist = 1024
 
 /** How far a vector of length 1 is from its 8-bit copy, which bounds how far any cosine with that is off. */
 const slackOf = (vector: string) => `(vector_distance_l2(${vector}, vector32(vector8(${vector}))) * 1.01 + 0.0001)`
 
+/** The least distance that a row's vector can have from the query's copy. */
+const least = "vector_distance_cos(sketch, (SELECT vector8(?))) - slack"
+
 /**
  * Reading is most of a scan, so this reads copies of a quarter the size, and measures only the most promising vectors.
- * Where the copies cannot prove that no other is nearer, it scans the vectors after all.
+ * Where that leaves a doubt, it measures every vector that could still be nearer.
  */
-const sifted: Dialect["nearest"] = (database, range, vector, limit) =>
-  database
-    .query<Near & { readonly least: number }>(
-      `SELECT number, vector_distance_cos(vector, ?) AS distance, least - (SELECT ${slackOf("?")}) AS least
-       FROM (SELECT number, vector_distance_cos(sketch, (SELECT vector8(?))) - slack AS least
-             FROM surefoot_memory_sketches WHERE number BETWEEN ? AND ? ORDER BY least LIMIT ${shortlist})
+const sifted: Dialect["nearest"] = ({ query }, range, vector, limit) =>
+  Effect.gen(function* () {
+    const rows = yield* query<Near & { readonly least: number; readonly slack: number }>(
+      `SELECT number, vector_distance_cos(vector, ?) AS distance, least, (SELECT ${slackOf("?")}) AS slack
+       FROM (SELECT number, ${least} AS least FROM surefoot_memory_sketches
+             WHERE number BETWEEN ? AND ? ORDER BY least LIMIT ${shortlist})
        JOIN surefoot_memory_vectors USING (number) ORDER BY distance, number DESC`,
       [vector, vector, vector, vector, ...range]
     )
-    .pipe(
-      Effect.flatMap((rows) =>
-        rows.length < shortlist || Math.max(...rows.map(({ least }) => least)) > (rows[limit - 1]?.distance ?? 2)
-          ? Effect.succeed(rows.slice(0, limit))
-          : scan("vector_distance_cos(vector, ?)")(database, range, vector, limit)
-      )
+    const worst = rows.length < shortlist ? undefined : rows[limit - 1]
+    if (worst === undefined || rows.some((row) => row.least > worst.distance + worst.slack)) return rows.slice(0, limit)
+    return yield* query<Near>(
+      `SELECT number, vector_distance_cos(vector, ?) AS distance
+       FROM surefoot_memory_sketches CROSS JOIN surefoot_memory_vectors USING (number)
+       WHERE number BETWEEN ? AND ? AND ${least} <= ? ORDER BY distance, number DESC LIMIT ?`,
+      [vector, ...range, vector, worst.distance + worst.slack, limit]
     )
+  })
 
 const sqlite: Dialect = {
   wordTables: `
@@ -121,7 +117,12 @@ const postgres: Dialect = {
   install: installPgvector,
   encode: (vector) => `[${vector.join()}]`,
   decode: (column) => Float32Array.from(String(column).slice(1, -1).split(","), Number),
-  nearest: scan("vector <=> CAST(? AS VECTOR)")
+  nearest: ({ query }, range, vector, limit) =>
+    query<Near>(
+      `SELECT number, vector <=> CAST(? AS VECTOR) AS distance FROM surefoot_memory_vectors
+       WHERE number BETWEEN ? AND ? ORDER BY distance, number DESC LIMIT ?`,
+      [vector, ...range, limit]
+    )
 }
 
 export const dialectOf = ({ dialect }: DatabaseService): Dialect => (dialect === "sqlite" ? sqlite : postgres)
