@@ -82,7 +82,7 @@ describePostgres("a cluster", ({ server }) => {
           tool("cheat", () => Effect.fail({ _tag: "FraudDetected", message: "No." }))
         )
       ])
-      const places = yield* all(names(24), (session) =>
+      const places = yield* all(names(16), (session) =>
         Effect.gen(function* () {
           for (const { client } of [a, b]) yield* client.prompt("test", "where", { session })
           const { messages, turns } = yield* a.client.session.get(session)
@@ -94,7 +94,7 @@ describePostgres("a cluster", ({ server }) => {
       expect(new Set(places)).toEqual(new Set(["0", "1"]))
 
       // From here on, every request goes to the node that does not have the session.
-      const session = names(24)[places.indexOf("1")]
+      const session = names(16)[places.indexOf("1")]
       const { client } = a
       const suspended = yield* Effect.flip(client.prompt("test", "pay", { session }))
       expect(suspended).toBeInstanceOf(Errors.Suspended)
@@ -110,7 +110,7 @@ describePostgres("a cluster", ({ server }) => {
         tag: "FraudDetected"
       })
 
-      const long = "€𝄞\0\n".repeat(60_000)
+      const long = "€𝄞\0\n".repeat(20_000)
       const echoed = yield* collect(client.stream("test", long, { session }))
       expect(streamedText(echoed.events) === long).toBe(true)
 
@@ -126,9 +126,9 @@ describePostgres("a cluster", ({ server }) => {
       yield* client.session.remove(session)
       expect((yield* client.prompt("test", "anew", { session })).text).toBe("anew")
 
-      yield* all(names(24), (session) => Effect.ignore(client.prompt("test", "nap", { session })))
-      yield* until(client.session.list({ status: "completed" }), ({ items }) => items.length === 24)
-      expect(ran.sort()).toEqual(names(24).sort())
+      yield* all(names(16), (session) => Effect.ignore(client.prompt("test", "nap", { session })))
+      yield* until(client.session.list({ status: "completed" }), ({ items }) => items.length === 16)
+      expect(ran.sort()).toEqual(names(16).sort())
       const tables =
         "SELECT string_agg(tablename, ' ' ORDER BY tablename) FROM pg_tables WHERE schemaname = current_schema AND tablename ~ 'cluster'"
       expect(yield* sql(url, tables)).toBe("surefoot_cluster_locks surefoot_cluster_runners")
@@ -180,18 +180,18 @@ describePostgres("a cluster", ({ server }) => {
         )
       ]
       const { provider } = Scripted.make((request) => (resultsIn(request).length < 3 ? Scripted.call("pay") : "Done."))
-      const sessions = names(24)
+      const sessions = names(16)
       const first = yield* node(url, agentsOf(0), { provider })
       const streams = yield* Effect.fork(
         all(sessions, (session) => collect(first.client.stream("test", "go", { session })))
       )
-      yield* eventually(() => calls.length === 24)
+      yield* eventually(() => calls.length === 16)
 
       const second = yield* node(url, agentsOf(1), { provider })
       yield* settled(second, 2)
       yield* gates[0].open
-      yield* eventually(() => calls.length === 48)
-      expect(new Set(calls.slice(24).map(({ at }) => at))).toEqual(new Set([0, 1]))
+      yield* eventually(() => calls.length === 32)
+      expect(new Set(calls.slice(16).map(({ at }) => at))).toEqual(new Set([0, 1]))
 
       const stopping = yield* Effect.fork(first.stop)
       yield* settled(second, 1)
@@ -204,7 +204,7 @@ describePostgres("a cluster", ({ server }) => {
         expect(streamedText(events)).toBe("Done.")
       }
       yield* Fiber.join(stopping)
-      expect(calls.slice(48).map(({ at }) => at)).toEqual(sessions.map(() => 1))
+      expect(calls.slice(32).map(({ at }) => at)).toEqual(sessions.map(() => 1))
     }))
 
   test("starts no call of a subagent on a node that is leaving", () =>

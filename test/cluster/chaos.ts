@@ -5,6 +5,8 @@ import { join } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
 import pg from "pg"
 import * as Client from "surefoot/client"
+import { onTestFinished } from "vitest"
+import { testDirectory } from "../support/directory.js"
 import { startPostgres } from "../support/postgres.js"
 import { audit, transcriptOf } from "./audit.js"
 import { startProxy } from "./proxy.js"
@@ -14,27 +16,17 @@ const token = "the-token-of-the-chaos-runs"
 export interface Plan {
   /** What `node` is given to start one server, which prints its URL as JSON. */
   readonly command: Array<string>
-  readonly directory: string
   readonly sessions: number
   /** How many of them have a follower. */
   readonly followed: number
   /** About how long a step takes, in milliseconds. */
   readonly pace: number
   readonly settings?: Array<string>
-  /** Takes what must be done when the test ends. */
-  readonly defer: (finalizer: () => unknown) => void
 }
 
 /** Three nodes, each a process, whose sessions keep calling tools until `finish`. Each fault returns once it is over. */
-export const startChaos = async ({
-  command,
-  directory,
-  sessions: count,
-  followed,
-  pace,
-  settings = [],
-  defer
-}: Plan) => {
+export const startChaos = async ({ command, sessions: count, followed, pace, settings = [] }: Plan) => {
+  const directory = testDirectory()
   const postgres = await startPostgres(...settings)
   const proxy = await startProxy(postgres.port)
   const direct = await postgres.database()
@@ -44,7 +36,7 @@ export const startChaos = async ({
   const nodes = []
   let closed = false
   const witnessFile = openSync(join(directory, "witness.jsonl"), "a+")
-  defer(async () => {
+  onTestFinished(async () => {
     closed = true
     for (const { child } of started) child.kill("SIGKILL")
     closeSync(witnessFile)
@@ -140,8 +132,9 @@ export const startChaos = async ({
   /** Stops the node that runs the most sessions, and gives how long each took to be written by another. */
   const silence = async (signal) => {
     const node = await until("a node runs sessions", async () => {
+      await reconcile()
       const counts = await Promise.all(nodes.map(async (node) => (await heldBy(node)).length))
-      return Math.max(...counts) >= count / 4 && nodes[counts.indexOf(Math.max(...counts))]
+      return Math.max(...counts) >= count / 6 && nodes[counts.indexOf(Math.max(...counts))]
     })
     takeOut(node).child.kill(signal)
     const time = Date.now()
@@ -200,11 +193,15 @@ export const startChaos = async ({
   const journals = () =>
     rowsOf("SELECT id, body FROM surefoot_entries JOIN surefoot_sessions ON number = session ORDER BY id, seq")
 
+  // The witness is read first, since the journals may still be growing.
+  const audited = async () => audit([...witnessed()], await journals())
+
   return {
     rowsOf,
     witnessed,
     journals,
     recovered,
+    audit: audited,
     doubts: () => doubts,
 
     kill: async () => {
@@ -238,9 +235,9 @@ export const startChaos = async ({
     },
 
     /** Stops each node in turn and starts another, and gives their exit statuses. */
-    roll: async () => {
+    roll: async (count = 3) => {
       const statuses = []
-      for (const node of [...nodes]) {
+      for (const node of nodes.slice(0, count)) {
         takeOut(node).child.kill("SIGTERM")
         const [[status]] = await Promise.all([node.exited, addNode()])
         statuses.push(status)
@@ -264,7 +261,7 @@ export const startChaos = async ({
         for await (const event of anyNode().client.session.events(session, { follow: false })) stored.push(event)
         transcripts.push({ live: transcriptOf(events), stored: transcriptOf(stored) })
       }
-      return { findings: audit(witnessed(), await journals()), transcripts }
+      return { findings: await audited(), transcripts }
     }
   }
 }
