@@ -1,3 +1,4 @@
+import * as Memory from "../memory/store/parts.js"
 import type { DatabaseService } from "../stores/Database.js"
 import { type Part, sessions } from "../stores/transfer/Part.js"
 import * as BusLog from "../team/bus/Log.js"
@@ -22,5 +23,6 @@ export const parts: ReadonlyArray<Part> = [
   sessions,
   plain("workspaces", Workspaces.scripts),
   plain("pools", () => Pools.migrations),
-  plain("bus", () => BusLog.migrations)
+  plain("bus", () => BusLog.migrations),
+  ...Memory.parts
 ]

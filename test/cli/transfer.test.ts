@@ -3,6 +3,8 @@ import { createHash, randomBytes } from "node:crypto"
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { Run, Session } from "surefoot"
+import { Embedder } from "surefoot/memory/Embedder"
+import * as Memory from "surefoot/memory/Memory"
 import { Database } from "surefoot/stores/Database"
 import * as Location from "surefoot/stores/Location"
 import * as Bus from "surefoot/team/Bus"
@@ -17,16 +19,24 @@ import { agentOf, barrier, echo, fails, tool } from "../durable/support/scene.js
 import { connect, failure, run, summary, testFile } from "../stores/support/harness.js"
 import { root } from "../support/bundle.js"
 import { testDirectory } from "../support/directory.js"
-import { describePostgres } from "../support/postgres.js"
+import { describePgvector } from "../support/postgres.js"
 import { user } from "./cli.js"
 
 const awkward = "\ufeffnul \0, half a pair \ud83d, \uffff, \uffff0000, 😀 '?' $1"
 const notes = Bus.topic(awkward, Schema.String)
 
+const ann = { user: "ann" }
+const embedded = []
+const embedder = {
+  id: "two-topics",
+  embed: (texts) =>
+    Effect.succeed(texts.map((text) => (embedded.push(text), /tea|drink/.test(text) ? [0.6, 0.8, 0] : [0, 0.1, 1])))
+}
+
 const on = (location, body) =>
   Effect.gen(body).pipe(
     Effect.scoped,
-    Effect.provide(Layer.merge(Bus.layer(), Workspaces.layer())),
+    Effect.provide([Bus.layer(), Workspaces.layer(), Layer.provide(Memory.layer(), Layer.succeed(Embedder, embedder))]),
     Effect.provide(Layer.merge(echo().layer, Location.layer(location))),
     run
   )
@@ -57,7 +67,7 @@ const resealed = (text) => {
   return `${body}${JSON.stringify({ sha256: createHash("sha256").update(body).digest("hex") })}\n`
 }
 
-describePostgres("a whole store", ({ server }) => {
+describePgvector("a whole store", ({ server }) => {
   it("moves from SQLite to PostgreSQL and back, and what was waiting goes on", async () => {
     const { surefoot, workspace } = await user()
     const [from, to, back] = [testFile(), await server().database(), testFile()]
@@ -94,6 +104,9 @@ describePostgres("a whole store", ({ server }) => {
       const workspaces = yield* Workspaces.Workspaces
       yield* Effect.zipRight(workspaces.create("w", { directory }), workspaces.grant("w", "bob", "read"))
       yield* (yield* Bus.Bus).publish(notes, awkward, { key: "first" })
+      const memory = yield* Memory.Memory
+      const tea = yield* memory.remember(ann, { text: "Ann likes tea." })
+      yield* memory.remember(ann, { text: "Her boat is\0moored here.", links: [tea] })
       yield* (yield* Database).migrate("credits", ["CREATE TABLE credits (amount BIGINT)"])
       return yield* state
     })
@@ -126,6 +139,17 @@ describePostgres("a whole store", ({ server }) => {
       const workspaces = yield* Workspaces.Workspaces
       expect(picture.equals(yield* workspaces.read("w", "picture"))).toBe(true)
       yield* workspaces.create("another")
+      const memory = yield* Memory.Memory
+      embedded.length = 0
+      expect((yield* memory.recall(ann, "drink"))[0].text).toBe("Ann likes tea.")
+      expect(embedded).toEqual(["drink"])
+      const byWords = Effect.flatMap(Memory.Memory, (plain) => plain.recall(ann, "mooring"))
+      expect((yield* Effect.provide(byWords, Memory.layer()))[0]).toMatchObject({
+        text: "Her boat is\0moored here.",
+        links: [expect.anything()]
+      })
+      yield* memory.remember({ user: "bob" }, { text: "Bob is new." })
+
       const bus = yield* Bus.Bus
       const heard = yield* Queue.unbounded()
       for (const key of ["first", "second"]) yield* bus.publish(notes, key, { key })

@@ -1,9 +1,22 @@
-import { Effect, Layer, Redacted } from "effect"
+import { Context, Effect, Layer, Redacted, Schema } from "effect"
+import { randomUUID } from "node:crypto"
 import { once } from "node:events"
 import { connect as dial, createServer } from "node:net"
 import { inspect } from "node:util"
+import { Run, Sandbox } from "surefoot"
+import * as Memory from "surefoot/memory/Memory"
+import * as Host from "surefoot/sandboxes/Host"
+import { Database } from "surefoot/stores/Database"
 import * as Postgres from "surefoot/stores/Postgres"
+import * as Retention from "surefoot/stores/Retention"
+import * as Bus from "surefoot/team/Bus"
+import * as Pool from "surefoot/team/Pool"
+import { sandboxContract, Scripted } from "surefoot/testing"
+import * as Workspaces from "surefoot/workspace/Workspaces"
 import { expect, it, onTestFinished } from "vitest"
+import { copies, leasesOfCopies, lookups } from "../bench/harness/crowd.js"
+import { tap } from "../bench/harness/wire.js"
+import { agentWith, tool } from "../support/agents.js"
 import { describePostgres, password } from "../support/postgres.js"
 import { connect, eventually, failure, run, summary, worker } from "./support/harness.js"
 
@@ -52,11 +65,122 @@ describePostgres("the PostgreSQL store", ({ server }) => {
 
   it("appends in one round trip", async () => {
     const { journal, wire } = await behindProxy()
-    const before = wire.trips
-    for (const seq of [1, 3, 5])
+    const trips = []
+    for (let seq = 1; seq < 100; seq += 2) {
+      const before = wire.trips
       await run(journal.append([{ seq }, { seq: seq + 1 }], { summary, sync: true, ack: [1] }))
-    expect(wire.trips - before).toBe(3)
+      trips.push(wire.trips - before)
+    }
+    // The listener connects during the first appends.
+    expect(trips.filter((count) => count === 1).length).toBeGreaterThan(25)
   })
+
+  it("takes three round trips for a step with one call that runs once", async () => {
+    const wire = await tap(await server().database())
+    onTestFinished(wire.close)
+    const marks = []
+    const model = Scripted.make(() => (marks.push(wire.counts.trips) <= 60 ? Scripted.call("pay", {}) : "Done."))
+    const turn = Run.prompt(agentWith(tool("pay", () => Effect.succeed("paid"))), "Go")
+    await run(Effect.provide(turn, Layer.merge(model.layer, layer(wire.url, { lease: "1 hour", poll: "1 hour" }))))
+    // The listener connects during the first steps.
+    const steps = marks.slice(1).map((mark, at) => mark - marks[at])
+    expect(steps.filter((trips) => trips === 3).length).toBeGreaterThan(30)
+  })
+
+  it("lists, wakes and removes by its indexes, among 10,000 sessions that wait and 5,000 that run", async () => {
+    const url = await server().database()
+    const wire = await tap(url, { explain: true })
+    onTestFinished(wire.close)
+    const { database, store } = await connect(layer(wire.url))
+    const put = (session, listed) =>
+      run(
+        Effect.scoped(
+          Effect.flatMap(store.open(session), ({ append }) => append([], { summary: { ...summary, ...listed } }))
+        )
+      )
+    await put("nap", { status: "suspended", wakeAt: 2 ** 52 })
+    await put("busy", { status: "completed" })
+    await put("crashed", {})
+    await put("due", { status: "suspended", wakeAt: 1 })
+    await server().psql(
+      url,
+      copies("nap", 10_000, "suspended") + copies("busy", 5000, "running") + leasesOfCopies("busy", 5000)
+    )
+    await server().psql(url, "VACUUM ANALYZE")
+    const found = {}
+    for (const [what, filter, index, most] of lookups(summary.agent, "nap-7")) {
+      const { indexes, result, rows } = await wire.explained(() => run(store.list(filter, { limit: 100 })))
+      expect([what, indexes]).toEqual([what, expect.arrayContaining([index])])
+      expect(rows, what).toBeLessThanOrEqual(most)
+      found[what] = result.items.map(({ session }) => session)
+    }
+    expect(found).toMatchObject({ "waking: crashed ones": ["crashed"], "waking: due ones": ["due"] })
+    const sweep = Effect.provideService(Retention.removeEnded({ olderThan: 1 }), Database, database)
+    const { result, rows } = await wire.explained(() => run(sweep))
+    expect([result, rows < 50]).toEqual([1, true])
+  })
+
+  it("finds a crashed session however its lease ended", async () => {
+    const url = await server().database()
+    const [here, there] = [await connect(layer(url, { lease: "1 hour" })), await connect(layer(url))]
+    const crashed = () => there.names({ status: "running", held: false })
+    for (const session of ["given back", "removed", "taken again", "expired"]) await here.write(session, [{ seq: 1 }])
+    await run(here.store.remove("removed"))
+    await there.keep(there.store.open("taken again"))
+    await here.keep(here.store.open("expired"))
+    expect(await crashed()).toEqual(["given back"])
+    await run(here.database.query("UPDATE surefoot_leases SET expires_at = 0 WHERE session = 'expired'"))
+    expect(await crashed()).toEqual(["expired", "given back"])
+  })
+
+  it("finds a crashed session whose lease was granted with no reply, to a holder that lives on", async () => {
+    const url = await server().database()
+    const there = await connect(layer(url))
+    await there.write("t", [{ seq: 1 }])
+    const wire = await proxy(url)
+    const { keep, store } = await connect(layer(wire.url, { lease: "900 millis" }))
+    await keep(store.open("older"))
+    // The repeated insert finds the first one's row, and the attempt to remove that is refused.
+    const refuse = `CREATE FUNCTION refuse() RETURNS TRIGGER LANGUAGE plpgsql AS 'BEGIN RAISE division_by_zero; END';
+      CREATE TRIGGER refuse BEFORE DELETE ON surefoot_leases FOR EACH ROW EXECUTE FUNCTION refuse()`
+    await server().psql(url, refuse)
+    wire.trap = { text: "INSERT INTO surefoot_leases", fault: "drop reply" }
+    expect(await failure(store.open("t"))).toMatchObject({ _tag: "StoreUnavailable" })
+    await server().psql(url, "DROP FUNCTION refuse CASCADE")
+    await eventually(async () => expect(await there.names({ status: "running", held: false })).toEqual(["t"]))
+  })
+
+  it("is migrated by servers that start at once, whose features keep NUL and need no notification", async () => {
+    const url = await server().database()
+    const features = Layer.mergeAll(Bus.layer(), Workspaces.layer(), Memory.layer())
+    const start = Effect.gen(function* () {
+      const context = yield* Layer.build(Layer.provideMerge(features, layer(url, { poll: "50 millis" })))
+      const pool = yield* Effect.provide(Pool.stored({ name: "a\0b", tokens: 10 }), context)
+      return { pool, bus: Context.get(context, Bus.Bus), database: Context.get(context, Database) }
+    })
+    await Effect.gen(function* () {
+      const [one, other] = yield* Effect.all(Array(4).fill(start), { concurrency: "unbounded" })
+      const spent = { tokens: 7, cost: 0, toolCalls: 0 }
+      yield* Effect.scoped(Effect.flatMap(one.pool.reserve(spent), ({ settle }) => settle(spent)))
+      expect((yield* other.pool.balance).spent.tokens).toBe(7)
+
+      const topic = Bus.topic("c\0d", Schema.String)
+      yield* one.bus.publish(topic, "e\0f")
+      expect(yield* Effect.flip(other.bus.subscribe(topic, "g\0h", Effect.fail))).toBe("e\0f")
+      // Nobody ever notifies this channel, so only polls can wake it again and again.
+      yield* Effect.replicateEffect(yield* other.database.listen("silent"), 3)
+    }).pipe(Effect.scoped, run)
+  })
+
+  const onStored = Effect.gen(function* () {
+    const workspaces = yield* Workspaces.make()
+    const workspace = randomUUID()
+    yield* workspaces.create(workspace)
+    return yield* workspaces.sandbox({ workspace, mode: "commit", sandbox: Host.make })
+  })
+  const shared = Effect.runSync(Effect.cached(Effect.promise(() => server().database())))
+  const sandbox = Layer.provide(Layer.effect(Sandbox, onStored), Layer.unwrapEffect(Effect.map(shared, layer)))
+  for (const { name, run: check } of sandboxContract(sandbox)) it(`under a stored workspace, ${name}`, () => run(check))
 
   it("repeats an append or an open whose reply was lost, and stores it once", async () => {
     const { journal, keep, store, wire } = await behindProxy()
@@ -152,6 +276,11 @@ describePostgres("the PostgreSQL store", ({ server }) => {
 
   it("refuses wrong settings when it is built, and never shows the password", async () => {
     const url = await server().database()
+    expect(await failure(Layer.build(layer(url, { create: false })))).toMatchObject({
+      reason: "missing",
+      field: "store"
+    })
+    expect(await server().psql(url, "SELECT count(*) FROM pg_tables WHERE schemaname = 'public'")).toBe("0")
     await server().psql(url, "CREATE DATABASE latin TEMPLATE template0 ENCODING 'LATIN1'")
     const wrong = [
       layer(url.replace("@", "wrong@")),

@@ -54,6 +54,46 @@ const createAppend = `
   END $$;
 `
 
+/**
+ * Every server looks for crashed sessions all the time, so that must not cost more for each session that runs well. One
+ * that has crashed has a lease whose holder has lapsed, or has none and is in this table.
+ */
+const createAbandoned = `
+  CREATE INDEX surefoot_leases_holder ON surefoot_leases (holder, fence);
+  CREATE TABLE surefoot_abandoned (session TEXT PRIMARY KEY REFERENCES surefoot_sessions (id) ON DELETE CASCADE);
+
+  CREATE FUNCTION surefoot_track() RETURNS TRIGGER LANGUAGE plpgsql AS $$
+  BEGIN
+    IF TG_TABLE_NAME = 'surefoot_sessions' THEN
+      INSERT INTO surefoot_abandoned SELECT NEW.id WHERE NOT EXISTS (SELECT FROM surefoot_leases WHERE session = NEW.id);
+    ELSIF TG_OP = 'INSERT' THEN
+      DELETE FROM surefoot_abandoned WHERE session = NEW.session;
+    ELSE
+      INSERT INTO surefoot_abandoned SELECT id FROM surefoot_sessions WHERE id = OLD.session AND status = 'running'
+      ON CONFLICT DO NOTHING;
+    END IF;
+    RETURN NULL;
+  END $$;
+
+  CREATE TRIGGER surefoot_track AFTER INSERT OR DELETE ON surefoot_leases FOR EACH ROW EXECUTE FUNCTION surefoot_track();
+  CREATE TRIGGER surefoot_track AFTER INSERT ON surefoot_sessions FOR EACH ROW WHEN (NEW.status = 'running')
+    EXECUTE FUNCTION surefoot_track();
+`
+
+/** Skips through the index from holder to holder. A holder renews its leases together, so its oldest speaks for all. */
+const holders = (now: string) => {
+  const oldest = (where: string) =>
+    `SELECT holder, process, expires_at FROM surefoot_leases ${where} ORDER BY holder, fence LIMIT 1`
+  return `WITH RECURSIVE found AS (
+      (${oldest("")}) UNION ALL SELECT later.* FROM found, LATERAL (${oldest("WHERE holder > found.holder")}) later)
+    SELECT holder, process, expires_at <= ${now} AS expired FROM found`
+}
+
+// As an array, the candidates are found first, whatever the statistics say of so changeable a table.
+const mayHaveCrashed = `= ANY (ARRAY(
+  SELECT session FROM surefoot_abandoned
+  UNION ALL SELECT session FROM surefoot_leases WHERE holder = ANY (ARRAY(SELECT json_array_elements_text(?)))))`
+
 // JSON text holds no line break, so one can part the entries.
 const callAppend = `SELECT surefoot_append(?, ?, ?, ?, string_to_array(?, chr(10))${", ?".repeat(12)}) AS outcome`
 
@@ -75,7 +115,9 @@ export const dialectOf = (driver: Driver): Dialect => {
       ...filterValues(summary)
     ])
   return {
-    migrations: [createTables(driver.sql) + createAppend],
+    migrations: [createTables(driver.sql) + createAppend + createAbandoned],
+    holders: holders(driver.sql.now),
+    mayHaveCrashed,
     append: (request) =>
       Effect.suspend(() => {
         // A pool keeps no order, and an append whose caller was interrupted may still be on its way.

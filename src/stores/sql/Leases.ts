@@ -25,8 +25,6 @@ export interface Leases {
   readonly take: (session: string) => Effect.Effect<Lease, SessionBusy | DatabaseError, Scope.Scope>
   readonly all: () => Iterable<Lease>
   readonly hasDied: Processes.Processes["hasDied"]
-  /** The processes that have died while their leases have yet to expire. It reads every lease. */
-  readonly dead: Effect.Effect<ReadonlyArray<string>, DatabaseError>
 }
 
 /** A store's leases, each lasting `millis` by the database's clock, and the one heartbeat that renews them all. */
@@ -42,6 +40,8 @@ export const make = (driver: Driver, millis: number): Effect.Effect<Leases, neve
     const claimed = new Set<string>()
     /** Leases that could not be given back when their scope closed. */
     const unreleased = new Set<number>()
+
+    let unanswered = false
 
     const insert = `INSERT INTO surefoot_leases (session, holder, process, expires_at) VALUES (?, ?, ?, ${expiry})
       ON CONFLICT (session) DO NOTHING RETURNING fence`
@@ -92,6 +92,13 @@ export const make = (driver: Driver, millis: number): Effect.Effect<Leases, neve
       )
       const renewed = new Set(rows.map(({ fence }) => fence))
       for (const lease of due) if (!renewed.has(lease.fence) && leases.delete(lease)) lease.lost.unsafeOpen()
+      // An insert whose reply never came leaves a lease that nobody renews, and that an older one would hide from `list`.
+      if (unanswered) {
+        yield* query(
+          `DELETE FROM surefoot_leases WHERE holder = ? AND expires_at <= ${now} AND fence NOT IN ${numbers}`,
+          [holder, JSON.stringify(Array.from(leases, ({ fence }) => fence))]
+        )
+      }
       yield* Effect.forEach([...unreleased], giveBack, { concurrency: "unbounded" })
     })
 
@@ -122,16 +129,13 @@ export const make = (driver: Driver, millis: number): Effect.Effect<Leases, neve
           Effect.suspend(() => {
             if (claimed.has(key)) return Effect.fail(held(session))
             claimed.add(key)
-            return Effect.onError(acquire(session, key), () => unclaim)
+            return acquire(session, key).pipe(
+              Effect.tapErrorTag("StoreUnavailable", () => Effect.sync(() => (unanswered = true))),
+              Effect.onError(() => unclaim)
+            )
           }),
           (lease) => lease.release
         )
-      },
-      dead: Effect.map(
-        query<{ process: Text }>(
-          `SELECT DISTINCT ${text("process")} AS process FROM surefoot_leases WHERE expires_at > ${now}`
-        ),
-        (rows) => rows.map((row) => textOf(row.process)).filter(processes.hasDied)
-      )
+      }
     }
   })

@@ -12,12 +12,14 @@ const escape = (value: Value): Value =>
     ? value.replace(/[\0\uffff\p{Surrogate}]/gu, (unit) => `\uffff${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)
     : value
 
+/** The text that a column's own text stands for. */
+export const unescape = (stored: string): string =>
+  stored.replace(/\uffff([\da-f]{4})/g, (_, code: string) => String.fromCharCode(parseInt(code, 16)))
+
 const unescapeRow = <A extends object>(row: A): A => {
   for (const name in row) {
     const value = row[name]
-    if (typeof value !== "string" || !value.includes("\uffff")) continue
-    const text = value.replace(/\uffff([\da-f]{4})/g, (_, code: string) => String.fromCharCode(parseInt(code, 16)))
-    Reflect.set(row, name, text)
+    if (typeof value === "string" && value.includes("\uffff")) Reflect.set(row, name, unescape(value))
   }
   return row
 }

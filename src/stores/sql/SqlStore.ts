@@ -12,7 +12,7 @@ import { Database, type DatabaseError } from "../Database.js"
 import { leaseLost, named, noSuchSession, unstored } from "../rules.js"
 import { CurrentDriver, type Driver, type Hear, keyOf } from "./Driver.js"
 import * as Leases from "./Leases.js"
-import { list } from "./listing.js"
+import { list, type Lookups } from "./listing.js"
 import { migrate } from "./migrate.js"
 import { seal, type Sealed, unseal } from "./rows.js"
 import * as SqlDatabase from "./SqlDatabase.js"
@@ -34,7 +34,7 @@ export interface Append {
 export type Outcome = "stored" | "lost" | "gap"
 
 /** The parts of the session store that each database does in its own way. */
-export interface Dialect {
+export interface Dialect extends Lookups {
   readonly migrations: ReadonlyArray<string>
   /** Checks the fence and writes, as one step. It tells other processes on the channel `entries <key>`. */
   readonly append: (append: Append) => Effect.Effect<Outcome, DatabaseError>
@@ -268,7 +268,7 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
         yield* rows.length === 0 ? noSuchSession(session) : announce(`inbox ${keyOf(session)}`)
       }),
 
-    list: (filter, page) => orUnavailable(list(driver, leases, filter, page)),
+    list: (filter, page) => orUnavailable(list(driver, dialect, leases.hasDied, filter, page)),
 
     remove: (session) =>
       Effect.gen(function* () {

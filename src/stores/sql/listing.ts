@@ -3,8 +3,24 @@ import type { Filter, Listed, Page, PageRequest, Summary } from "../../domain/St
 import type { DatabaseError, Value } from "../Database.js"
 import { pageBounds } from "../rules.js"
 import { type Driver, keyOf, type Text, textOf } from "./Driver.js"
-import type { Leases } from "./Leases.js"
 import { parseObject } from "./rows.js"
+
+/** How each database finds sessions by their leases. */
+export interface Lookups {
+  /** Selects each `process` that holds leases, with its `holder` and whether those have `expired`. */
+  readonly holders: string
+  /**
+   * A test of `id` that each running session with no live holder passes, and that reads few others. Its parameter is a
+   * JSON array of the holders that have lapsed.
+   */
+  readonly mayHaveCrashed?: string
+}
+
+interface Holder {
+  readonly holder: string
+  readonly process: Text
+  readonly expired: number
+}
 
 interface Found {
   readonly number: number
@@ -35,10 +51,11 @@ const due = `IN (
 
 type Condition = readonly [column: string, test: string, ...parameters: ReadonlyArray<Value>]
 
-/** `dead` names the processes whose leases do not count for `filter.held`. */
+/** `dead` names the processes whose leases do not count for `filter.held`, and `crashed` narrows the search. */
 const select = (
   { repeatable, sql }: Driver,
   dead: ReadonlyArray<string>,
+  crashed: Condition | false,
   filter: Filter,
   below: number,
   limit: number
@@ -53,6 +70,7 @@ const select = (
     equal("id", filter.session),
     equal("parent", filter.parent),
     filter.dueBy !== undefined && ["number", due, filter.dueBy],
+    crashed,
     filter.held === true && ["id", `IN (SELECT session ${live})`, ...dead],
     filter.status === "running" && equal("status", filter.status),
     filter.needsPerson === true && ["needs_person", "= 1"],
@@ -74,18 +92,25 @@ const select = (
   )
 }
 
-/** One page of sessions. Unless it filters on `held`, it is one query, whose cost does not grow with the leases. */
+/** One page of sessions. It is one query, unless it filters on `held`. */
 export const list = (
   driver: Driver,
-  leases: Pick<Leases, "dead" | "hasDied">,
+  { holders, mayHaveCrashed }: Lookups,
+  hasDied: (process: string) => boolean,
   filter: Filter,
   page: PageRequest
 ): Effect.Effect<Page<Listed>, DatabaseError> =>
   Effect.gen(function* () {
     const { below, size } = pageBounds(page)
-    const rows = yield* select(driver, filter.held === undefined ? [] : yield* leases.dead, filter, below, size + 1)
+    const all = filter.held === undefined ? [] : yield* driver.repeatable<Holder>(holders)
+    const lapsed = all.filter(({ expired, process }) => expired === 1 || hasDied(textOf(process)))
+    const dead = lapsed.flatMap(({ expired, process }) => (expired === 1 ? [] : textOf(process)))
+    const crashed: Condition | false = filter.status === "running" &&
+      filter.held === false &&
+      mayHaveCrashed !== undefined && ["id", mayHaveCrashed, JSON.stringify(lapsed.map(({ holder }) => holder))]
+    const rows = yield* select(driver, dead, crashed, filter, below, size + 1)
     const processes = new Set(rows.flatMap(({ process }) => (process === null ? [] : textOf(process))))
-    const living = new Set([...processes].filter((process) => !leases.hasDied(process)))
+    const living = new Set([...processes].filter((process) => !hasDied(process)))
     return {
       items: rows.slice(0, size).map((row) => toListed(row, filter.held ?? living.has(textOf(row.process)))),
       ...(rows.length > size && { next: String(rows[size - 1]?.number) })

@@ -10,7 +10,8 @@ export interface Table {
   readonly special?: {
     readonly column: string
     readonly toBytes: (stored: Value) => Uint8Array
-    readonly fromBytes: (bytes: Uint8Array) => Value
+    /** Gives nothing for bytes that are no such value. */
+    readonly fromBytes: (bytes: Uint8Array) => Value | undefined
   }
   /** Writes what an archive leaves out because it follows from these rows, such as a full-text index. */
   readonly derive?: (rows: ReadonlyArray<Row>, query: Query) => Effect.Effect<unknown, DatabaseError>
