@@ -3,7 +3,7 @@ import type { DatabaseService } from "../stores/Database.js"
 import { type Part, sessions } from "../stores/transfer/Part.js"
 import * as BusLog from "../team/bus/Log.js"
 import * as Pools from "../team/pool/inDatabase.js"
-import * as Workspaces from "../workspace/stored/tables.js"
+import * as StoredWorkspaces from "../workspace/stored/tables.js"
 
 /** A component whose tables are the same in both databases, and are all made by its scripts. */
 const plain = (component: string, scripts: (database: DatabaseService) => ReadonlyArray<string>): Part => ({
@@ -21,7 +21,7 @@ const plain = (component: string, scripts: (database: DatabaseService) => Readon
 /** Everything that Surefoot keeps in a store, in the order of an archive. */
 export const parts: ReadonlyArray<Part> = [
   sessions,
-  plain("workspaces", Workspaces.scripts),
+  plain("workspaces", StoredWorkspaces.scripts),
   plain("pools", () => Pools.migrations),
   plain("bus", () => BusLog.migrations),
   ...Memory.parts

@@ -15,7 +15,7 @@ export const store: Flag.Flag<string | undefined> = {
 export const isAbsent = (error: SurefootError): boolean =>
   error._tag === "InvalidConfig" && error.field === "store" && error.reason === "missing"
 
-const empty = Layer.unwrapEffect(Effect.promise(async () => (await import("../stores/Memory.js")).layer))
+const empty = Layer.unwrapEffect(Effect.promise(async () => (await import("../stores/InMemory.js")).layer))
 
 /** Runs an effect on sessions that are stored already, and so creates no store. The default one counts as empty. */
 export const withStore = <A, E>(

@@ -1,6 +1,6 @@
 import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { HookFailed, InvalidConfig } from "../domain/Errors.js"
 import type { RunEvent } from "../domain/Event.js"

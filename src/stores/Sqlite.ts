@@ -45,7 +45,7 @@ export const layer = (
       const patience = yield* durationSetting("lockTimeout", options.lockTimeout ?? "10 seconds")
       const path = options.path ?? (yield* defaultPath)
       if (path === ":memory:")
-        return yield* invalidSetting("path", "must name a file: surefoot/stores/Memory needs none")
+        return yield* invalidSetting("path", "must name a file: surefoot/stores/InMemory needs none")
       if (path.trim() === "" || path.includes("\0")) return yield* invalidSetting("path", "must name a file")
       // Made absolute, a path is never taken by libsql for a URL.
       const { dialect, driver } = yield* SqliteDriver.make(resolve(path), patience, options.create ?? true)

@@ -8,7 +8,7 @@ import { Hooks } from "../services/Hooks.js"
 import { Provider, type ProviderService } from "../services/Provider.js"
 import { Sandbox } from "../services/Sandbox.js"
 import type { Store } from "../services/Store.js"
-import * as Memory from "../stores/Memory.js"
+import * as InMemory from "../stores/InMemory.js"
 
 /** A call for the model to make. A string as `input` is sent as the raw arguments. */
 export interface Call {
@@ -97,6 +97,6 @@ export const make = (script: ReadonlyArray<Step> | Exclude<Step, Reply>, info?: 
     requests,
     provider,
     providerLayer,
-    layer: Layer.mergeAll(providerLayer, Memory.layer, Sandbox.none, Hooks.none)
+    layer: Layer.mergeAll(providerLayer, InMemory.layer, Sandbox.none, Hooks.none)
   }
 }

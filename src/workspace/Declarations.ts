@@ -21,7 +21,7 @@ export const hooks: (file: string, directory?: string) => Effect.Effect<Findings
   Formats.hooksIn
 )
 
-/** Reads a `tools.json` that you trust, for `DeclaredTool.make`. */
+/** Reads a `tools.json` that you trust, for `make` of `tools/Declared`. */
 export const tools: (file: string, directory?: string) => Effect.Effect<Findings<Formats.Tool>> = reader(
   "tools",
   Formats.toolsIn

@@ -163,7 +163,7 @@ export const open = <E = never, R = never>(
     const hooks = yield* hooksOf(found, servers)
     const declared = yield* Effect.forEach(found.tools, (tool) =>
       Effect.map(
-        Effect.promise(() => import("./DeclaredTool.js")),
+        Effect.promise(() => import("../tools/Declared.js")),
         ({ make }) => make(tool)
       )
     )

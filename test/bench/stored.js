@@ -5,7 +5,7 @@ import { tmpdir } from "node:os"
 import { join } from "node:path"
 import * as Host from "../../dist/sandboxes/Host.js"
 import * as Sqlite from "../../dist/stores/Sqlite.js"
-import * as Workspaces from "../../dist/workspace/Workspaces.js"
+import * as StoredWorkspaces from "../../dist/workspace/StoredWorkspaces.js"
 
 const rounds = 41
 const median = (times) => times.toSorted((a, b) => a - b)[times.length >> 1]
@@ -28,7 +28,7 @@ const measure = (source) =>
       mkdirSync(directory, { recursive: true })
       writeFileSync(join(directory, `${file}.ts`), `export const value = ${file}\n`.repeat(40))
     }
-    const workspaces = yield* Workspaces.make()
+    const workspaces = yield* StoredWorkspaces.make()
     const create = yield* timed(workspaces.create("bench", { directory: source }))
 
     // The command is one write in this process, so that the time of starting a shell is not counted.

@@ -9,7 +9,7 @@ import { Database } from "surefoot/stores/Database"
 import * as Location from "surefoot/stores/Location"
 import * as Bus from "surefoot/team/Bus"
 import * as Pool from "surefoot/team/Pool"
-import * as Workspaces from "surefoot/workspace/Workspaces"
+import * as StoredWorkspaces from "surefoot/workspace/StoredWorkspaces"
 import { expect, it } from "vitest"
 import { parts } from "../../src/cli/parts.js"
 import { dump, kind } from "../../src/stores/transfer/dump.js"
@@ -36,7 +36,11 @@ const embedder = {
 const on = (location, body) =>
   Effect.gen(body).pipe(
     Effect.scoped,
-    Effect.provide([Bus.layer(), Workspaces.layer(), Layer.provide(Memory.layer(), Layer.succeed(Embedder, embedder))]),
+    Effect.provide([
+      Bus.layer(),
+      StoredWorkspaces.layer(),
+      Layer.provide(Memory.layer(), Layer.succeed(Embedder, embedder))
+    ]),
     Effect.provide(Layer.merge(echo().layer, Location.layer(location))),
     run
   )
@@ -84,7 +88,7 @@ describePgvector("a whole store", ({ server }) => {
     const picture = randomBytes(3_000_000)
     const state = Effect.gen(function* () {
       const { items } = yield* Session.list()
-      const workspaces = yield* Workspaces.Workspaces
+      const workspaces = yield* StoredWorkspaces.StoredWorkspaces
       const sessions = yield* Effect.forEach(items, ({ session }) => Session.get(session))
       const { spent } = yield* (yield* pool).balance
       return { sessions, spent, history: yield* workspaces.history("w"), rights: yield* workspaces.rights("w") }
@@ -101,7 +105,7 @@ describePgvector("a whole store", ({ server }) => {
       const directory = testDirectory()
       writeFileSync(join(directory, "picture"), picture)
       for (let n = 0; n < 510; n++) writeFileSync(join(directory, `é${n}`), n === 0 ? "" : `${n % 7}`)
-      const workspaces = yield* Workspaces.Workspaces
+      const workspaces = yield* StoredWorkspaces.StoredWorkspaces
       yield* Effect.zipRight(workspaces.create("w", { directory }), workspaces.grant("w", "bob", "read"))
       yield* (yield* Bus.Bus).publish(notes, awkward, { key: "first" })
       const memory = yield* Memory.Memory
@@ -136,7 +140,7 @@ describePgvector("a whole store", ({ server }) => {
       yield* fails(Effect.provide(tooMany, Pool.layer(yield* pool)), { _tag: "BudgetExhausted", limit: 5 })
       expect((yield* Session.list({ limit: 1 })).items[0].session).toBe("new")
 
-      const workspaces = yield* Workspaces.Workspaces
+      const workspaces = yield* StoredWorkspaces.StoredWorkspaces
       expect(picture.equals(yield* workspaces.read("w", "picture"))).toBe(true)
       yield* workspaces.create("another")
       const memory = yield* Memory.Memory

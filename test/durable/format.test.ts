@@ -3,7 +3,7 @@ import Database from "libsql"
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { Answer, Errors, Run, Session, Store } from "surefoot"
-import * as Memory from "surefoot/stores/Memory"
+import * as InMemory from "surefoot/stores/InMemory"
 import * as Sqlite from "surefoot/stores/Sqlite"
 import { Faults } from "surefoot/testing"
 import { expect } from "vitest"
@@ -12,7 +12,7 @@ import { testDirectory } from "../support/directory.js"
 import { agentOf, fails, scene, session, tool } from "./support/scene.js"
 
 const elsewhere = <A, E, R>(effect: Effect.Effect<A, E, R>) =>
-  Effect.flatMap(Memory.make, (store) => Effect.provideService(effect, Store, store))
+  Effect.flatMap(InMemory.make, (store) => Effect.provideService(effect, Store, store))
 
 const sql = (path: string, statement: string) => new Database(path).exec(statement)
 

@@ -12,11 +12,11 @@ const mutations = [
   [
     1,
     "a second holder is let in",
-    "stores/Memory.ts",
+    "stores/InMemory.ts",
     "if (leases.has(session)) return Effect.fail(held(session))\n    let",
     "let"
   ],
-  [1, "a stale holder can append", "stores/Memory.ts", "leases.get(session) !== journal", "false"],
+  [1, "a stale holder can append", "stores/InMemory.ts", "leases.get(session) !== journal", "false"],
   [
     2,
     "a cut stream is taken for a reply",

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { join } from "node:path"
 import type { Store } from "surefoot"
-import * as Memory from "surefoot/stores/Memory"
+import * as InMemory from "surefoot/stores/InMemory"
 import * as Postgres from "surefoot/stores/Postgres"
 import * as Sqlite from "surefoot/stores/Sqlite"
 import { describe, expect, it } from "vitest"
@@ -41,7 +41,7 @@ it("the usual seeds hold every kind of tool, gate, act and fault", () => {
 })
 
 // Seed 6 has children within children. The others are sampled, to keep the suite quick.
-describe("in memory", () => survives(Memory.layer, usual, (seed) => (seed === 6 ? 1 : 3)))
+describe("in memory", () => survives(InMemory.layer, usual, (seed) => (seed === 6 ? 1 : 3)))
 
 describe("on SQLite", () =>
   survives(

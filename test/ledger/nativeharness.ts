@@ -119,7 +119,7 @@ export const nativeharness = [
     "The store cannot do what a feature needs.",
     cites(
       { note: "The feature needs a service that this store does not give, so it does not compile." },
-      "types/Workspaces.ts",
+      "types/StoredWorkspaces.ts",
       "@ts-expect-error The store in memory has no database to keep workspaces in."
     )
   ),

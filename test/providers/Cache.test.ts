@@ -3,7 +3,7 @@ import { Cause, Config, ConfigProvider, Effect, Logger, Redacted, TestClock } fr
 import { Agent, Errors, type Message, type ProviderService, Run, Surefoot } from "surefoot"
 import * as Cache from "surefoot/providers/Cache"
 import * as Model from "surefoot/providers/Model"
-import * as Memory from "surefoot/stores/Memory"
+import * as InMemory from "surefoot/stores/InMemory"
 import { scopedModelServer } from "../support/ModelServer.js"
 import { ask, providerOf, says } from "./asking.js"
 
@@ -109,7 +109,7 @@ describe("Cache", () => {
       expect(error._tag).toBe("InvalidInput")
     }).pipe(
       Effect.provide(Cache.layer({ ...options, ...counting() })),
-      Effect.provide(Surefoot.layer({ model: "ollama/unused", store: Memory.layer }))
+      Effect.provide(Surefoot.layer({ model: "ollama/unused", store: InMemory.layer }))
     )
   )
 

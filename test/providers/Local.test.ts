@@ -12,7 +12,7 @@ import { pathToFileURL } from "node:url"
 import { inspect, promisify } from "node:util"
 import { Agent, Provider, Run, Surefoot } from "surefoot"
 import * as Local from "surefoot/providers/Local"
-import * as Memory from "surefoot/stores/Memory"
+import * as InMemory from "surefoot/stores/InMemory"
 import { onTestFinished, vi } from "vitest"
 import { bundle } from "../support/bundle.js"
 import { scopedDirectory } from "../support/directory.js"
@@ -35,7 +35,7 @@ const using =
       Effect.provide(Local.layer({ ...small, ...options })),
       Effect.withConfigProvider(ConfigProvider.fromJson({}))
     )
-const services = Effect.provide(Surefoot.layer({ model: "ollama/unused", store: Memory.layer }))
+const services = Effect.provide(Surefoot.layer({ model: "ollama/unused", store: InMemory.layer }))
 const sha256Of = (bytes: Buffer) => createHash("sha256").update(bytes).digest("hex")
 
 describe("Local's options", () => {

@@ -5,7 +5,7 @@ import { join } from "node:path"
 import { Agent, Errors, Run, Surefoot, Tool } from "surefoot"
 import * as Model from "surefoot/providers/Model"
 import * as Recording from "surefoot/providers/Recording"
-import * as Memory from "surefoot/stores/Memory"
+import * as InMemory from "surefoot/stores/InMemory"
 import { scopedDirectory } from "../support/directory.js"
 import { scopedModelServer } from "../support/ModelServer.js"
 import { ask, providerOf, says } from "./asking.js"
@@ -34,7 +34,7 @@ describe("Recording", () => {
         run: () => Effect.succeed("planted-result")
       })
       const agent = Agent.make({ name: "agent", instructions: "planted-instructions", tools: [look] })
-      const services = Surefoot.layer({ model: "ollama/unused", store: Memory.layer })
+      const services = Surefoot.layer({ model: "ollama/unused", store: InMemory.layer })
       const live = Model.layer("compatible/test", {
         baseUrl: server.url,
         apiKey: Redacted.make("planted-key"),

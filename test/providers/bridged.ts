@@ -3,7 +3,7 @@ import { Effect, Fiber, type Layer, Redacted, Schema, TestClock } from "effect"
 import { inspect } from "node:util"
 import { Agent, Errors, type Message, type ModelReply, Provider, Run, Surefoot, Tool } from "surefoot"
 import type { Options } from "surefoot/providers/EffectAi"
-import * as Memory from "surefoot/stores/Memory"
+import * as InMemory from "surefoot/stores/InMemory"
 import { type Reply, scopedModelServer } from "../support/ModelServer.js"
 import { ask, requestOf } from "./asking.js"
 
@@ -108,7 +108,7 @@ export const bridgeSuite = (layerFor: (url: string, options: Options) => Layer.L
       })
       const report = yield* provide(Run.prompt(Agent.make({ name: "a", tools: [double], output: input }), "Go"))
       expect([seen, report.output]).toEqual([[2], { n: 4 }])
-    }).pipe(Effect.provide(Surefoot.layer({ model: "ollama/unused", store: Memory.layer })))
+    }).pipe(Effect.provide(Surefoot.layer({ model: "ollama/unused", store: InMemory.layer })))
   )
 
   it.scoped.each<[string, Reply, object]>([

@@ -1,12 +1,12 @@
 import { Effect, type Layer, Schema, Stream } from "effect"
 import { Agent, Hooks, type Provider, Run, Sandbox, Tool } from "surefoot"
-import * as Memory from "surefoot/stores/Memory"
+import * as InMemory from "surefoot/stores/InMemory"
 import { expect } from "vitest"
 
 /** Runs a turn with a model and a store in memory. */
 export const inTurn = <A, E, R, E2>(effect: Effect.Effect<A, E, R>, model: Layer.Layer<Provider, E2>) =>
   Effect.runPromise(
-    Effect.provide(effect, [model, Memory.layer, Sandbox.none, Hooks.layer([])]) as Effect.Effect<A, E | E2>
+    Effect.provide(effect, [model, InMemory.layer, Sandbox.none, Hooks.layer([])]) as Effect.Effect<A, E | E2>
   )
 
 export const weatherTool = (asked: Array<string> = []) =>

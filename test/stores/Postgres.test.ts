@@ -12,7 +12,7 @@ import * as Retention from "surefoot/stores/Retention"
 import * as Bus from "surefoot/team/Bus"
 import * as Pool from "surefoot/team/Pool"
 import { sandboxContract, Scripted } from "surefoot/testing"
-import * as Workspaces from "surefoot/workspace/Workspaces"
+import * as StoredWorkspaces from "surefoot/workspace/StoredWorkspaces"
 import { expect, it, onTestFinished } from "vitest"
 import { copies, leasesOfCopies, lookups } from "../bench/harness/crowd.js"
 import { tap } from "../bench/harness/wire.js"
@@ -152,7 +152,7 @@ describePostgres("the PostgreSQL store", ({ server }) => {
 
   it("is migrated by servers that start at once, whose features keep NUL and need no notification", async () => {
     const url = await server().database()
-    const features = Layer.mergeAll(Bus.layer(), Workspaces.layer(), Memory.layer())
+    const features = Layer.mergeAll(Bus.layer(), StoredWorkspaces.layer(), Memory.layer())
     const start = Effect.gen(function* () {
       const context = yield* Layer.build(Layer.provideMerge(features, layer(url, { poll: "50 millis" })))
       const pool = yield* Effect.provide(Pool.stored({ name: "a\0b", tokens: 10 }), context)
@@ -173,7 +173,7 @@ describePostgres("the PostgreSQL store", ({ server }) => {
   })
 
   const onStored = Effect.gen(function* () {
-    const workspaces = yield* Workspaces.make()
+    const workspaces = yield* StoredWorkspaces.make()
     const workspace = randomUUID()
     yield* workspaces.create(workspace)
     return yield* workspaces.sandbox({ workspace, mode: "commit", sandbox: Host.make })

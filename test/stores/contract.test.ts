@@ -1,7 +1,7 @@
 import { Effect, Layer, TestContext } from "effect"
 import { join } from "node:path"
 import { Store } from "surefoot"
-import * as Memory from "surefoot/stores/Memory"
+import * as InMemory from "surefoot/stores/InMemory"
 import * as Postgres from "surefoot/stores/Postgres"
 import * as Sqlite from "surefoot/stores/Sqlite"
 import { storeContract } from "surefoot/testing"
@@ -12,7 +12,7 @@ import { describePostgres } from "../support/postgres.js"
 const sqlite = Layer.unwrapScoped(Effect.map(scopedDirectory, (path) => Sqlite.layer({ path: join(path, "store.db") })))
 
 describe.each([
-  ["the store in memory", Memory.layer],
+  ["the store in memory", InMemory.layer],
   ["the SQLite store", sqlite]
 ])("%s, under a clock that stands still", (_, layer) => {
   for (const { name, run } of storeContract(layer)) {
@@ -45,7 +45,7 @@ describe("the contract", () => {
   it.each(Object.entries(broken))("fails a store that %s", async (_, change) => {
     const layer = Layer.effect(
       Store,
-      Effect.map(Memory.make, (store) => ({ ...store, ...change(store) }))
+      Effect.map(InMemory.make, (store) => ({ ...store, ...change(store) }))
     )
     await expect(Effect.runPromise(Effect.all(storeContract(layer).map(({ run }) => run)))).rejects.toThrow()
   })

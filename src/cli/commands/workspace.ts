@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Location from "../../stores/Location.js"
-import * as Workspaces from "../../workspace/Workspaces.js"
+import * as StoredWorkspaces from "../../workspace/StoredWorkspaces.js"
 import * as Command from "../Command.js"
 import * as Flag from "../Flag.js"
 import { store } from "../store.js"
@@ -13,7 +13,7 @@ const action = <const Names extends ReadonlyArray<string>, F extends Flag.Flags>
   args: Names,
   flags: F,
   run: (
-    workspaces: Workspaces.WorkspacesService,
+    workspaces: StoredWorkspaces.StoredWorkspacesService,
     ...given: Parameters<Parameters<typeof Command.make<Names, F>>[0]["run"]>
   ) => Effect.Effect<void, unknown>,
   { creates = false } = {}
@@ -22,7 +22,7 @@ const action = <const Names extends ReadonlyArray<string>, F extends Flag.Flags>
     args,
     flags: { ...flags, store },
     run: (args, flags, typed) =>
-      Effect.flatMap(Workspaces.make(), (workspaces) => run(workspaces, args, flags, typed)).pipe(
+      Effect.flatMap(StoredWorkspaces.make(), (workspaces) => run(workspaces, args, flags, typed)).pipe(
         Effect.provide(Location.layer(typed.store, { create: creates || typed.store === undefined }))
       )
   })

@@ -1,7 +1,7 @@
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff"
 import * as Effect from "effect/Effect"
 import { isUtf8 } from "node:buffer"
-import type { Difference, Entry } from "../../workspace/Workspaces.js"
+import type { Difference, Entry } from "../../workspace/StoredWorkspaces.js"
 import { quote } from "../terminal/text.js"
 
 const maxTextBytes = 1024 * 1024

@@ -80,7 +80,7 @@ export interface Operations<Forbidden = ActorForbidden> {
 type Found<A, E = never> = Effect.Effect<A, E | PathNotFound | DatabaseError>
 
 /** What the database's owner can do. */
-export interface WorkspacesService extends Operations<never> {
+export interface StoredWorkspacesService extends Operations<never> {
   /** Makes version 1. `skipped` lists what a workspace cannot hold, such as pipes and links that lead out. */
   readonly create: (
     name: string,

@@ -6,7 +6,7 @@ import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { Agent, Run, Session, Surefoot, Tool } from "../../../dist/index.js"
-import * as Memory from "../../../dist/stores/Memory.js"
+import * as InMemory from "../../../dist/stores/InMemory.js"
 
 export const prepare = async ({ url, file, sqlite, provider = "compatible", instructions, tool, maxSteps }) => {
   const record = Tool.make({
@@ -21,7 +21,7 @@ export const prepare = async ({ url, file, sqlite, provider = "compatible", inst
       model: `${provider}/scripted`,
       baseUrl: url,
       apiKey: Redacted.make("none"),
-      store: sqlite ? file : Memory.layer
+      store: sqlite ? file : InMemory.layer
     })
   )
   const settle = (effect) => runtime.runPromise(Effect.either(effect)).then(Either.getOrThrowWith((error) => error))

@@ -5,7 +5,7 @@ import { Agent, Answer, Errors, Run, Session, Store } from "surefoot"
 import * as Audit from "surefoot/hooks/Audit"
 import * as Sqlite from "surefoot/stores/Sqlite"
 import { Scripted } from "surefoot/testing"
-import * as Workspaces from "surefoot/workspace/Workspaces"
+import * as StoredWorkspaces from "surefoot/workspace/StoredWorkspaces"
 import { archiveOf } from "../../../src/run/session/transfer.js"
 import { agentWith, tool } from "../../support/agents.js"
 import { sealed } from "../../support/archive.js"
@@ -100,7 +100,7 @@ export const workspaceArchives = {
     writeFileSync(join(tree, "d/a"), "hello")
     symlinkSync("d/a", join(tree, "link"))
     const store = yield* Layer.build(Sqlite.layer({ path: join(directory, "s.db") }))
-    const workspaces = yield* Effect.provide(Workspaces.make(), store)
+    const workspaces = yield* Effect.provide(StoredWorkspaces.make(), store)
     yield* workspaces.create("w", { directory: tree })
     yield* workspaces.grant("w", "ann", "read")
     yield* workspaces.export("w", sound)

@@ -5,7 +5,7 @@ import { writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { deflateRawSync } from "node:zlib"
 import { Database } from "surefoot/stores/Database"
-import * as Workspaces from "surefoot/workspace/Workspaces"
+import * as StoredWorkspaces from "surefoot/workspace/StoredWorkspaces"
 import { describe, expect } from "vitest"
 import { pack } from "../../../src/run/Archive.js"
 import { scopedDirectory } from "../../support/directory.js"
@@ -50,7 +50,7 @@ const importing = (text: string) =>
     const db = yield* Database
     const statements = []
     const query = (sql, parameters) => Effect.suspend(() => (statements.push(sql), db.query(sql, parameters)))
-    const workspaces = yield* Effect.provideService(Workspaces.make({ maxBytes: 2_500_000 }), Database, {
+    const workspaces = yield* Effect.provideService(StoredWorkspaces.make({ maxBytes: 2_500_000 }), Database, {
       ...db,
       query
     })

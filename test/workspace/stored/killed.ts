@@ -6,7 +6,7 @@ import { Database } from "surefoot/stores/Database"
 import * as Sqlite from "surefoot/stores/Sqlite"
 import { Scripted } from "surefoot/testing"
 import * as Coding from "surefoot/tools/Coding"
-import * as Workspaces from "surefoot/workspace/Workspaces"
+import * as StoredWorkspaces from "surefoot/workspace/StoredWorkspaces"
 import { agentWith, hooksOf } from "../../support/agents.js"
 
 const [path, scratch, point] = process.argv.slice(2)
@@ -27,8 +27,8 @@ const fatal = Effect.map(Database, (db) => ({
 const model = Scripted.make([Scripted.call("bash", { command: "echo 2 > a; echo 2 > b" }), "Done."])
 
 await Run.prompt(agentWith({ ...Coding.bash, approval: false }), "Go", { session: "s" }).pipe(
-  Effect.provide(Workspaces.sandboxLayer({ workspace: "w", mode: "commit", sandbox: Host.make, scratch })),
-  Effect.provide(Layer.provide(Workspaces.layer(), Layer.effect(Database, fatal))),
+  Effect.provide(StoredWorkspaces.sandboxLayer({ workspace: "w", mode: "commit", sandbox: Host.make, scratch })),
+  Effect.provide(Layer.provide(StoredWorkspaces.layer(), Layer.effect(Database, fatal))),
   Effect.provide(Layer.mergeAll(Sqlite.layer({ path }), model.providerLayer, hooksOf())),
   Effect.runPromise
 )

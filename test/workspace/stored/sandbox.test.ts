@@ -10,7 +10,7 @@ import * as Container from "surefoot/sandboxes/Container"
 import * as Host from "surefoot/sandboxes/Host"
 import { Database } from "surefoot/stores/Database"
 import * as Sqlite from "surefoot/stores/Sqlite"
-import * as Workspaces from "surefoot/workspace/Workspaces"
+import * as StoredWorkspaces from "surefoot/workspace/StoredWorkspaces"
 import { describe, expect, onTestFinished } from "vitest"
 import { sandboxContract } from "../../../src/testing/SandboxContract.js"
 import { hasPodman, startPodman } from "../../sandboxes/podman.js"
@@ -26,7 +26,7 @@ const draft = { session: "s" }
 
 describe("a sandbox on a stored workspace", () => {
   const layer = Effect.gen(function* () {
-    const workspaces = yield* Workspaces.make()
+    const workspaces = yield* StoredWorkspaces.make()
     yield* workspaces.create("w")
     return yield* workspaces.sandbox({ workspace: "w", mode: "commit", sandbox: Host.make })
   }).pipe(Layer.effect(Sandbox), Layer.provide(sqlite))

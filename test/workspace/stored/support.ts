@@ -6,7 +6,7 @@ import * as Host from "surefoot/sandboxes/Host"
 import * as Sqlite from "surefoot/stores/Sqlite"
 import { Scripted } from "surefoot/testing"
 import * as Coding from "surefoot/tools/Coding"
-import * as Workspaces from "surefoot/workspace/Workspaces"
+import * as StoredWorkspaces from "surefoot/workspace/StoredWorkspaces"
 import { agentWith, hooksOf, tool } from "../../support/agents.js"
 import { scopedDirectory } from "../../support/directory.js"
 
@@ -15,19 +15,19 @@ export const sqlite = Layer.unwrapScoped(Effect.map(scopedDirectory, (at) => Sql
 export const sh = (cwd: string, command: string) => execFileSync("sh", ["-ec", command], { cwd, encoding: "utf8" })
 
 /** Runs a test with the service, and a workspace `w` made from what `setup` leaves in a directory. */
-export const withWorkspace = (store, setup: string, test, options?: Workspaces.Options) =>
+export const withWorkspace = (store, setup: string, test, options?: StoredWorkspaces.Options) =>
   Effect.gen(function* () {
-    const workspaces = yield* Workspaces.Workspaces
+    const workspaces = yield* StoredWorkspaces.StoredWorkspaces
     const directory = yield* scopedDirectory
     sh(directory, setup)
     yield* workspaces.create("w", { directory })
     return yield* Effect.gen(() => test(workspaces, directory))
-  }).pipe(Effect.scoped, Effect.provide(Layer.provideMerge(Workspaces.layer(options), store)))
+  }).pipe(Effect.scoped, Effect.provide(Layer.provideMerge(StoredWorkspaces.layer(options), store)))
 
 const settings = (options) => ({ workspace: "w", mode: "commit", sandbox: Host.make, ...options })
 
 export const boxOf = (workspaces, session: string, options = {}) =>
-  Effect.flatMap(workspaces.sandbox(settings(options)), (sandbox: any) => sandbox.acquire(session))
+  Effect.flatMap(workspaces.sandbox(settings(options)), (sandbox: unknown) => sandbox.acquire(session))
 
 export const textOf = (workspaces, path: string, at?) =>
   Effect.map(workspaces.read("w", path, at), (bytes: Uint8Array) => Buffer.from(bytes).toString())
@@ -46,7 +46,7 @@ export const agent = agentWith(
 export const inTurn = (run, script, options = {}) =>
   Effect.provide(
     run,
-    Layer.mergeAll(Scripted.make(script).providerLayer, hooksOf(), Workspaces.sandboxLayer(settings(options)))
+    Layer.mergeAll(Scripted.make(script).providerLayer, hooksOf(), StoredWorkspaces.sandboxLayer(settings(options)))
   )
 
 /** A whole turn that runs one command. */

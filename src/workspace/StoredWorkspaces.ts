@@ -9,20 +9,23 @@ import { Database, type DatabaseError } from "../stores/Database.js"
 import { changing, erase, find, grant, grants } from "./stored/Catalogue.js"
 import { create } from "./stored/directories.js"
 import { operations } from "./stored/operations.js"
-import type { WorkspacesService } from "./stored/Service.js"
+import type { StoredWorkspacesService } from "./stored/Service.js"
 import type { SandboxOptions } from "./stored/StoredSandbox.js"
 import { scripts } from "./stored/tables.js"
 import { importFrom } from "./stored/transfer.js"
 
 export type { Right } from "./stored/Catalogue.js"
 export type { Draft, Mode } from "./stored/Drafts.js"
-export type { At, Difference, Operations, Summary, WorkspacesService } from "./stored/Service.js"
+export type { At, Difference, Operations, Summary, StoredWorkspacesService } from "./stored/Service.js"
 export type { SandboxOptions } from "./stored/StoredSandbox.js"
 export type { Entry } from "./stored/Tree.js"
 export type { Version } from "./stored/Versions.js"
 
 /** Versioned file trees that live in the sessions' database, and outlive any sandbox. */
-export class Workspaces extends Context.Tag("surefoot/Workspaces")<Workspaces, WorkspacesService>() {}
+export class StoredWorkspaces extends Context.Tag("surefoot/StoredWorkspaces")<
+  StoredWorkspaces,
+  StoredWorkspacesService
+>() {}
 
 /** The caps on each version of each workspace. */
 export interface Options {
@@ -39,7 +42,7 @@ const MiB = 1024 * 1024
 /** The service, on the database of the SQLite or PostgreSQL store. It adds its tables if they are missing. */
 export const make = (
   options: Options = {}
-): Effect.Effect<WorkspacesService, InvalidConfig | DatabaseError, Database | Store> =>
+): Effect.Effect<StoredWorkspacesService, InvalidConfig | DatabaseError, Database | Store> =>
   Effect.gen(function* () {
     const limits = {
       maxFileBytes: yield* countSetting("maxFileBytes", options.maxFileBytes ?? 64 * MiB),
@@ -62,24 +65,26 @@ export const make = (
       rights: (name) => Effect.flatMap(find(owner, name, "read"), ({ id }) => grants(db, id)),
       // A caller without types whose actor is missing must not become the owner.
       as: (actor) => operations({ db, limits, actor: actor ?? "" }, store)
-    } satisfies { [Key in keyof WorkspacesService]: Widened<WorkspacesService[Key]> }
+    } satisfies { [Key in keyof StoredWorkspacesService]: Widened<StoredWorkspacesService[Key]> }
     // `ActorForbidden` is raised only for an actor, and the owner is none.
-    return service as WorkspacesService
+    return service as StoredWorkspacesService
   })
 
 type Widened<Member> = Member extends (...given: infer Given) => Effect.Effect<infer A, infer E>
   ? (...given: Given) => Effect.Effect<A, E | ActorForbidden>
   : Member
 
-/** Provides `Workspaces`. */
-export const layer = (options?: Options): Layer.Layer<Workspaces, InvalidConfig | DatabaseError, Database | Store> =>
-  Layer.effect(Workspaces, make(options))
+/** Provides `StoredWorkspaces`. */
+export const layer = (
+  options?: Options
+): Layer.Layer<StoredWorkspaces, InvalidConfig | DatabaseError, Database | Store> =>
+  Layer.effect(StoredWorkspaces, make(options))
 
 /** A `Sandbox` whose sessions work in a stored workspace, with an actor's rights if one is given. */
 export const sandboxLayer = (
   options: SandboxOptions & { readonly actor?: string }
-): Layer.Layer<Sandbox, InvalidConfig | SandboxUnavailable | DatabaseError, Workspaces> =>
+): Layer.Layer<Sandbox, InvalidConfig | SandboxUnavailable | DatabaseError, StoredWorkspaces> =>
   Layer.effect(
     Sandbox,
-    Effect.flatMap(Workspaces, (all) => ("actor" in options ? all.as(options.actor) : all).sandbox(options))
+    Effect.flatMap(StoredWorkspaces, (all) => ("actor" in options ? all.as(options.actor) : all).sandbox(options))
   )

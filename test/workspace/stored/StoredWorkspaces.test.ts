@@ -191,7 +191,7 @@ const contract = (store) => {
   check("an actor can do what its right allows, and no more", "echo 1 > a", function* (workspaces) {
     for (const right of ["read", "discard", "commit"]) yield* workspaces.grant("w", right, right)
     const outcome = (effect) =>
-      Effect.match(effect, { onSuccess: () => "ok", onFailure: (e: any) => e.reason ?? e._tag })
+      Effect.match(effect, { onSuccess: () => "ok", onFailure: (e: unknown) => e.reason ?? e._tag })
     const attempts = (actor: string) =>
       Effect.forEach(
         [
