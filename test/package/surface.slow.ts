@@ -1,17 +1,19 @@
 // All that a release promises to keep. After a change that only adds to it: `npm run test:package -- surface --update`.
 import * as OpenApi from "@effect/platform/OpenApi"
-import { execFileSync } from "node:child_process"
+import { execFile } from "node:child_process"
 import { join } from "node:path"
+import { promisify } from "node:util"
 import { beforeAll, expect, it } from "vitest"
 import { commands } from "../../src/cli/commands.js"
 import { api } from "../../src/server/Api.js"
 import { root } from "../support/bundle.js"
 import { surfaceOf } from "./surface.js"
 
+const run = promisify(execFile)
 let surface
 
-beforeAll(() => {
-  execFileSync("npm", ["run", "build"], { cwd: root })
+beforeAll(async () => {
+  await run("npm", ["run", "build"], { cwd: root })
   surface = surfaceOf(root)
 })
 
@@ -20,12 +22,12 @@ it("the exports and their types are those of the report", () =>
 
 it("every export has a doc comment", () => expect(surface.undocumented).toEqual([]))
 
-it("the commands and their flags are those of the report", () => {
-  const lines = Array.from(commands.keys(), (name) => {
-    const help = execFileSync(process.execPath, [join(root, "dist/cli/surefoot.js"), name, "--help"]).toString()
+it("the commands and their flags are those of the report", async () => {
+  const lines = Array.from(commands.keys(), async (name) => {
+    const { stdout: help } = await run(process.execPath, [join(root, "dist/cli/surefoot.js"), name, "--help"])
     return `${name} ${[...new Set(help.match(/(?<=\s)(--[a-z-]+|-[A-Z]\b)/g))].sort().join(" ")}\n`
   })
-  return expect(lines.join("")).toMatchFileSnapshot("report/commands.txt")
+  await expect((await Promise.all(lines)).join("")).toMatchFileSnapshot("report/commands.txt")
 })
 
 it("the routes are those of the report", () => {
