@@ -45,19 +45,25 @@ export interface Members {
 /** Any agent, whatever it gives, fails with or needs. */
 export type Any = Agent<unknown, unknown, unknown>
 
-type ErrorOf<T> = T extends Tool.Tool<infer E, unknown> ? E : never
-type ServicesOf<T> = T extends Tool.Tool<unknown, infer R> ? R : never
+/** What an agent's turn gives. */
+export type OutputOf<A> = A extends Agent<infer Output, unknown, unknown> ? Output : never
+
+/** What an agent adds to `RunError`. */
+export type ErrorOf<A> = A extends Agent<unknown, infer E, unknown> ? E : never
+
+/** The services that an agent's tools need. */
+export type ServicesOf<A> = A extends Agent<unknown, unknown, infer R> ? R : never
 
 /** Defines an agent. It never throws: `check`, and every run, report what is wrong with it. */
 export const make = <const Tools extends ReadonlyArray<Tool.Any> = [], Output extends AnySchema = never>(
   definition: Settings & { readonly tools?: Tools; readonly output?: Output }
 ): Agent<
   [Output] extends [never] ? string : TypeOf<Output>,
-  | ErrorOf<Tools[number]>
+  | Tool.ErrorOf<Tools[number]>
   | ([Output] extends [never] ? never : OutputMismatch)
   // The sandbox is settled at the turn's end, where no tool can catch its failure.
-  | (Sandbox extends ServicesOf<Tools[number]> ? SandboxFailed : never),
-  ServicesOf<Tools[number]>
+  | (Sandbox extends Tool.ServicesOf<Tools[number]> ? SandboxFailed : never),
+  Tool.ServicesOf<Tools[number]>
 > => {
   const { tools = [] } = definition
   // The result's type only sums up the tools and the schema, which are kept as they came.

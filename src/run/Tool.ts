@@ -42,6 +42,12 @@ export interface Tool<out E = never, out R = never> extends Common<never> {
 /** Any tool, whatever it fails with or needs. */
 export type Any = Tool<unknown, unknown>
 
+/** What a tool can end a turn with. */
+export type ErrorOf<T> = T extends Tool<infer E, unknown> ? E : never
+
+/** The services that a tool needs. */
+export type ServicesOf<T> = T extends Tool<unknown, infer R> ? R : never
+
 type OutputOf<Output> = [Output] extends [never] ? unknown : TypeOf<Output>
 
 /**

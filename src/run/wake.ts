@@ -25,8 +25,6 @@ export interface WakeOptions {
   readonly owner?: string | undefined
 }
 
-type ServicesOf<A> = A extends Agent.Agent<unknown, unknown, infer R> ? R : never
-
 /** How long a session is left alone after a failure that changed nothing, and so would come again at once. */
 const restMillis = 60_000
 
@@ -57,7 +55,7 @@ export const wake = <const Agents extends ReadonlyArray<Agent.Any>>(
 ): Effect.Effect<
   never,
   InvalidAgent | InvalidConfig,
-  Provider | Store | Sandbox | Hooks | ServicesOf<Agents[number]>
+  Provider | Store | Sandbox | Hooks | Agent.ServicesOf<Agents[number]>
 > => wakeWith(agents, options, launch)
 
 /** `wake`, for a host that runs the turns its own way, and may have only some of the sessions. */

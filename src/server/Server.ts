@@ -40,10 +40,8 @@ export interface ListenOptions extends Options {
   readonly inspector?: boolean | undefined
 }
 
-type ServicesOf<A> = A extends Agent.Agent<unknown, unknown, infer R> ? R : never
-
 type Needs<Agents extends ReadonlyArray<Agent.Any>> =
-  Authenticator | Provider | Store | Sandbox | Hooks | ServicesOf<Agents[number]>
+  Authenticator | Provider | Store | Sandbox | Hooks | Agent.ServicesOf<Agents[number]>
 
 const wire = (
   agents: ReadonlyArray<Agent.Any>,

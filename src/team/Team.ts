@@ -10,10 +10,6 @@ export interface Options {
   readonly maxHandoffs?: number | undefined
 }
 
-type OutputOf<A> = A extends Agent.Agent<infer Output, unknown, unknown> ? Output : never
-type ErrorOf<A> = A extends Agent.Agent<unknown, infer E, unknown> ? E : never
-type ServicesOf<A> = A extends Agent.Agent<unknown, unknown, infer R> ? R : never
-
 /**
  * Agents that follow each other's handoffs. A team is itself an agent, with its first member's name: a new session
  * starts with that member, and a later turn with the one that had the last.
@@ -21,7 +17,7 @@ type ServicesOf<A> = A extends Agent.Agent<unknown, unknown, infer R> ? R : neve
 export const make = <const Members extends readonly [Agent.Any, ...ReadonlyArray<Agent.Any>]>(
   members: Members,
   { maxHandoffs = 8 }: Options = {}
-): Agent.Agent<OutputOf<Members[number]>, ErrorOf<Members[number]>, ServicesOf<Members[number]>> =>
+): Agent.Agent<Agent.OutputOf<Members[number]>, Agent.ErrorOf<Members[number]>, Agent.ServicesOf<Members[number]>> =>
   // The result's type only sums up the members, which are kept as they came.
   Object.freeze({
     ...members[0],

@@ -30,9 +30,6 @@ export interface Options<Tools> extends Limits {
   readonly approval?: boolean | undefined
 }
 
-type ErrorOf<T> = T extends Tool.Tool<infer E, unknown> ? E : never
-type ServicesOf<T> = T extends Tool.Tool<unknown, infer R> ? R : never
-
 const core = "quickjs-emscripten-core"
 const variant = "@jitl/quickjs-wasmfile-release-sync"
 
@@ -77,9 +74,9 @@ const recap = (made: ReadonlyMap<string, number>, log: string): string =>
  */
 export const make = <const Tools extends ReadonlyArray<Tool.Any> = []>(
   options: Options<Tools> = {}
-): Effect.Effect<Tool.Tool<ErrorOf<Tools[number]> | RunError, ServicesOf<Tools[number]>>, InvalidConfig> =>
+): Effect.Effect<Tool.Tool<Tool.ErrorOf<Tools[number]> | RunError, Tool.ServicesOf<Tools[number]>>, InvalidConfig> =>
   Effect.gen(function* () {
-    type Granted = Tool.Tool<ErrorOf<Tools[number]>, ServicesOf<Tools[number]>>
+    type Granted = Tool.Tool<Tool.ErrorOf<Tools[number]>, Tool.ServicesOf<Tools[number]>>
     // `Granted` only sums up the tools' own types.
     const granted = (options.tools ?? []) as ReadonlyArray<Granted>
     const bounds = yield* boundsOf(options, 100_000_000)
