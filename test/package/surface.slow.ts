@@ -22,12 +22,17 @@ it("the exports and their types are those of the report", () =>
 
 it("every export has a doc comment", () => expect(surface.undocumented).toEqual([]))
 
+/** A line for the command, or one for each of its actions. */
+const flagsOf = async (...words) => {
+  const { stdout: help } = await run(process.execPath, [join(root, "dist/cli/surefoot.js"), ...words, "--help"])
+  if (!help.includes(" ACTION "))
+    return `${[...words, ...new Set(help.match(/(?<=\s)(--[a-z-]+|-[A-Z]\b)/g).sort())].join(" ")}\n`
+  return (await Promise.all(help.match(/(?<=^ {2})[a-z]+/gm).map((action) => flagsOf(...words, action)))).join("")
+}
+
 it("the commands and their flags are those of the report", async () => {
-  const lines = Array.from(commands.keys(), async (name) => {
-    const { stdout: help } = await run(process.execPath, [join(root, "dist/cli/surefoot.js"), name, "--help"])
-    return `${name} ${[...new Set(help.match(/(?<=\s)(--[a-z-]+|-[A-Z]\b)/g))].sort().join(" ")}\n`
-  })
-  await expect((await Promise.all(lines)).join("")).toMatchFileSnapshot("report/commands.txt")
+  const lines = await Promise.all(Array.from(commands.keys(), (name) => flagsOf(name)))
+  await expect(lines.join("")).toMatchFileSnapshot("report/commands.txt")
 })
 
 it("the routes are those of the report", () => {
