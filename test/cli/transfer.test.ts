@@ -148,10 +148,8 @@ describePgvector("a whole store", ({ server }) => {
       expect((yield* memory.recall(ann, "drink"))[0].text).toBe("Ann likes tea.")
       expect(embedded).toEqual(["drink"])
       const byWords = Effect.flatMap(Memory.Memory, (plain) => plain.recall(ann, "mooring"))
-      expect((yield* Effect.provide(byWords, Memory.layer()))[0]).toMatchObject({
-        text: "Her boat is\0moored here.",
-        links: [expect.anything()]
-      })
+      const [boat, linked] = yield* Effect.provide(byWords, Memory.layer())
+      expect([boat.text, linked]).toMatchObject(["Her boat is\0moored here.", { text: "Ann likes tea.", via: boat.id }])
       yield* memory.remember({ user: "bob" }, { text: "Bob is new." })
 
       const bus = yield* Bus.Bus

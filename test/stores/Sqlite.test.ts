@@ -192,9 +192,10 @@ describe("the SQLite store under faults", () => {
     await eventually(async () => expect(await leases()).toEqual([]))
   })
 
-  it("lets a process end that holds a lease and waits for nothing", async () => {
+  it("lets a process end whose store is open, once it holds no session", async () => {
     const other = worker()
     expect([await other.call("connect", testFile()), await other.call("open", "s")]).toEqual(["ok", 0])
+    expect(await other.call("close")).toBe("ok")
     other.child.stdin.end()
     expect(await other.exited).toEqual([0, null])
   })
