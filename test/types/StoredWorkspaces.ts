@@ -7,7 +7,7 @@ import * as StoredWorkspaces from "surefoot/workspace/StoredWorkspaces"
 void Effect.runPromise(
   Effect.provide(StoredWorkspaces.StoredWorkspaces, Layer.provide(StoredWorkspaces.layer(), Sqlite.layer()))
 )
-// @ts-expect-error The store in memory has no database to keep workspaces in.
 void Effect.runPromise(
+  // @ts-expect-error The store in memory has no database to keep workspaces in.
   Effect.provide(StoredWorkspaces.StoredWorkspaces, Layer.provide(StoredWorkspaces.layer(), InMemory.layer))
 )
