@@ -45,6 +45,13 @@ export const rowOf = (
     ([row]) => row
   )
 
+export const missing = (name: string, session: string): PathNotFound =>
+  new PathNotFound({
+    path: name,
+    message: `The session ${quoted(session)} has no draft in the workspace ${quoted(name)}.`,
+    remedy: "Check the session's id. A turn that has completed or was cancelled leaves no draft."
+  })
+
 export const find = (
   db: DatabaseService,
   { id, name }: Head,
@@ -53,12 +60,7 @@ export const find = (
   Effect.filterOrFail(
     rowOf(db, id, session),
     (row) => row !== undefined,
-    () =>
-      new PathNotFound({
-        path: name,
-        message: `The session ${quoted(session)} has no draft in the workspace ${quoted(name)}.`,
-        remedy: "Check the session's id. A turn that has completed or was cancelled leaves no draft."
-      })
+    () => missing(name, session)
   )
 
 export const list = (db: DatabaseService, id: number): Effect.Effect<ReadonlyArray<Draft>, DatabaseError> =>

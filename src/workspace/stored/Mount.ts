@@ -3,8 +3,6 @@ import type * as Scope from "effect/Scope"
 import * as fs from "node:fs"
 import { basename, join } from "node:path"
 import { InvalidState, type LimitExceeded, type StoreUnavailable, type WorkspaceConflict } from "../../domain/Errors.js"
-import { fold } from "../../run/journal/fold.js"
-import { emptyState, type State } from "../../run/journal/State.js"
 import type { StoreService } from "../../services/Store.js"
 import * as Blobs from "./Blobs.js"
 import { type Access, type AccessError, changing, type Head } from "./Catalogue.js"
@@ -12,6 +10,7 @@ import { removeAll, slice } from "./disk.js"
 import * as Drafts from "./Drafts.js"
 import { hydrate } from "./hydrate.js"
 import { isScaffolding, scan, type Skipped } from "./scan.js"
+import { isVoid, stateOf } from "./sessions.js"
 import { apply, checkLimits } from "./Tree.js"
 
 /** A session's draft, laid out in a directory. Use one operation at a time. */
@@ -44,21 +43,6 @@ export const scratchDirectory = (scratch: string): Effect.Effect<string, StoreUn
     slice(() => fs.mkdtempSync(join(scratch, prefix))),
     removeAll
   )
-
-const stateOf = (store: StoreService, session: string) =>
-  store.read(session).pipe(
-    Effect.flatMap((entries) => fold(session, entries)),
-    Effect.catchTag("NoSuchSession", () => Effect.succeed(emptyState(session)))
-  )
-
-/**
- * Whether a draft should have been discarded already: `Session.cancel` and `Session.remove` settle nothing. A crashed
- * turn that a new prompt closed is recorded as cancelled too, but its changes go on.
- */
-const isVoid = (draft: Drafts.DraftRow, { nonce, turns }: State): boolean => {
-  const turn = turns.find(({ number }) => number === draft.turn)
-  return draft.nonce !== nonce || (turn?.status === "cancelled" && turn.error?.superseded !== true)
-}
 
 /** Takes the session's draft from whoever held it, or starts one at the head. */
 const take = ({ access, store, name, mode, scratch }: Options, session: string, holder: string) =>

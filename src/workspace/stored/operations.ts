@@ -7,6 +7,7 @@ import { type Access, changing, find, type Head } from "./Catalogue.js"
 import { checkout } from "./directories.js"
 import * as Drafts from "./Drafts.js"
 import type { At, Operations, Summary } from "./Service.js"
+import { isThrownAway, openDrafts } from "./sessions.js"
 import * as StoredSandbox from "./StoredSandbox.js"
 import { exportTo } from "./transfer.js"
 import { changesBetween, isPath, quoted } from "./Tree.js"
@@ -18,9 +19,13 @@ export const operations = (access: Access, store: StoreService): Operations => {
   const reading = <A, E>(name: string, read: (head: Head) => Effect.Effect<A, E>) =>
     Effect.flatMap(find(access, name, "read"), read)
 
+  const checkDraft = ({ id, name }: Head, session: string) =>
+    Effect.whenEffect(Drafts.missing(name, session), isThrownAway(db, store, id, session))
+
   const treeOf = (head: Head, at: At = head.version) =>
     Effect.gen(function* () {
       if (typeof at === "number") return yield* Versions.treeAt(db, head, at)
+      yield* checkDraft(head, at.session)
       return (yield* Drafts.treesOf(db, head, yield* Drafts.find(db, head, at.session))).after
     })
 
@@ -38,7 +43,7 @@ export const operations = (access: Access, store: StoreService): Operations => {
       actor === undefined ? [] : [actor]
     ),
     history: (name) => reading(name, (head) => Versions.history(db, head)),
-    drafts: (name) => reading(name, ({ id }) => Drafts.list(db, id)),
+    drafts: (name) => reading(name, ({ id }) => openDrafts(db, store, id)),
     entries: (name, at) => reading(name, (head) => treeOf(head, at)),
     read: (name, given, at) =>
       Effect.gen(function* () {
@@ -73,7 +78,7 @@ export const operations = (access: Access, store: StoreService): Operations => {
       }),
     checkout: (name, directory, at) =>
       reading(name, (head) => Effect.flatMap(treeOf(head, at), (tree) => checkout(db, head.id, tree, directory))),
-    export: (name, file, options) => exportTo(access, name, file, options),
+    export: (name, file, options) => exportTo(access, store, name, file, options),
     rollback: (name, restored) =>
       changing(access, name, "commit", (head) =>
         Effect.flatMap(Effect.zipWith(treeOf(head), treeOf(head, restored), changesBetween), (changes) =>
@@ -81,8 +86,11 @@ export const operations = (access: Access, store: StoreService): Operations => {
         )
       ),
     commit: (name, session, options) =>
-      changing(access, name, "commit", (head) =>
-        Effect.flatMap(Drafts.find(db, head, session), (draft) => Drafts.commit(access, head, draft, options?.prefer))
+      Effect.zipRight(
+        Effect.flatMap(find(access, name, "commit"), (head) => checkDraft(head, session)),
+        changing(access, name, "commit", (head) =>
+          Effect.flatMap(Drafts.find(db, head, session), (draft) => Drafts.commit(access, head, draft, options?.prefer))
+        )
       ),
     discard: (name, session) =>
       changing(access, name, "commit", (head) =>

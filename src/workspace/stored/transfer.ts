@@ -12,10 +12,11 @@ import {
 import type { Json } from "../../domain/Json.js"
 import { decodeShape } from "../../domain/Shape.js"
 import * as Archive from "../../run/Archive.js"
+import type { StoreService } from "../../services/Store.js"
 import type { DatabaseError } from "../../stores/Database.js"
 import * as Blobs from "./Blobs.js"
 import { type Access, type AccessError, establish, find, grant, grants, rights } from "./Catalogue.js"
-import * as Drafts from "./Drafts.js"
+import { openDrafts } from "./sessions.js"
 import { batches, locked } from "./tables.js"
 import { type Entry, excess, hasParent, isPath, type Limits, over, parentOf, quoted, staysInside } from "./Tree.js"
 import * as Versions from "./Versions.js"
@@ -47,6 +48,7 @@ const decode = decodeShape(Schema.Tuple([Workspace], Schema.Union(Version, Blob)
 
 export const exportTo = (
   access: Access,
+  store: StoreService,
   name: string,
   file: string,
   options: { readonly withoutDrafts?: boolean | undefined } = {}
@@ -55,7 +57,7 @@ export const exportTo = (
     const { db } = access
     // Versions never change, so those up to this head are a snapshot, whatever is committed meanwhile.
     const head = yield* find(access, name, "read")
-    const pending = (yield* Drafts.list(db, head.id)).find(({ mode }) => mode === "commit")
+    const pending = (yield* openDrafts(db, store, head.id)).find(({ mode }) => mode === "commit")
     if (pending !== undefined && !options.withoutDrafts) {
       return yield* new InvalidState({
         reason: "mid-commit",

@@ -114,6 +114,10 @@ const contract = (store) => {
     function* (workspaces) {
       yield* suspend("cancelled", "touch a")
       yield* Session.cancel("cancelled")
+      expect(yield* workspaces.drafts("w")).toEqual([])
+      expect((yield* Effect.flip(workspaces.commit("w", "cancelled")))._tag).toBe("PathNotFound")
+      expect((yield* Effect.flip(workspaces.diff("w", { to: { session: "cancelled" } })))._tag).toBe("PathNotFound")
+      yield* workspaces.export("w", join(yield* scopedDirectory, "w.jsonl"))
       yield* turn("cancelled", "touch b")
       yield* suspend("removed", "touch c")
       yield* Session.remove("removed")
