@@ -165,19 +165,19 @@ describe("--output-schema", () => {
 
   it("names a file that is not a schema, and stops reading one that is too large", async () => {
     const { surefoot, model } = await user([], {
-      "c.json": "// hi\n{}",
+      "c.json": '// hi\n{"type": "Object",}',
       "l.json": "[]",
       "big.json": " ".repeat(2 ** 21)
     })
     const problems = {
-      "c.json": "is not JSON",
-      "l.json": "does not hold",
-      "big.json": "is larger",
-      no: "cannot be read"
+      "c.json": ":2: type: must be one of object,",
+      "l.json": " does not hold",
+      "big.json": " is larger",
+      no: " cannot be read"
     }
     for (const [file, problem] of Object.entries(problems)) {
       const { status, stderr } = await surefoot(["run", "hi", ...model, "--output-schema", file])
-      expect([status, stderr]).toEqual([2, expect.stringContaining(`${file} ${problem}`)])
+      expect([status, stderr]).toEqual([2, expect.stringContaining(file + problem)])
     }
   })
 })

@@ -323,9 +323,42 @@ describe("every format", () => {
     })
   )
 
+  it.effect("names each mistake in a tool's schema that no input could get past, and nothing else", () =>
+    Effect.gen(function* () {
+      const mistakesIn = (input_schema) =>
+        Effect.map(
+          repository({
+            ".surefoot/tools.json": { tools: { t: { description: "", input_schema, command: ["x"] } } }
+          }).survey(),
+          ({ errors }) => errors.map(({ message }) => /input_schema\.(\S+):/.exec(message)?.[1])
+        )
+      const properties = {
+        type: { type: ["string", "null"], default: { type: "mine" }, "x-note": { required: 1 } },
+        pair: { items: [{ $ref: "#/$defs/a~1b%20c" }, true], additionalItems: false },
+        tree: { anyOf: [{ $ref: "#" }, { $ref: "#/properties/pair/items/1" }], pattern: "^\\p{L}+$" }
+      }
+      expect(yield* mistakesIn({ properties, required: ["type"], $defs: { "a/b c": {} } })).toEqual([])
+      expect(yield* mistakesIn({ $defs: { a: { $anchor: "a" } }, properties: { a: { $ref: "#a" } } })).toEqual([])
+      const wrong = {
+        a: "string",
+        b: { type: "int", minimum: "1" },
+        c: { items: { oneOf: [{ pattern: "(" }] } },
+        d: { $ref: "#/$defs/gone" },
+        e: { $ref: "other.json", enum: "x" }
+      }
+      expect(yield* mistakesIn({ properties: wrong, required: "a" })).toEqual([
+        ...["a", "b.type", "b.minimum", "c.items.oneOf.0.pattern", "d.$ref", "e.$ref", "e.enum"].map(
+          (path) => `properties.${path}`
+        ),
+        "required"
+      ])
+    })
+  )
+
   const hook = (more) => ({ hooks: [{ name: "h", command: ["true"], ...more }] })
   it.scoped.each([
     ["config", ".surefoot/config.json", '{\n  "model": "a/b"\n  "maxSteps": 1\n}', 3, "comma expected"],
+    ["config", ".surefoot/config.json", '{\n\u00a0"maxSteps": 1}', 2, 'invalid symbol at "\u00a0" (U+00A0)'],
     ["config", ".surefoot/config.json", { maxSteps: 1, rule: {} }, 3, "rule: is unexpected"],
     ["config", ".surefoot/config.json", { sandbox: "jail" }, 2, "must be one of auto, host"],
     ["config", ".surefoot/config.json", { deadline: 90 }, 2, 'such as "90s"'],

@@ -11,6 +11,7 @@ import { isToolName, maxTools } from "../../run/compile.js"
 import type * as Mcp from "../../tools/Mcp.js"
 import type * as DeclaredTool from "../../tools/Declared.js"
 import { decode, type Document, key, oneOf, type Path } from "./Jsonc.js"
+import { problemsOf } from "./JsonSchemas.js"
 import { failed, type Findings, joined, just, nothing } from "./Source.js"
 import { expand, type Expansion } from "./Variables.js"
 
@@ -174,6 +175,8 @@ export const toolsIn = (document: Document, base: Base): Effect.Effect<Findings<
         return failed(document.problem(["tools", name], rule))
       }
       if (builtIn.includes(name)) return failed(document.problem(["tools", name], "a built-in tool has this name"))
+      const mistakes = problemsOf(document, ["tools", name, "input_schema"], entry.input_schema)
+      if (mistakes.length > 0) return failed(...mistakes)
       const { description, command, approval, side_effect: sideEffect, timeout_ms: timeout } = entry
       const input = { type: "object", ...entry.input_schema }
       return just({

@@ -40,7 +40,15 @@ const repeatedKeys = ({ type, children = [] }: Node): ReadonlyArray<Node> => {
   return [...keys.filter(({ value }) => seen.size === seen.add(value).size), ...children.flatMap(repeatedKeys)]
 }
 
-const parse = (source: Source): Effect.Effect<Findings<Document>, InvalidWorkspace> =>
+/** Quotes only the first character, since the rest may be a key. Its code tells a no-break space from a space. */
+const symbolAt = (text: string, offset: number): string => {
+  const code = text.codePointAt(offset) ?? 0
+  const named = `U+${code.toString(16).toUpperCase().padStart(4, "0")}`
+  return ` at ${JSON.stringify(String.fromCodePoint(code))}${code > 126 ? ` (${named})` : ""}`
+}
+
+/** Parses JSON that may have comments and trailing commas. An empty text gives nothing. */
+export const parse = (source: Source): Effect.Effect<Findings<Document>, InvalidWorkspace> =>
   Effect.gen(function* () {
     const { kind, file, text } = source
     const Parser = yield* Effect.promise(() => import("jsonc-parser"))
@@ -55,7 +63,8 @@ const parse = (source: Source): Effect.Effect<Findings<Document>, InvalidWorkspa
     const [error] = errors
     if (error !== undefined) {
       const why = Parser.printParseErrorCode(error.error).replace(/\B[A-Z]/g, " $&")
-      return yield* problem(kind, file, lineAt(error.offset), `is not valid JSON: ${why.toLowerCase()}.`)
+      const where = why === "Invalid Symbol" ? symbolAt(text, error.offset) : ""
+      return yield* problem(kind, file, lineAt(error.offset), `is not valid JSON: ${why.toLowerCase()}${where}.`)
     }
     if (tree === undefined) return nothing
     const value = yield* Either.flatMap(
