@@ -1,8 +1,10 @@
 import * as Arr from "effect/Array"
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
+import * as Runtime from "effect/Runtime"
 import { existsSync } from "node:fs"
 import { createRequire, register } from "node:module"
 import { resolve } from "node:path"
@@ -50,14 +52,18 @@ export const load = (file: string, base: Setup["layer"]): Effect.Effect<Loaded, 
     shareCopies(url)
     const exported = yield* Effect.tryPromise({
       try: (): Promise<Exports> => import(url),
-      catch: (cause) =>
-        refuse(
+      catch: (cause) => {
+        // A module makes `run_code` and the like with `Effect.runPromise`, whose failure has its own remedy.
+        const failure = Runtime.isFiberFailure(cause) ? Cause.squash(cause[Runtime.FiberFailureCauseId]) : cause
+        if (isSurefootError(failure)) return failure
+        return refuse(
           "could not be loaded",
           Predicate.hasProperty(cause, "code") && cause.code === "ERR_UNKNOWN_FILE_EXTENSION"
             ? "Compile it to JavaScript, or use Node 22.18 or later, which runs TypeScript."
             : "Correct the module: running it with node shows where it fails.",
           cause
         )
+      }
     })
     const { default: given = [], layer = Layer.empty, hooks, authenticator } = exported
     const agents = Arr.ensure<Setup["agent"]>(given)

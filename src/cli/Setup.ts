@@ -50,6 +50,8 @@ export interface Setup {
   readonly latest: Effect.Effect<Setup["agent"]>
   /** What the flags, the environment and the files come to. */
   readonly settings: Workspace.Settings
+  /** The skills and templates that `expand` knows. */
+  readonly commands: ReadonlyArray<{ readonly name: string; readonly description: string }>
   readonly expand: (prompt: string) => Effect.Effect<string, InvalidWorkspace>
 }
 
@@ -88,7 +90,8 @@ export const make = (
       return yield* new InvalidConfig({
         reason: "invalid",
         field: "--discard",
-        message: "--discard needs --workspace."
+        message: "--discard needs --workspace.",
+        remedy: "Only a stored workspace can be left as it was: `surefoot workspace create NAME DIR` makes one."
       })
     }
     const provider = Layer.merge(Model.layer(model, { baseUrl, retries, stallTimeout }), Hooks.none)
@@ -114,5 +117,7 @@ export const make = (
     const files = workspace === undefined ? directory : undefined
     const agent = yield* latest
     const agents = [agent, ...(yield* Effect.forEach(own.agents.slice(1), (other) => equip(other)))]
-    return { agent, agents, authenticator: own.authenticator, latest, layer, directory, files, settings, expand }
+    const { authenticator } = own
+    const commands = [...found.skills, ...found.templates]
+    return { agent, agents, authenticator, latest, layer, directory, files, settings, commands, expand }
   })

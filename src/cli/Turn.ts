@@ -124,13 +124,19 @@ export const show = (
       ).pipe(Effect.provideService(Approver, approverOf(setup)))
     )
 
-    if (transcript && report) {
+    // A run that was refused has the report of an earlier one.
+    if (transcript && report && (started || exit._tag === "Success")) {
       if (setup.agent.output && report.output !== undefined) yield* Screen.print(jsonLine(report.output))
       const time = seconds((yield* Clock.currentTimeMillis) - began)
       const name = options.namesSession ? [plain(session)] : []
       Screen.note(Screen.paint("dim", [counted(report.steps, "step"), ...spending(report), time, ...name].join(" · ")))
     }
-    if (exit._tag === "Success") return
+    if (exit._tag === "Success") {
+      if (transcript === undefined || report === undefined || flags.workspace === undefined) return
+      const { outcomeOf } = yield* Effect.promise(() => import("./workspace/choice.js"))
+      for (const line of yield* outcomeOf(flags.workspace, report, host.typed)) Screen.note(line)
+      return
+    }
     const failure = Cause.squash(exit.cause)
     const { adviceAfter } = yield* Effect.promise(() => import("./advice.js"))
     return yield* Effect.fail(new Advised(failure, yield* adviceAfter(host, failure)))

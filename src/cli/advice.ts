@@ -1,10 +1,11 @@
 import * as Effect from "effect/Effect"
+import { isAbsolute } from "node:path"
 import { isSurefootError } from "../domain/Errors.js"
 import type { CallInDoubt, InputRequest } from "../domain/Request.js"
 import { get } from "../run/session/inspect.js"
 import type { Store } from "../services/Store.js"
 import type { Typed } from "./Command.js"
-import { commandLine, credentialNotes } from "./commandLine.js"
+import { commandLine, credentialNotes, flagsOf } from "./commandLine.js"
 import { inputLines, textLines } from "./terminal/request.js"
 import { paint } from "./terminal/Screen.js"
 import { exact } from "./terminal/text.js"
@@ -69,6 +70,25 @@ const forDoubts = (session: string, typed: Typed, calls: ReadonlyArray<CallInDou
   ...step("Then:", resume(session, typed))
 ]
 
+/** The flags that lead back to a session's workspace. */
+export const flagsFor = (id: string | undefined): Typed => {
+  const [, workspace, discard] = /^stored:(.*?)( \(discard\))?$/.exec(id ?? "") ?? []
+  return workspace === undefined ? { directory: id } : { workspace, discard: discard && "" }
+}
+
+const forConflict = (workspace: string, session: string, typed: Typed): Array<string> => {
+  const commit = (side: string) =>
+    commandLine("workspace commit", [workspace, session], typed, ["store"], [["prefer", side]])
+  return [
+    ...step(
+      "To see what this session changed:",
+      commandLine("workspace diff", [workspace], typed, ["store"], [["session", session]])
+    ),
+    ...step("To let its files win:", commit("draft")),
+    ...step("To let the workspace's files win:", commit("workspace"))
+  ]
+}
+
 /** What a session waits for, and the commands that settle it. */
 export const adviceOn = (
   session: string,
@@ -95,6 +115,16 @@ export const adviceAfter = (host: Host, failure: unknown): Effect.Effect<Array<s
       return adviceOn(session, typed, { requests: [], inDoubt: failure.calls })
     if (failure._tag === "InvalidState" && failure.reason === "suspended") {
       return yield* Effect.match(get(session), { onFailure: () => [], onSuccess: (it) => adviceOn(session, typed, it) })
+    }
+    if (failure._tag === "WorkspaceMismatch") {
+      const { sessionWorkspace: id } = failure
+      const own = flagsFor(id)
+      // A sandbox of the user's own may name its workspaces in any way.
+      if (own.workspace === undefined && !isAbsolute(id)) return []
+      return [`The flags for that one: ${flagsOf(own, Object.keys(own)).join(" ")}`]
+    }
+    if (failure._tag === "SandboxFailed" && failure.reason === "conflict" && host.flags.workspace !== undefined) {
+      return [...forConflict(host.flags.workspace, session, typed), ...again("Then:")]
     }
     if (failure._tag === "MaxStepsExceeded") {
       return again("To go on with twice the steps:", { "max-steps": String(2 * failure.steps) })

@@ -3,10 +3,10 @@ import { encode, TurnCancelled } from "../domain/Errors.js"
 import * as Run from "../run/Run.js"
 import { commandLine, credentialNotes } from "./commandLine.js"
 import * as Failure from "./failure.js"
-import type { Services } from "./Setup.js"
+import type { Services, Setup } from "./Setup.js"
 import * as Keyboard from "./terminal/Keyboard.js"
 import * as Screen from "./terminal/Screen.js"
-import { plain } from "./terminal/text.js"
+import { columns, oneLine, plain } from "./terminal/text.js"
 import * as Turn from "./Turn.js"
 
 const { note, paint } = Screen
@@ -28,19 +28,30 @@ const say = (host: Turn.Host, prompt: string) =>
     })
   )
 
+const help = ({ commands }: Setup): ReadonlyArray<string> => {
+  const own = { help: "List these", exit: "Leave, as Ctrl-D does" }
+  const all = new Map([
+    ...commands.map(({ name, description }) => [name, description] as const),
+    ...Object.entries(own)
+  ])
+  return columns(Array.from(all, ([name, about]) => [`/${oneLine(name, 200)}`, oneLine(about, 70)]))
+}
+
 /** Reads prompts from the terminal and runs a turn for each, in one session. */
 export const chat = (host: Turn.Host): Effect.Effect<void, Failure.Advised, Services> =>
   Effect.gen(function* () {
     const { setup, session } = host
     note(`${paint("bold", "Surefoot")} ${paint("dim", plain(`· ${setup.settings.model} · ${setup.directory}`))}`)
-    note(paint("dim", "Ctrl-C cancels a turn. Ctrl-D leaves."))
+    note(paint("dim", "Ctrl-C cancels a turn. Ctrl-D leaves. /help lists commands."))
     const history: Array<string> = []
     let hasTurns = false
     while (true) {
       note("")
       const entered = yield* Keyboard.read(`${paint("cyan", "›")} `, history)
-      if (entered === Keyboard.ctrlD || entered === "/exit") break
+      if (entered === Keyboard.ctrlD) break
       if (entered === Keyboard.ctrlC) note(paint("dim", "Ctrl-D leaves."))
+      else if (entered.trim() === "/exit") break
+      else if (entered.trim() === "/help") for (const line of help(setup)) note(line)
       else if (entered.trim() !== "") {
         yield* say(host, entered)
         hasTurns = true

@@ -33,6 +33,10 @@ const flagWords = (flag: string, value: string | undefined): string => {
   return `${name}${word.startsWith("-") ? "=" : " "}${quote(word)}`
 }
 
+/** These of the flags that were typed, as a shell takes them. */
+export const flagsOf = (typed: Typed, names: ReadonlyArray<string>): Array<string> =>
+  names.flatMap((flag) => (typed[flag] === undefined ? [] : flagWords(flag, typed[flag])))
+
 /** A command that repeats these of the flags that were typed. It works from any directory, and holds no credential. */
 export const commandLine = (
   command: string,
@@ -41,10 +45,7 @@ export const commandLine = (
   repeated: ReadonlyArray<string>,
   extra: ReadonlyArray<readonly [flag: string, value?: string]> = []
 ): string => {
-  const flags = [
-    ...repeated.flatMap((flag) => (typed[flag] === undefined ? [] : flagWords(flag, typed[flag]))),
-    ...extra.map(([flag, value]) => flagWords(flag, value))
-  ]
+  const flags = [...flagsOf(typed, repeated), ...extra.map(([flag, value]) => flagWords(flag, value))]
   const quoted = args.map(quote)
   const rest = args.some((arg) => arg.startsWith("-")) ? [...flags, "--", ...quoted] : [...quoted, ...flags]
   return [program(), command, ...rest].join(" ")

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import { join, resolve } from "node:path"
-import type { InvalidConfig, InvalidWorkspace } from "../domain/Errors.js"
+import { type InvalidConfig, InvalidWorkspace } from "../domain/Errors.js"
 import { maxContent } from "../run/input.js"
 import { destination, isWithin } from "../sandboxes/local/Paths.js"
 import * as FrontMatter from "./files/FrontMatter.js"
@@ -97,6 +97,10 @@ export const expand = (templates: ReadonlyArray<Template>, prompt: string): Effe
   }
   const known = templates.slice(0, 30).map((one) => `/${one.name}`)
   const file = `.surefoot/templates/${name.replaceAll(":", "/")}.md`
-  const what = `there is no template /${name}.${known.length > 0 ? ` There are: ${known.join(", ")}.` : ""}`
-  return Source.problem("template", file, undefined, what)
+  return new InvalidWorkspace({
+    reason: "template",
+    file,
+    message: `There is no template or skill /${name}.${known.length > 0 ? ` There are: ${known.join(", ")}.` : ""}`,
+    remedy: `Correct the name, or write ${file}.`
+  })
 }

@@ -98,10 +98,12 @@ it("doctor lists what it found, and every problem at once with its file, line an
   put(workspace, {
     "AGENTS.md": "Hi",
     ".claude/skills/a/SKILL.md": skill("a"),
+    ".surefoot/config.json": { rules: { deny: ["wirte", "Edit", "bash(rm)", "mcp__s"] } },
     ".mcp.json": { mcpServers: { s: { command, args } } }
   })
   const well = await surefoot(["doctor", "--trust", ...model])
   expect(well.status, well.stdout).toBe(0)
+  expect(well.stdout.match(/\S+(?= is no tool)/g)).toEqual(["wirte"])
   for (const line of [
     /✓ skill +a \(.*SKILL.md\)/,
     /✓ mcp +s: 5 tools/,

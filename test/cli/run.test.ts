@@ -222,5 +222,8 @@ describe("--agent", () => {
       const { status, stderr } = await surefoot(["run", "hi", ...model, "--agent", "a.mjs"])
       expect([status, stderr]).toEqual([2, expect.stringContaining(`a.mjs ${problem}`)])
     }
+    const unbuilt = bundle(new URL("fixtures/unbuilt.ts", import.meta.url))
+    const { events } = await surefoot(["run", "hi", ...model, "--agent", unbuilt, "--json"])
+    expect(events).toMatchObject([{ error: { _tag: "InvalidConfig", field: "module" } }])
   })
 })

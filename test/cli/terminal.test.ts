@@ -29,6 +29,8 @@ describeWith("tmux", program("tmux"), "on a terminal", () => {
   it("run is a chat, in which Ctrl-C cancels a turn and returns to the prompt", async () => {
     const { press, shows, server } = await terminal([], ["Hello.", { text: "Well, ", fault: "stall" }, "Back."])
     await shows(/›$/)
+    press("/help", "Enter")
+    await shows(/\n\/exit +Leave.*\n\n›$/)
     press("Hi", "Enter")
     await shows(/› Hi\nHello.\n1 step · 10 tokens in, 5 out · .+s\n\n›$/)
     press("Ramble", "Enter")

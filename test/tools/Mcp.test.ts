@@ -358,6 +358,10 @@ describe("a server on stdio", () => {
         reason: "connect",
         message: expect.stringMatching(/status 3.*bad token <redacted>/)
       })
+      const deep =
+        "Error.stackTraceLimit = 99; (function down(n) { if (n) down(n - 1); else throw Error('no' + ' disk') })(90)"
+      const crashed = yield* Effect.flip(Mcp.connect({ name: "s", command: [process.execPath, "-e", deep] }))
+      expect(crashed.message).toContain("Error: no disk")
       const missing = yield* Effect.flip(Mcp.connect({ name: "s", command: ["no-such-program"] }))
       expect(missing.message).toMatch(/no-such-program.*not found/)
       const homeless = yield* Effect.flip(Mcp.connect({ name: "s", command: ["true"], cwd: "/no/such/place" }))

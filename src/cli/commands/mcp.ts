@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import { existsSync, realpathSync } from "node:fs"
+import { version } from "../../domain/Version.js"
 import * as McpServer from "../../server/McpServer.js"
 import { Approver } from "../../services/Approver.js"
 import { variable } from "../../workspace/files/Places.js"
@@ -19,7 +20,7 @@ export const command: Command.Command = Command.make({
         return yield* Command.misuse("mcp", "--no-discovery", message)
       }
       const setup = yield* Setup.make(flags)
-      yield* McpServer.stdio({ agents: [setup.latest] }).pipe(
+      yield* McpServer.stdio({ version, agents: [setup.latest] }).pipe(
         Effect.provideService(Approver, Turn.approverOf(setup)),
         Effect.provide(setup.layer)
       )

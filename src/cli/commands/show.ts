@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import type { RunEvent } from "../../domain/Event.js"
 import * as Session from "../../run/Session.js"
-import { adviceOn } from "../advice.js"
+import { adviceOn, flagsFor } from "../advice.js"
 import * as Command from "../Command.js"
 import { headline } from "../failure.js"
 import * as Setup from "../Setup.js"
@@ -24,12 +24,6 @@ const frame = (event: RunEvent): void => {
   const { error, report } = event
   if (error) line(headline(error, paint))
   else if (report?.output !== undefined && report.output !== report.text) line(jsonLine(report.output))
-}
-
-/** The flags that lead back to a session's workspace. */
-const flagsFor = (id: string | undefined): Command.Typed => {
-  const [, workspace, discard] = /^stored:(.*?)( \(discard\))?$/.exec(id ?? "") ?? []
-  return workspace === undefined ? { directory: id } : { workspace, discard: discard && "" }
 }
 
 export const command: Command.Command = Command.make({

@@ -41,6 +41,11 @@ const atOf = (action: string, flag: string, version: number | undefined, session
     ? Command.misuse(`workspace ${action}`, flag, `Give ${flag} or --session, not both.`)
     : Effect.succeed(session === undefined ? version : { session })
 
+const notPiped = (action: string, file: string) =>
+  file === "-"
+    ? Command.misuse(`workspace ${action}`, "FILE", "FILE must be a file: a workspace cannot go through a pipe.")
+    : Effect.succeed(file)
+
 const create = action(
   ["NAME", "[DIR]"],
   { exclude: Flag.repeated("PATTERN", "Leave out what this .gitignore line matches; may be repeated") },
@@ -147,16 +152,20 @@ const exportTo = action(
   ["NAME", "FILE"],
   { "without-drafts": Flag.toggle("Export even though a session has changes that await their commit") },
   (workspaces, [name, file], flags) =>
-    Effect.flatMap(workspaces.export(name, file, { withoutDrafts: flags["without-drafts"] }), () =>
-      Screen.result(flags.json, { name, file }, plain(`Wrote ${name} to ${file}.`))
-    )
+    Effect.gen(function* () {
+      yield* workspaces.export(name, yield* notPiped("export", file), { withoutDrafts: flags["without-drafts"] })
+      yield* Screen.result(flags.json, { name, file }, plain(`Wrote ${name} to ${file}.`))
+    })
 )
 
 const importFrom = action(
-  ["FILE", "[NAME]"],
-  {},
-  (workspaces, [file, name], { json }) =>
-    Effect.flatMap(workspaces.import(file, { name }), (name) => Screen.result(json, { name }, `Imported ${name}.`)),
+  ["FILE"],
+  { as: Flag.text("NAME", "The name to give it; by default, its own") },
+  (workspaces, [file], { as, json }) =>
+    Effect.gen(function* () {
+      const name = yield* workspaces.import(yield* notPiped("import", file), { name: as })
+      yield* Screen.result(json, { name }, `Imported ${name}.`)
+    }),
   { creates: true }
 )
 

@@ -1,4 +1,6 @@
 import * as Duration from "effect/Duration"
+import { namesTool } from "../../hooks/RulesPattern.js"
+import { builtIn } from "../../workspace/files/Formats.js"
 import type { Survey } from "../../workspace/Workspace.js"
 import { counted } from "../terminal/text.js"
 import { type Finding, ok, trouble } from "./Finding.js"
@@ -23,6 +25,31 @@ const settingsOf = ({ settings, origins }: Survey): ReadonlyArray<Finding> => {
   ]
 }
 
+/** A misspelt name guards nothing. It is only a warning, since an agent of the user's own may have that tool. */
+const unknownTools = ({ settings: { rules = {} }, hooks, tools }: Survey): ReadonlyArray<Finding> => {
+  const known = [...builtIn, ...tools.map(({ name }) => name)]
+  const isUnknown = (pattern: string) =>
+    !/\(|\*|^\s*mcp__/i.test(pattern) && !known.some((name) => namesTool(pattern.trim(), name))
+  const warning = (area: string, what: string) =>
+    trouble(
+      area,
+      {
+        message: `${what} is no tool of this workspace.`,
+        remedy: `Check its spelling: there are ${known.join(", ")}.`
+      },
+      "warning"
+    )
+  return [
+    ...[rules.deny, rules.ask, rules.allow]
+      .flatMap((some = []) => some)
+      .filter(isUnknown)
+      .map((rule) => warning("rule", rule)),
+    ...hooks.flatMap(({ name, tools = [], file, line }) =>
+      tools.filter(isUnknown).map((tool) => ({ ...warning("hook", `${name}: ${tool}`), file, line }))
+    )
+  ]
+}
+
 /** What the workspace's files hold, and all that is wrong with them. */
 export const inFiles = (found: Survey): ReadonlyArray<Finding> => [
   ok("workspace", found.directory),
@@ -33,6 +60,7 @@ export const inFiles = (found: Survey): ReadonlyArray<Finding> => [
   ...found.memories.map((one) => ok("memory", one.name, one)),
   ...found.hooks.map((one) => ok("hook", `${one.name}: ${one.summary}`, one)),
   ...found.tools.map((one) => ok("tool", `${one.name}: ${one.summary}`, one)),
+  ...unknownTools(found),
   ...(found.trusted ? [] : found.grants).map((one): Finding => ({
     ...ok("trust", `wants to ${one.what}`, one),
     status: "warning"

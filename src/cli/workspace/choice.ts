@@ -6,6 +6,8 @@ import { Sandbox } from "../../services/Sandbox.js"
 import type { Store } from "../../services/Store.js"
 import type { Database, DatabaseError } from "../../stores/Database.js"
 import * as StoredWorkspaces from "../../workspace/StoredWorkspaces.js"
+import type { Typed } from "../Command.js"
+import { commandLine } from "../commandLine.js"
 
 /** The sandbox for `--workspace`: the one that `layerIn` gives, in a copy of the stored files. */
 export const storedSandbox = (
@@ -17,4 +19,21 @@ export const storedSandbox = (
     workspace,
     mode: discard ? "discard" : "commit",
     sandbox: ({ directory }) => Effect.map(Layer.build(layerIn(directory)), Context.get(Sandbox))
-  }).pipe(Layer.provide(StoredWorkspaces.layer()))
+  }).pipe(Layer.provideMerge(StoredWorkspaces.layer()))
+
+/** What a completed turn made of its workspace. The turn stands, so a failure to find out is not reported. */
+export const outcomeOf = (
+  workspace: string,
+  turn: { readonly session: string; readonly turn: number },
+  typed: Typed
+): Effect.Effect<Array<string>> =>
+  Effect.gen(function* () {
+    const workspaces = yield* Effect.flatten(Effect.serviceOption(StoredWorkspaces.StoredWorkspaces))
+    const history = yield* workspaces.history(workspace)
+    const made = history.findLast((one) => one.session === turn.session && one.turn === turn.turn)
+    if (made === undefined) return []
+    return [
+      `To see version ${made.version} of ${workspace}, which this turn made:`,
+      `  ${commandLine("workspace diff", [workspace], typed, ["store"], [["to", String(made.version)]])}`
+    ]
+  }).pipe(Effect.orElseSucceed(() => []))

@@ -59,7 +59,9 @@ export class Link {
   failure(cause: unknown): McpFailed {
     const { server } = this.target
     const { ending, stderr = "" } = this.transport instanceof StdioTransport ? this.transport : {}
-    const last = quote(server, stderr).trim().slice(-600).toWellFormed()
+    // A runtime prints a crash's reason above its frames, which would crowd it out.
+    const said = quote(server, stderr).replace(/^[ \t]+at .*\n/gm, "")
+    const last = said.trim().slice(-600).toWellFormed()
     return toMcpFailed(server, cause, ending === undefined ? "" : `${ending}${last && ` Its last output: ${last}`}`)
   }
 

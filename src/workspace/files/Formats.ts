@@ -88,7 +88,9 @@ const ServerEntry = Struct({
 })
 
 const maxServers = 100
-const builtIn = ["read", "write", "edit", "grep", "glob", "bash", "skill", "delegate"]
+
+/** The names of the tools that a workspace's agent may have of itself. */
+export const builtIn: ReadonlyArray<string> = "read write edit grep glob bash skill read_memory delegate".split(" ")
 
 /** The names of variables and headers are shown, but not their values, unless those refer to the environment. */
 const summaryOf = (entry: JsonObject): string => {
