@@ -1,10 +1,12 @@
-import * as HttpServerRequest from "@effect/platform/HttpServerRequest"
+import type * as HttpServerRequest from "@effect/platform/HttpServerRequest"
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
 import type * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
 import { ActorForbidden, encode, InvalidInput, type SurefootError } from "../../domain/Errors.js"
 import { parseJson, toJson } from "../../domain/Json.js"
 import { excerpt } from "../../domain/Text.js"
@@ -91,15 +93,42 @@ export const authenticate = (request: Request, authenticator: AuthenticatorServi
   )
 }
 
+/** A web request has no stream if it has no body, or if a middleware has read it. */
+const chunksOf = (request: Request): Stream.Stream<Uint8Array, unknown> =>
+  request.source instanceof globalThis.Request && (request.source.body === null || request.source.bodyUsed)
+    ? Stream.map(request.arrayBuffer, (bytes) => new Uint8Array(bytes))
+    : request.stream
+
+/**
+ * The platform's own reader copies all that it has for each chunk, which takes seconds for a large body, and gives a web
+ * request no limit. The stream closes with the request's scope, so a client that sends too much is still answered.
+ */
+const bytesOf = (request: Request, limit: number): Effect.Effect<Buffer, unknown, Scope.Scope> =>
+  Effect.gen(function* () {
+    const pull = Effect.matchEffect(yield* Stream.toPull(chunksOf(request)), {
+      onSuccess: Effect.succeedSome,
+      onFailure: Option.match({ onNone: () => Effect.succeedNone, onSome: Effect.fail })
+    })
+    const chunks: Array<Uint8Array> = []
+    let size = 0
+    for (let next = yield* pull; Option.isSome(next); next = yield* pull) {
+      for (const chunk of next.value) {
+        if ((size += chunk.length) > limit) return yield* Effect.fail(size)
+        chunks.push(chunk)
+      }
+    }
+    return Buffer.concat(chunks)
+  })
+
 /** Reads a JSON body of at most `limit` bytes. An empty one is `{}`. */
-export const readJson = (request: Request, limit: number): Effect.Effect<unknown, InvalidInput> => {
+export const readJson = (request: Request, limit: number): Effect.Effect<unknown, InvalidInput, Scope.Scope> => {
   const tooLarge = () =>
     new InvalidInput({
       reason: "too-large",
       message: `The body is over the limit of ${limit} bytes, or was cut short.`
     })
   if (Number(request.headers["content-length"]) > limit) return tooLarge()
-  return HttpServerRequest.withMaxBodySize(request.arrayBuffer, Option.some(limit)).pipe(
+  return bytesOf(request, limit).pipe(
     Effect.mapError(tooLarge),
     Effect.flatMap((bytes) =>
       Either.mapLeft(
@@ -113,7 +142,7 @@ export const readJson = (request: Request, limit: number): Effect.Effect<unknown
 /** Reads a body that must fit a schema exactly. */
 export const bodyReader =
   (limit: number) =>
-  <A>(schema: Schema.Schema<A>): ((request: Request) => Effect.Effect<A, InvalidInput>) => {
+  <A>(schema: Schema.Schema<A>): ((request: Request) => Effect.Effect<A, InvalidInput, Scope.Scope>) => {
     const check = checked(schema, "The body", "content")
     return (request) => Effect.flatMap(readJson(request, limit), check)
   }

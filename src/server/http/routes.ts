@@ -74,7 +74,7 @@ export const routes = (
     )
 
   const frontEnd = <A>(
-    readBody: (request: Request) => Effect.Effect<A, InvalidInput>,
+    readBody: (request: Request) => Effect.Effect<A, InvalidInput, Scope.Scope>,
     exchangeOf: (body: A) => Effect.Effect<Exchange, InvalidInput>
   ) =>
     guarded((actor, { path, request }: { readonly path: { readonly agent: string }; readonly request: Request }) =>
