@@ -65,6 +65,7 @@ const sizeOf = (part: unknown): number => {
   if (typeof part === "string") return part.length
   if (part instanceof Uint8Array) return (part.length * 4) / 3
   if (typeof part !== "object" || part === null) return 0
+  if ("input" in part) return JSON.stringify(Either.getOrNull(toJson(part.input))).length
   return "data" in part ? sizeOf(part.data) : "text" in part ? sizeOf(part.text) : 0
 }
 

@@ -6,7 +6,7 @@ import { Buffer } from "node:buffer"
 import { randomUUID } from "node:crypto"
 import { BusFailed, type InvalidConfig } from "../../domain/Errors.js"
 import { parseJson } from "../../domain/Json.js"
-import { countSetting, durationSetting, positiveMillis } from "../../domain/Settings.js"
+import { countSetting, durationSetting, invalidSetting, positiveMillis } from "../../domain/Settings.js"
 import { type AnySchema, codecOf } from "../../run/Codec.js"
 import { Database, type DatabaseError } from "../../stores/Database.js"
 import type { BusService, Options, Topic } from "../Bus.js"
@@ -35,10 +35,13 @@ export const make = (
 ): Effect.Effect<BusService, InvalidConfig | DatabaseError, Database | Scope.Scope> =>
   Effect.gen(function* () {
     const maxBytes = yield* countSetting("maxBytes", options.maxBytes ?? 1024 * 1024)
+    // No timer waits for this, so it may be longer than one can.
+    const keepKeysMs = positiveMillis(options.keepKeys ?? "7 days")
+    if (keepKeysMs === undefined) return yield* invalidSetting("keepKeys", "must be a finite duration above zero")
     const limits = {
       backlog: yield* countSetting("backlog", options.backlog ?? 10_000),
       leaseMs: Math.ceil(yield* durationSetting("lease", options.lease ?? 30_000)),
-      keepKeysMs: Math.ceil(yield* durationSetting("keepKeys", options.keepKeys ?? "7 days"))
+      keepKeysMs: Math.ceil(Math.min(keepKeysMs, Number.MAX_SAFE_INTEGER / 2))
     }
     const database = yield* Database
     yield* database.migrate("bus", migrations)

@@ -68,17 +68,17 @@ export const walk = (
       })
 
     let level = yield* visit(start, top, inherited)
-    for (let reached = 1; reached < depth && level.length > 0 && files.length < maxFiles; reached++) {
+    for (let reached = 1; reached < depth && level.length > 0 && files.length <= maxFiles; reached++) {
       const found = yield* Effect.forEach(
         level,
         ({ base, rules }) =>
-          files.length >= maxFiles
+          files.length > maxFiles
             ? Effect.succeed([])
             : Effect.flatMap(ifReadable(box.list(base)), (entries) => visit(base, entries ?? [], rules)),
         { concurrency: 16 }
       )
       level = found.flat()
     }
-    const notes = files.length < maxFiles ? [] : [`[Stopped after ${maxFiles} files. Search a smaller directory.]`]
+    const notes = files.length <= maxFiles ? [] : [`[Stopped after ${maxFiles} files. Search a smaller directory.]`]
     return { files: files.sort(), notes }
   })
