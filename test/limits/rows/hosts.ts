@@ -1,0 +1,120 @@
+import { Effect, Layer } from "effect"
+import { execFile } from "node:child_process"
+import { once } from "node:events"
+import { request } from "node:http"
+import { resolve } from "node:path"
+import { text as read } from "node:stream/consumers"
+import { Errors } from "surefoot"
+import { Scripted } from "surefoot/testing"
+import { serve, tokens } from "../../server/serving.js"
+import { fails, limit } from "../Row.js"
+import { directoryWith, nested, plain, serving, text, times } from "../scene.js"
+import { reply } from "./providers.js"
+
+/** Starts a server whose turns never end. It gives a way to send a request, which fails as the server says. */
+const started = (options = {}) =>
+  Effect.gen(function* () {
+    const services = yield* Layer.build(Scripted.make(() => Effect.never).layer)
+    const { url } = yield* Effect.provide(serve([plain], { wake: false, ...options }), services)
+    return (path, body?, more = {}) =>
+      Effect.gen(function* () {
+        const headers = { authorization: `Bearer ${tokens.ann}`, ...more }
+        const sent = request(`${url}/v1/${path}`, { method: body ? "POST" : "GET", headers }).on("error", () => {})
+        yield* Effect.addFinalizer(() => Effect.sync(() => sent.destroy()))
+        const [response] = yield* Effect.promise(() => once(sent.end(body), "response"))
+        if (response.statusCode < 300) return void (body && (yield* Effect.promise(() => read(response))))
+        const json = JSON.parse(yield* Effect.promise(() => read(response)))
+        yield* Errors.decode({ ...json, message: `${response.statusCode} ${json.message}` })
+      })
+  })
+
+const answers = (status, error) => fails(error, new RegExp(`^${status} `), `status ${status}`)
+const turn = (more = {}) => JSON.stringify({ input: "Go", ...more })
+
+export const server = {
+  title: "The server",
+  about: "The options are those of [`Server.listen`](server.md), and count for each node of a [cluster](cluster.md).",
+  rows: [
+    limit(
+      "A request's body",
+      "20 MiB",
+      answers(413, "InvalidInput too-large"),
+      (n) => Effect.flatMap(started(), (send) => send("turns", turn().padEnd(n))),
+      { option: "maxBodyBytes", slow: "at" }
+    ),
+    limit(
+      "A body that does not state its length",
+      "20 MiB",
+      answers(413, "InvalidInput too-large"),
+      (n, options) =>
+        Effect.flatMap(started(options), (send) => send("turns", turn().padEnd(n), { "transfer-encoding": "chunked" })),
+      { option: "maxBodyBytes", lowered: 1000 }
+    ),
+    limit("Nesting of a body", "128 levels", answers(400, "InvalidInput content"), (n) =>
+      Effect.flatMap(started(), (send) => send("turns", turn({ providerOptions: nested(n - 1) })))
+    ),
+    limit(
+      "Turns that run at once",
+      "2,000",
+      answers(503, "ServerUnavailable busy"),
+      (n, options) => Effect.flatMap(started(options), (send) => Effect.repeatN(send("turns", turn()), n - 1)),
+      { option: "maxTurns", lowered: 3 }
+    ),
+    limit(
+      "Open event streams",
+      "10,000",
+      answers(503, "ServerUnavailable busy"),
+      function* (n, options) {
+        const send = yield* started(options)
+        yield* send("turns", turn({ session: "s" }))
+        yield* Effect.repeatN(send("sessions/s/events"), n - 1)
+      },
+      { option: "maxSubscribers", lowered: 3 }
+    )
+  ]
+}
+
+/** Runs the built command line, and fails with the error that it prints as JSON. */
+const run = (words, { stdin = "", files = {} } = {}) =>
+  Effect.gen(function* () {
+    const [cwd, url] = [yield* directoryWith(files), yield* serving((response) => response.end(reply("{}")))]
+    const flags = ["--json", "--model=compatible/m", `--base-url=${url}/v1`, "--store=store.db", "--sandbox=host"]
+    const printed = yield* Effect.async((resume) => {
+      const options = { cwd, env: { PATH: process.env.PATH, HOME: cwd }, maxBuffer: Infinity }
+      const args = [resolve("dist/cli/surefoot.js"), "run", ...flags, ...words(flags.length)]
+      execFile(process.execPath, args, options, (_, stdout) => resume(Effect.succeed(stdout)))
+        .stdin.on("error", () => {})
+        .end(stdin)
+    })
+    const { error } = JSON.parse(printed.trimEnd().split("\n").at(-1))
+    if (error) yield* Errors.decode(error)
+  })
+
+export const commandLine = {
+  title: "The command line",
+  about: "See [the commands](cli.md).",
+  rows: [
+    limit(
+      "A prompt on standard input",
+      "64 MiB",
+      fails("InvalidInput too-large", /64 MiB/),
+      (n) => run(() => ["-"], { stdin: text(n) }),
+      { slow: "both" }
+    ),
+    limit(
+      "The file of `--output-schema`",
+      "1 MiB",
+      fails("InvalidConfig invalid", /1 MiB/),
+      (n) =>
+        run(() => ["Go", "--output-schema=schema.json"], { files: { "schema.json": '{"type":"object"}'.padEnd(n) } }),
+      { slow: "at" }
+    ),
+    limit(
+      "Words after the command",
+      "10,000",
+      fails("InvalidConfig invalid", /10000 words/),
+      (n) => run((taken) => ["Go", ...times(n - taken - 1, () => "--json")]),
+      { slow: "at" }
+    )
+  ]
+}
