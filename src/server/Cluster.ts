@@ -42,9 +42,9 @@ export const layer = (
         return yield* invalidSetting("host", "of a node must be one name or address that the other nodes can reach")
       if (!Number.isInteger(port) || port < 0 || port > 65_535)
         return yield* invalidSetting("port", "of a node must be from 0 to 65535")
-      yield* loadPeer("@effect/sql-pg", () => import("@effect/sql-pg/PgClient"))
-      yield* loadPeer("@effect/rpc", () => import("@effect/rpc/Rpc"))
-      const Node = yield* loadPeer("@effect/cluster", () => import("./cluster/Node.js"))
+      yield* loadPeer("@effect/sql-pg@0.53", () => import("@effect/sql-pg/PgClient"))
+      yield* loadPeer("@effect/rpc@0.76", () => import("@effect/rpc/Rpc"))
+      const Node = yield* loadPeer("@effect/cluster@0.60", () => import("./cluster/Node.js"))
       return Layer.provideMerge(
         Layer.scoped(Placement, Node.make({ url, host, port, lease })),
         Postgres.layer({ ...options, lease })

@@ -56,7 +56,7 @@ const detached = <A, E>(effect: Effect.Effect<A, E>) =>
 export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | DatabaseError, Scope.Scope> =>
   Effect.gen(function* () {
     const { name, patience, url } = settings
-    const Pg = yield* loadPeer("@effect/sql-pg", () => import("@effect/sql-pg/PgClient"))
+    const Pg = yield* loadPeer("@effect/sql-pg@0.53", () => import("@effect/sql-pg/PgClient"))
     const translate = Effect.mapError((failure: SqlFailure) => toStoreError(name, failure))
     // Longer than the wait for a lock, which is silent too.
     const silence = Math.min(Math.ceil(3 * patience), maxTimerMillis)
