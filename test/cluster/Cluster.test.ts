@@ -1,10 +1,16 @@
+import * as RunnerAddress from "@effect/cluster/RunnerAddress"
+import * as ShardId from "@effect/cluster/ShardId"
+import { ShardingConfig } from "@effect/cluster/ShardingConfig"
 import { expect, it } from "@effect/vitest"
 import { Context, Effect, Exit, Fiber, Layer, Redacted, Scope, Stream } from "effect"
 import { Agent, Answer, Errors, Hooks, Provider, Sandbox, Store } from "surefoot"
 import * as Cluster from "surefoot/server/Cluster"
 import { Database } from "surefoot/stores/Database"
+import * as Postgres from "surefoot/stores/Postgres"
 import * as Sqlite from "surefoot/stores/Sqlite"
 import { Faults, Scripted } from "surefoot/testing"
+import { configOf } from "../../src/server/cluster/Membership.js"
+import { makeRegistry } from "../../src/server/cluster/Registry.js"
 import { serve } from "../server/serving.js"
 import { agentWith, collect, resultsIn, streamedText, textIn, tool } from "../support/agents.js"
 import { scopedDirectory } from "../support/directory.js"
@@ -297,6 +303,24 @@ describePostgres("a cluster", ({ server }) => {
 
       const taken = yield* Effect.flip(node(url, [agentWith()], { port: Number(port) }))
       expect(taken).toMatchObject({ _tag: "InvalidConfig", field: "port" })
+    }))
+
+  test("renews the shards that it acquired after the renewal was asked for, and none that it released", () =>
+    Effect.gen(function* () {
+      const url = Redacted.make(yield* database)
+      const { storage } = yield* makeRegistry(url, 30_000).pipe(
+        Effect.provideService(ShardingConfig, configOf(30_000)),
+        Effect.provide(yield* Layer.build(Postgres.layer({ url })))
+      )
+      const address = RunnerAddress.make("127.0.0.1", 1)
+      const [one, two] = [ShardId.make("default", 1), ShardId.make("default", 2)]
+      const renewal = storage.refresh(address, [])
+      yield* storage.acquire(address, [one, two])
+      expect(new Set(yield* renewal)).toEqual(new Set([one, two]))
+      yield* storage.release(address, one)
+      expect(yield* storage.refresh(address, [one, two])).toEqual([two])
+      yield* storage.releaseAll(address)
+      expect(yield* renewal).toEqual([])
     }))
 
   test("refuses settings that no cluster can run on", () =>

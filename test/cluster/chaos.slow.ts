@@ -48,7 +48,8 @@ it("a rolling restart and cut commits fail no turn and put no call in doubt", as
 })
 
 it("every fault in turn repeats and loses nothing", async () => {
-  const chaos = await startChaos(plan)
+  // Long enough for every node to drop its shards, with all the starts waiting for them.
+  const chaos = await startChaos({ ...plan, stall: 4500 })
   await chaos.cutCommits(200)
   await chaos.kill()
   const afterFreeze = spread(await chaos.freeze())

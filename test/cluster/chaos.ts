@@ -22,10 +22,12 @@ export interface Plan {
   /** About how long a step takes, in milliseconds. */
   readonly pace: number
   readonly settings?: Array<string>
+  /** For how many milliseconds the database stalls as the turns are being started. */
+  readonly stall?: number
 }
 
 /** Three nodes, each a process, whose sessions keep calling tools until `finish`. Each fault returns once it is over. */
-export const startChaos = async ({ command, sessions: count, followed, pace, settings = [] }: Plan) => {
+export const startChaos = async ({ command, sessions: count, followed, pace, settings = [], stall = 0 }: Plan) => {
   const directory = testDirectory()
   const postgres = await startPostgres(...settings)
   const proxy = await startProxy(postgres.port)
@@ -180,6 +182,7 @@ export const startChaos = async ({ command, sessions: count, followed, pace, set
 
   await Promise.all([addNode(), addNode(), addNode()])
   await shared()
+  void proxy.stall(stall)
   await Promise.all(
     sessions.map(async (session, at) => {
       await sleep((pace * at) / count)

@@ -1,5 +1,6 @@
 import { once } from "node:events"
 import { type AddressInfo, connect, createServer, type Socket } from "node:net"
+import { setTimeout as sleep } from "node:timers/promises"
 
 /** Stands between the nodes and a PostgreSQL server on the loopback address, and can lose the answers to commits. */
 export const startProxy = async (target: number) => {
@@ -26,6 +27,13 @@ export const startProxy = async (target: number) => {
     /** Drops the connection of each of the next appends, after its commit and before its writer hears of it. */
     cutCommits: (count: number) => void (toCut += count),
     cut: () => cut,
+    /** Holds back the database's answers on the open connections for a while, as a slow disk would. */
+    stall: async (millis: number) => {
+      const open = [...sockets].filter(({ remotePort }) => remotePort === target)
+      for (const socket of open) socket.pause()
+      await sleep(millis)
+      for (const socket of open) socket.resume()
+    },
     close: () => {
       server.close()
       sockets.forEach((socket) => socket.destroy())

@@ -27,6 +27,8 @@ import { entityOf } from "./protocol.js"
 
 const shards = 300
 
+const maxResendsPerSecond = 100
+
 /** How often a node looks for changes. */
 export const paceOf = (lease: number): number => Math.min(lease / 12, 500)
 
@@ -62,6 +64,24 @@ const dial = Layer.succeed(Runners.RpcClientProtocol, ({ host, port }) =>
   )
 )
 
+/**
+ * The library sends a request again every 100 ms while its shard is between nodes. A few hundred of those would fill the
+ * event loop, the node would drop its shards for renewing them late, and so it would go on. Here they take turns.
+ */
+const runners = Layer.effect(
+  Runners.Runners,
+  Effect.map(Effect.all([Runners.Runners, Effect.makeSemaphore(1)]), ([given, turns]) => {
+    const waitInLine = turns.withPermits(1)(Effect.sleep(1000 / maxResendsPerSecond))
+    return Runners.Runners.of({
+      ...given,
+      send: (request) =>
+        Effect.tapError(given.send(request), () =>
+          request.message._tag === "OutgoingRequest" ? waitInLine : Effect.void
+        )
+    })
+  })
+).pipe(Layer.provide(Runners.layerRpc))
+
 /** Binds the node's port and joins, until the scope closes. */
 export const join = (
   { host, port, lease }: { readonly host: string; readonly port: number; readonly lease: number },
@@ -73,8 +93,10 @@ export const join = (
       return new InvalidConfig({ reason: "invalid", field: "port", message, cause })
     })
     const address = RunnerAddress.make(host, server.address._tag === "TcpAddress" ? server.address.port : port)
-    const context = yield* RunnerServer.layerWithClients.pipe(
-      Layer.provide([RpcServer.layerProtocolSocketServer, Layer.provide(RunnerHealth.layerPing, Runners.layerRpc)]),
+    const context = yield* RunnerServer.layer.pipe(
+      Layer.provideMerge(Sharding.layer),
+      Layer.provide([RpcServer.layerProtocolSocketServer, RunnerHealth.layerPing]),
+      Layer.provide(runners),
       Layer.provide([
         dial,
         Layer.succeed(SocketServer, server),

@@ -1,4 +1,6 @@
+import type { RunnerAddress } from "@effect/cluster/RunnerAddress"
 import * as RunnerStorage from "@effect/cluster/RunnerStorage"
+import type { ShardId } from "@effect/cluster/ShardId"
 import type * as ShardingConfig from "@effect/cluster/ShardingConfig"
 import * as SqlRunnerStorage from "@effect/cluster/SqlRunnerStorage"
 import * as PgClient from "@effect/sql-pg/PgClient"
@@ -51,6 +53,14 @@ export const makeRegistry = (
     // The locks share one connection. A shard is released in a statement of its own, and a renewal waits for one at most.
     const inTurn = (yield* Effect.makeSemaphore(1)).withPermits(1)
     const behind = (yield* Effect.makeSemaphore(1)).withPermits(1)
+    // The library lists what to renew before a renewal has its turn, and gives up whatever the answer lacks. That would be
+    // every shard acquired in between, so the list is kept here.
+    let held = new Set<ShardId>()
+    const renew = (address: RunnerAddress) =>
+      Effect.tap(
+        Effect.suspend(() => storage.refresh(address, [...held])),
+        (kept) => void (held = new Set(kept))
+      )
     let troubledAt = -Infinity
     const noteTrouble = Effect.sync(() => (troubledAt = performance.now()))
     return {
@@ -59,10 +69,12 @@ export const makeRegistry = (
         // Leaving also deletes the rows of nodes that died, which would otherwise pile up where none ever leaves.
         register: (runner, healthy) =>
           Effect.zipRight(storage.unregister(runner.address), storage.register(runner, healthy)),
-        acquire: (address, shards) => inTurn(storage.acquire(address, shards)),
-        refresh: (address, shards) => Effect.onError(inTurn(storage.refresh(address, shards)), () => noteTrouble),
-        release: (address, shard) => behind(inTurn(storage.release(address, shard))),
-        releaseAll: (address) => inTurn(storage.releaseAll(address))
+        acquire: (address, shards) =>
+          inTurn(Effect.tap(storage.acquire(address, shards), (got) => got.forEach((shard) => held.add(shard)))),
+        refresh: (address) => Effect.onError(inTurn(renew(address)), () => noteTrouble),
+        release: (address, shard) =>
+          behind(inTurn(Effect.tap(storage.release(address, shard), () => held.delete(shard)))),
+        releaseAll: (address) => inTurn(Effect.tap(storage.releaseAll(address), () => held.clear()))
       }),
       steady: () => performance.now() - troubledAt > lease
     }
