@@ -10,7 +10,7 @@ import { execFile, spawn } from "node:child_process"
 import { once } from "node:events"
 import { mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs"
 import { readFile } from "node:fs/promises"
-import { tmpdir } from "node:os"
+import { loadavg, tmpdir } from "node:os"
 import { join } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
 import { fileURLToPath } from "node:url"
@@ -24,7 +24,11 @@ import { tap } from "./harness/wire.js"
 const crowd = 100_000
 const pathOf = (relative) => fileURLToPath(new URL(relative, import.meta.url))
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
-const must = (holds) => void (holds || (process.exitCode = 1))
+const must = (holds) => {
+  if (holds) return
+  console.log("  That misses its target.")
+  process.exitCode = 1
+}
 
 // The tests' own way to start a server, without their runner.
 const { outputFiles } = await build({
@@ -128,7 +132,16 @@ const suspended = async () => {
   const flags = ["--agent", pathOf("harness/stepping.js"), "--store", url, "--model", "llamacpp/unused", "--port", "0"]
   const node = spawn(
     process.execPath,
-    ["--expose-gc", pathOf("../../dist/cli/surefoot.js"), "serve", "--json", "--sandbox", "host", ...flags],
+    [
+      "--expose-gc",
+      pathOf("../../dist/cli/surefoot.js"),
+      "serve",
+      "--cluster",
+      "--json",
+      "--sandbox",
+      "host",
+      ...flags
+    ],
     {
       cwd: home,
       env: { PATH: process.env.PATH, HOME: home },
@@ -153,7 +166,7 @@ const suspended = async () => {
     await server.psql(url, copies("nap", crowd, "suspended") + entriesOfCopies("nap"))
     const after = await heapAfterWaking("nap-50000")
     console.log(
-      `\nA serving node's live heap: ${before.toFixed(1)} MB with no crowd, ${after.toFixed(1)} MB with ${crowd} suspended`
+      `\nA cluster node's live heap: ${before.toFixed(1)} MB with no crowd, ${after.toFixed(1)} MB with ${crowd} suspended`
     )
     must(after - before < 2)
   } finally {
@@ -217,6 +230,8 @@ const running = async () => {
 }
 
 try {
+  const postgres = await server.psql(await server.database(), "SHOW server_version")
+  console.log(`PostgreSQL ${postgres}, Node ${process.versions.node}, load ${loadavg()[0].toFixed(1)}\n`)
   const all = { onTheWire, throughput, suspended, running }
   for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(all)) await all[name]()
 } finally {
