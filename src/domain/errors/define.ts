@@ -2,6 +2,7 @@ import type * as Cause from "effect/Cause"
 import * as Data from "effect/Data"
 import * as Schema from "effect/Schema"
 import { PartialReport } from "../Report.js"
+import { headAndTail } from "../Text.js"
 
 /** Guards test this, so a user's own error that happens to share a tag is never taken for ours. */
 export const Brand: unique symbol = Symbol.for("surefoot/Error")
@@ -70,6 +71,15 @@ export const fieldsOf = (definition: Definition): Schema.Struct.Fields => ({
   report: Schema.optional(PartialReport)
 })
 
+const maxMessageLength = 64 * 1024
+
+/**
+ * A message may quote a name of any length, and goes on to logs and clients. One that was cut is short enough not to be
+ * cut again. A tool's message is the model's result, and stays whole.
+ */
+const bounded = ({ family }: Definition, message: string): string =>
+  family !== "Tool" && message.length > maxMessageLength ? headAndTail(message, maxMessageLength - 100) : message
+
 /** A `Data.TaggedError` whose message, remedy and retryability default to what its definition says. */
 export const define = <
   Tag extends string,
@@ -86,7 +96,7 @@ export const define = <
       const advice = adviceFor(definition, props.reason)
       super({
         ...props,
-        message: props.message ?? definition.about,
+        message: bounded(definition, props.message ?? definition.about),
         remedy: props.remedy ?? advice.remedy,
         retryable: props.retryable ?? advice.retryable
       })
