@@ -3,7 +3,7 @@ import { hooks } from "./rows/hooks.js"
 import { commandLine, server } from "./rows/hosts.js"
 import { providers } from "./rows/providers.js"
 import { agents, calls, turns } from "./rows/running.js"
-import { bus, memory, storedWorkspaces } from "./rows/stored.js"
+import { bus, memory, storedWorkspaces, stores } from "./rows/stored.js"
 import { mcp, web, webAssembly } from "./rows/tools.js"
 import { workspaces } from "./rows/workspaces.js"
 
@@ -13,6 +13,7 @@ export const areas = [
   turns,
   calls,
   providers,
+  stores,
   hooks,
   sandboxes,
   coding,

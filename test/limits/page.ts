@@ -7,9 +7,33 @@ const introduction = `# Limits
 
 Each limit's value is allowed, and **Past it** says what one more does. A word in parentheses is the error's \`reason\`: see
 the [reference](errors.md). An **error result** is no failure of the turn: the model is told of the limit, and goes on. A limit
-with an option is that option's default. Characters are UTF-16 code units, and Ki, Mi and Gi are powers of 1,024.`
+with an option is that option's default. Ki, Mi and Gi are powers of 1,024, and a raised digit says [how a row is tried](#how-the-limits-are-tried).`
 
-const ending = `## How the limits are tried
+const ending = `## Other bounds
+
+The table does not try these.
+
+- An isolating sandbox allows 1,024 processes (\`maxProcesses\`), and a container 4 GiB for a whole command (\`maxMemory\`).
+  Repositories are [protected](sandboxes.md) three directories deep, among the first 2,000.
+- A statement waits 10 seconds for [PostgreSQL](stores.md) (\`timeout\`), in a pool of 10 (\`connections\`).
+- Without ripgrep, \`grep\` passes over a file of more than 64 MiB, and gives an error result after 2 seconds on one file.
+- An MCP server's question is asked 3 times if the answers do not fit, and a 2025 server's call is held open for an hour.
+- The server keeps at least a turn's last 5,000 events in memory, and a reader that is further behind reads the journal.
+  Node bounds a request's line and headers at 16 KiB. A message between nodes of over 256 MiB is dropped.
+- The [inspector](inspector.md#limits) bounds what it draws, and a [local model](local-models.md) its context.
+
+## What has no limit
+
+- The length of a session, the number of sessions, and the signals and steering messages that wait for one. A disk that
+  is full is \`StoreUnavailable\` (full), and [retention](stores.md) removes old sessions.
+- The time of a turn and of a tool of your own, unless you give a \`deadline\` or a \`timeout\`.
+- Tokens and money, unless you give a [budget](budgets.md), and the rate of requests, unless you give a
+  [rate limit](provider-layers.md). The server counts its turns and streams for all actors together.
+- The size of what your own code gives: instructions, a hook's decision, \`call.progress\` and the value of \`call.once\`.
+- A stored workspace's history, and the archive of a whole store. \`surefoot export --all\` moves a workspace or a memory
+  that is too large for an archive of its own.
+
+## How the limits are tried
 
 This page is generated from the table in \`test/limits\`, which tries each row through the public API, at its value and
 just past it. To change the page, edit the table and run \`npx vitest run test/limits --update\`.
@@ -17,6 +41,7 @@ just past it. To change the page, edit the table and run \`npx vitest run test/l
 \`npm test\` gives the attempts a heap of ${quick.heapMiB} MiB, ${quick.peakMiB / 1024} GiB in all, and ${quick.silence / 1000} seconds each. It leaves the costly ones to a slow
 run, which has ${thorough.heapMiB / 1024} GiB, ${thorough.peakMiB / 1024} GiB and ${thorough.silence / 60_000} minutes: \`npx vitest run --config test/limits/vitest.config.ts\`.
 
+<!-- prettier-ignore -->
 | Mark | \`npm test\` | The slow run |
 | --- | --- | --- |
 | none | At the value and past it | The same |
@@ -24,7 +49,7 @@ run, which has ${thorough.heapMiB / 1024} GiB, ${thorough.peakMiB / 1024} GiB an
 | ² | With the option set lower | With the default |
 | ³ | Not tried | At the value and past it |
 | ⁴ | Work that never ends, on a clock that skips a wait of exactly the value | The same |
-| ⁵ | Work that has no end but the limit | The same |`.replace("| Mark", "<!-- prettier-ignore -->\n| Mark")
+| ⁵ | Only past the value, by work that takes more | The same |`
 
 const marksOf = ({ slow, lowered, wait, endless }) =>
   [slow === "at" && "¹", lowered !== undefined && "²", slow === "both" && "³", wait && "⁴", endless && "⁵"]

@@ -6,7 +6,7 @@ import { trialsOf } from "./Row.js"
 /** The heap's cap is enforced as the attempts run. Buffers lie outside it, so the process's peak is checked too. */
 export const caps = {
   quick: { heapMiB: 384, peakMiB: 1024, silence: 30_000 },
-  thorough: { heapMiB: 2048, peakMiB: 4096, silence: 300_000 }
+  thorough: { heapMiB: 2048, peakMiB: 4096, silence: 900_000 }
 }
 
 /** Makes a run's attempts in one child process. SUREFOOT_LIMITS is a pattern that chooses rows, and prints their costs. */

@@ -1,8 +1,8 @@
 import { defineConfig } from "vitest/config"
 import suite from "../../vitest.config.js"
 
-// This run takes minutes and gigabytes, so `npm test` leaves it out.
+// This run takes half an hour and gigabytes, so `npm test` leaves it out.
 export default defineConfig({
   resolve: suite.resolve,
-  test: { include: ["test/limits/*.slow.ts"], testTimeout: 1_800_000 }
+  test: { include: ["test/limits/*.slow.ts"], testTimeout: 3_600_000 }
 })

@@ -2,6 +2,7 @@ import { Effect, Layer } from "effect"
 import { appendFileSync, linkSync, mkdirSync, truncateSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { Sandbox } from "surefoot"
+import * as Bubblewrap from "surefoot/sandboxes/Bubblewrap"
 import * as Host from "surefoot/sandboxes/Host"
 import * as Coding from "surefoot/tools/Coding"
 import { fails, limit, gives, tells } from "../Row.js"
@@ -43,6 +44,20 @@ export const sandboxes = {
       { option: "keptOutput" }
     ),
     limit("The option `keptOutput`", "64 MiB", fails("InvalidConfig invalid"), (n) => boxWith({}, { keptOutput: n })),
+    limit(
+      "Memory of a process in bubblewrap",
+      "4 GiB",
+      gives('A result with `limit: "memory"`'),
+      function* (n) {
+        const sandbox = yield* Bubblewrap.make({ directory: yield* directoryWith() })
+        // dd asks for the memory, and touches none of it.
+        return (yield* (yield* sandbox.acquire("s")).exec(`dd if=/dev/null bs=${n}`)).limit === "memory"
+      },
+      { option: "maxMemory", slow: "both", endless: true }
+    ),
+    limit("A path", "4,096 characters", fails("InvalidPath", /too long/), (n) =>
+      Effect.flatMap(boxWith({ a: "" }), (box) => box.read(`.${"/".repeat(n - 2)}a`))
+    ),
     limit(
       "One `read` of a file",
       "64 MiB",
@@ -123,6 +138,20 @@ export const coding = {
     ),
     limit("`grep`: a line shown", "200 characters", gives("The line is cut"), (n) =>
       Effect.map(using("grep", { pattern: "x" }, { a: text(n) }), (shown) => shown !== `a:1:${text(n)}`)
+    ),
+    limit(
+      "`grep`: time",
+      "2 minutes",
+      tells(/timed out after 120000/),
+      function* () {
+        const box = { ...(yield* boxWith({ a: "x" })), exec: () => Effect.never }
+        yield* called(
+          Coding.grep,
+          { pattern: "x" },
+          Layer.succeed(Sandbox, { workspace: () => Effect.succeed("w"), acquire: () => Effect.succeed(box) })
+        )
+      },
+      { wait: true }
     ),
     limit("`glob`: a pattern", "1,000 characters", tells(/1 to 1000/), (n) => using("glob", { pattern: text(n) })),
     limit("`glob`: wildcards in a pattern", "6", tells(/at most 6 wildcards/), (n) =>

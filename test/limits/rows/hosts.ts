@@ -4,10 +4,10 @@ import { once } from "node:events"
 import { request } from "node:http"
 import { resolve } from "node:path"
 import { text as read } from "node:stream/consumers"
-import { Errors } from "surefoot"
+import { Errors, Session } from "surefoot"
 import { Scripted } from "surefoot/testing"
 import { serve, tokens } from "../../server/serving.js"
-import { fails, limit } from "../Row.js"
+import { fails, gives, limit } from "../Row.js"
 import { directoryWith, nested, plain, serving, text, times } from "../scene.js"
 import { reply } from "./providers.js"
 
@@ -61,6 +61,21 @@ export const server = {
       { option: "maxTurns", lowered: 3 }
     ),
     limit(
+      "The wait for turns at shutdown",
+      "25 seconds",
+      gives("The turns count as crashed"),
+      function* () {
+        const services = yield* Layer.build(Scripted.make(() => Effect.never).layer)
+        yield* Effect.scoped(
+          Effect.flatMap(serve([plain], { wake: false, drain: undefined }), ({ call }) =>
+            call("POST", "/v1/turns", turn({ session: "s" }))
+          )
+        ).pipe(Effect.provide(services))
+        return (yield* Effect.provide(Session.get("s"), services)).status === "crashed"
+      },
+      { option: "drain", wait: true }
+    ),
+    limit(
       "Open event streams",
       "10,000",
       answers(503, "ServerUnavailable busy"),
@@ -75,20 +90,29 @@ export const server = {
 }
 
 /** Runs the built command line, and fails with the error that it prints as JSON. */
-const run = (words, { stdin = "", files = {} } = {}) =>
+const surefoot = (words, { stdin = "", files = {} } = {}) =>
   Effect.gen(function* () {
-    const [cwd, url] = [yield* directoryWith(files), yield* serving((response) => response.end(reply("{}")))]
-    const flags = ["--json", "--model=compatible/m", `--base-url=${url}/v1`, "--store=store.db", "--sandbox=host"]
+    const cwd = yield* directoryWith(files)
     const printed = yield* Effect.async((resume) => {
       const options = { cwd, env: { PATH: process.env.PATH, HOME: cwd }, maxBuffer: Infinity }
-      const args = [resolve("dist/cli/surefoot.js"), "run", ...flags, ...words(flags.length)]
-      execFile(process.execPath, args, options, (_, stdout) => resume(Effect.succeed(stdout)))
-        .stdin.on("error", () => {})
-        .end(stdin)
+      const args = [resolve("dist/cli/surefoot.js"), ...words, "--json", "--store=store.db"]
+      const child = execFile(process.execPath, args, options, (_, stdout) => resume(Effect.succeed(stdout)))
+      child.stdin.on("error", () => {}).end(stdin)
     })
     const { error } = JSON.parse(printed.trimEnd().split("\n").at(-1))
     if (error) yield* Errors.decode(error)
   })
+
+/** Runs a turn, with five words besides these. */
+const run = (words, given?) =>
+  Effect.flatMap(
+    serving((response) => response.end(reply("{}"))),
+    (url) => surefoot(["run", "--model=compatible/m", `--base-url=${url}/v1`, "--sandbox=host", ...words], given)
+  )
+
+/** What these are given is no archive, but only input within the limit is read far enough to find that out. */
+const importing = (words, stdin) =>
+  Effect.catchTag(surefoot(["import", ...words, "-"], { stdin }), "StoreCorrupt", () => Effect.void)
 
 export const commandLine = {
   title: "The command line",
@@ -98,22 +122,35 @@ export const commandLine = {
       "A prompt on standard input",
       "64 MiB",
       fails("InvalidInput too-large", /64 MiB/),
-      (n) => run(() => ["-"], { stdin: text(n) }),
+      (n) => run(["-"], { stdin: text(n) }),
+      { slow: "both" }
+    ),
+    limit(
+      "A session's archive on standard input",
+      "256 MiB",
+      fails("InvalidInput too-large", /256 MiB/),
+      (n) => importing([], text(n)),
+      { slow: "both" }
+    ),
+    limit(
+      "A line of a whole store's archive",
+      "400 MiB",
+      fails("LimitExceeded", /limit of 419430400 /),
+      (n) => importing(["--all"], `{"format":"surefoot","kind":"store","version":1}\n${text(n)}\n`),
       { slow: "both" }
     ),
     limit(
       "The file of `--output-schema`",
       "1 MiB",
       fails("InvalidConfig invalid", /1 MiB/),
-      (n) =>
-        run(() => ["Go", "--output-schema=schema.json"], { files: { "schema.json": '{"type":"object"}'.padEnd(n) } }),
+      (n) => run(["Go", "--output-schema=schema.json"], { files: { "schema.json": '{"type":"object"}'.padEnd(n) } }),
       { slow: "at" }
     ),
     limit(
       "Words after the command",
       "10,000",
       fails("InvalidConfig invalid", /10000 words/),
-      (n) => run((taken) => ["Go", ...times(n - taken - 1, () => "--json")]),
+      (n) => run(["Go", ...times(n - 6, () => "--json")]),
       { slow: "at" }
     )
   ]

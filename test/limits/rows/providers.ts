@@ -36,14 +36,15 @@ const respond = Effect.flatMap(Provider, (provider) => provider.respond(request,
 
 export const providers = {
   title: "Providers",
-  about: "See [providers](providers.md), [their layers](provider-layers.md) and [OAuth](oauth.md).",
+  about:
+    "See [providers](providers.md), [their layers](provider-layers.md) and [OAuth](oauth.md). `progressTimeout` is five times `stallTimeout`.",
   rows: [
     limit(
       "A reply, where each part adds 1,024",
       "32 Mi characters",
       fails("MalformedResponse too-large"),
       (n) => asking((response) => response.end(reply(text(n - 1024))), { retries: 0 }),
-      { slow: "at" }
+      { slow: "both" }
     ),
     limit("Nesting of a frame, or of any other JSON text", "512 levels", fails("MalformedResponse json"), (n) =>
       asking((response) => response.end(`data: ${JSON.stringify(nested(n))}\n\n${reply()}`), { retries: 0 })
@@ -81,6 +82,20 @@ export const providers = {
       }
     ),
     limit(
+      "Silence but for keep-alives",
+      "10 minutes",
+      fails("ProviderUnavailable stalled", /only keep-alives/, "it is retried"),
+      (_, options) =>
+        asking(
+          (response) => {
+            const timer = setInterval(() => response.write(": ping\n\n"), 10)
+            response.on("close", () => clearInterval(timer))
+          },
+          { retries: 0, ...options }
+        ),
+      { option: "progressTimeout", lowered: 50, endless: true }
+    ),
+    limit(
       "Requests that wait in a `RateLimit`",
       "1,000",
       fails("ProviderRateLimited queue-full"),
@@ -91,7 +106,7 @@ export const providers = {
           (yield* RateLimit.make({ concurrency: 1, ...options })).wrap(model.providerLayer)
         )
         const fibers = yield* Effect.all(times(n + 1, () => Effect.forkScoped(Effect.provide(respond, services))))
-        yield* Effect.zipRight(Effect.sleep(1), open.open)
+        yield* Effect.zipRight(Effect.sleep(50), open.open)
         yield* Exit.all(yield* Effect.forEach(fibers, Fiber.await)).value
       },
       { option: "queue", lowered: 10 }

@@ -1,4 +1,4 @@
-import { Effect, Schema } from "effect"
+import { Effect, Logger, LogLevel, Schema } from "effect"
 import { join } from "node:path"
 import { Agent, Answer, Run, Session, Tool } from "surefoot"
 import * as Team from "surefoot/team/Team"
@@ -8,6 +8,33 @@ import { fails, limit, gives, tells } from "../Row.js"
 import { called, directoryWith, nested, plain, replying, scripted, text, times } from "../scene.js"
 
 const idle = tool("idle", () => Effect.void, { sideEffect: "none" })
+const each = (n, act) =>
+  Effect.forEach(
+    times(n, (index) => index),
+    act,
+    { discard: true }
+  )
+const napping = tool("nap", (_, call) => call.waitFor("up", Schema.Null), { sideEffect: "none" })
+
+/** Leaves a session, whose model takes a nap, due to wake. */
+const due = (agent, session) =>
+  Effect.zipRight(Effect.flip(Run.prompt(agent, "Go", { session })), Session.signal(session, "up"))
+
+/** Holds all who enter until a moment after `room` have, and counts how many of them were inside at once. */
+const crowd = (total, room) =>
+  Effect.gen(function* () {
+    let [inside, most] = [0, 0]
+    const [full, done] = [yield* Effect.makeLatch(), yield* Effect.makeLatch()]
+    const enter = Effect.gen(function* () {
+      most = Math.max(most, ++inside)
+      if (inside === room) yield* Effect.delay(full.open, 50)
+      yield* full.await
+      inside--
+      if (--total === 0) yield* done.open
+    })
+    return { enter, most: () => most, done: done.await }
+  })
+
 const checked = (fields) => Agent.check(Agent.make({ name: "a", ...fields }))
 const prompted = (input, options?) => Run.prompt(plain, input, options).pipe(scripted())
 const tooLarge = fails("InvalidInput too-large", /limit of 67108864 /)
@@ -38,22 +65,12 @@ export const agents = {
       "8",
       gives("The rest wait"),
       function* (n) {
-        let [running, most] = [0, 0]
-        const enter = Effect.sync(() => (most = Math.max(most, ++running)))
-        const busy = tool(
-          "busy",
-          () =>
-            enter.pipe(
-              Effect.zipRight(Effect.sleep(1)),
-              Effect.map(() => running--)
-            ),
-          { sideEffect: "none" }
-        )
+        const { enter, most } = yield* crowd(n, 8)
         yield* replying(
-          agentWith(busy),
+          agentWith(tool("busy", () => enter, { sideEffect: "none" })),
           times(n, () => ({ name: "busy" }))
         )
-        return most < n
+        return most() < n
       },
       { option: "concurrency" }
     ),
@@ -159,6 +176,66 @@ export const turns = {
       Session.list({ limit: n }).pipe(scripted())
     ),
     limit(
+      "An error's `message`, except a `ToolFailure`'s",
+      "64 Ki characters",
+      gives("The head and the tail are kept"),
+      function* (n) {
+        const missing = (id) => Effect.flip(Session.get(id)).pipe(scripted())
+        const { message } = yield* missing(text(n - (yield* missing("x")).message.length + 1))
+        return message.length < n && /characters left out/.test(message)
+      }
+    ),
+    limit(
+      "Turns that `Run.wake` runs at once",
+      "16",
+      gives("The rest wait"),
+      function* (n) {
+        const agent = agentWith(napping)
+        const { enter, most, done } = yield* crowd(n, 16)
+        yield* each(n, (index) => due(agent, `s${index}`)).pipe(
+          Effect.zipRight(Effect.raceFirst(Run.wake([agent], { interval: 5 }), done)),
+          scripted(({ messages }) => (messages.length === 1 ? Scripted.call("nap") : Effect.as(enter, "Done.")))
+        )
+        return most() < n
+      },
+      { option: "concurrency" }
+    ),
+    limit(
+      "Handoffs in a row that `Run.wake` follows",
+      "8",
+      gives("The turn stays failed with `Handoff`"),
+      function* (n) {
+        const agents = [
+          ["a", "b"],
+          ["b", "a"]
+        ].map(([name, other]) => Agent.make({ name, tools: [Team.handoff(other, ""), napping] }))
+        let asked = 0
+        const script = ({ messages, tools }) =>
+          messages.length === 1
+            ? Scripted.call("nap")
+            : asked++ < n
+              ? Scripted.call(tools[0].name, { reason: "" })
+              : "Done."
+        return yield* Effect.gen(function* () {
+          yield* due(agents[0], "s")
+          const gaveUp = yield* Effect.makeLatch()
+          const logger = Logger.replace(
+            Logger.defaultLogger,
+            Logger.make(() => gaveUp.unsafeOpen())
+          )
+          const waking = Run.wake(agents, { interval: 5 }).pipe(
+            Logger.withMinimumLogLevel(LogLevel.Warning),
+            Effect.provide(logger)
+          )
+          const completed = Effect.repeat(Effect.delay(Session.get("s"), 5), {
+            until: ({ status }) => status === "completed"
+          })
+          yield* Effect.raceAll([waking, completed, gaveUp.await])
+          return (yield* Session.get("s")).turns[0].error?._tag === "Handoff"
+        }).pipe(scripted(script))
+      }
+    ),
+    limit(
       "An archive of a session, a stored workspace or memory",
       "256 MiB",
       fails("LimitExceeded", /limit of 268435456 /),
@@ -176,12 +253,6 @@ export const turns = {
 }
 
 const doing = (run) => called(tool("work", (_, call) => Effect.asVoid(run(call)), { sideEffect: "none" }))
-const each = (n, act) =>
-  Effect.forEach(
-    times(n, (index) => index),
-    act,
-    { discard: true }
-  )
 const open = Tool.make({ name: "open", description: "", input: Schema.Struct({}), run: () => Effect.void })
 
 export const calls = {
@@ -210,7 +281,7 @@ export const calls = {
       "256",
       tells(/at most 256 times/),
       (n) => doing((call) => each(n, (index) => call.approve(`${index}`))),
-      { slow: "at" }
+      { slow: "both" }
     ),
     limit("A `sleep`, or the `timeout` of `waitFor`", "100 years", tells(/at most 100 years/), (n) =>
       Effect.catchTag(
@@ -236,6 +307,22 @@ export const calls = {
       tells(/1000 children/),
       (n) => doing((call) => each(n, () => call.delegate(plain, "Go"))),
       { slow: "both" }
+    ),
+    limit(
+      "The time of a tool's `lookup`",
+      "60 seconds",
+      fails("ResumeReplayBlocked"),
+      function* () {
+        const started = yield* Effect.makeLatch()
+        const agent = agentWith(
+          tool("pay", () => Effect.zipRight(started.open, Effect.never), { lookup: () => Effect.never })
+        )
+        yield* Effect.zipRight(
+          Effect.raceFirst(Run.prompt(agent, "Go", { session: "s" }), started.await),
+          Run.resume(agent, "s")
+        ).pipe(scripted(() => Scripted.call("pay")))
+      },
+      { option: "timeout", wait: true }
     ),
     limit("Levels of subagents", "8", gives("Error result, for the deepest model"), function* (n) {
       let refused = false

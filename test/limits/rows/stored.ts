@@ -1,10 +1,36 @@
 import { Effect, Layer, Schema } from "effect"
+import Libsql from "libsql"
+import { join } from "node:path"
+import { Run } from "surefoot"
 import * as Embedder from "surefoot/memory/Embedder"
 import * as Memory from "surefoot/memory/Memory"
+import * as Sqlite from "surefoot/stores/Sqlite"
 import * as Bus from "surefoot/team/Bus"
 import * as StoredWorkspaces from "surefoot/workspace/StoredWorkspaces"
 import { fails, gives, limit } from "../Row.js"
-import { directoryWith, onSqlite, text, times } from "../scene.js"
+import { directoryWith, onSqlite, plain, scripted, serving, text, times } from "../scene.js"
+
+export const stores = {
+  title: "Stores",
+  about: "See [stores](stores.md).",
+  rows: [
+    limit(
+      "SQLite: the wait for another writer",
+      "10 seconds",
+      fails("StoreUnavailable locked"),
+      function* (_, options) {
+        const path = join(yield* directoryWith(), "store.db")
+        const services = yield* Layer.build(Sqlite.layer({ path, ...options }))
+        yield* Effect.acquireRelease(
+          Effect.sync(() => new Libsql(path)),
+          (other) => Effect.sync(() => other.close())
+        ).pipe(Effect.tap((other) => other.exec("BEGIN IMMEDIATE")))
+        yield* Run.prompt(plain, "Go").pipe(Effect.provide(services), scripted())
+      },
+      { option: "lockTimeout", lowered: 20, endless: true }
+    )
+  ]
+}
 
 const workspacesWith = (options = {}) => onSqlite(StoredWorkspaces.StoredWorkspaces, StoredWorkspaces.layer(options))
 
@@ -117,6 +143,21 @@ export const memory = {
     ),
     limit("The `hops` of `recall`, which is 1 unless given", "3", invalid(/to 3,/), (n) =>
       using((memory) => memory.recall(ann, "Hi", { hops: n }))
+    ),
+    limit(
+      "An embedder's reply",
+      "32 MiB",
+      fails("MemoryFailed embedder", /more than 33554432 /),
+      function* (n) {
+        const url = yield* serving((response) =>
+          response.end(JSON.stringify({ data: [{ index: 0, embedding: [1] }] }).padEnd(n))
+        )
+        yield* (yield* memoryWith({}, Embedder.layer("compatible/e", { baseUrl: `${url}/v1`, retries: 0 }))).remember(
+          ann,
+          { text: "Hi" }
+        )
+      },
+      { slow: "both" }
     ),
     limit("A vector", "16,000 numbers", fails("MemoryFailed embedding"), function* (n) {
       const embed = (texts) => Effect.succeed(texts.map(() => new Float32Array(n).fill(1)))

@@ -157,7 +157,7 @@ export const webAssembly = {
         code(`await Promise.all(Array.from({ length: ${n} }, () => tools.idle({})))`, {
           tools: [tool("idle", () => Effect.void, { sideEffect: "none" })]
         }),
-      { slow: "at" }
+      { slow: "both" }
     ),
     limit("A module's tables", "8", fails("InvalidConfig invalid", /table/), (n) =>
       moduleOf("", "(table 1 funcref)".repeat(n))
@@ -214,8 +214,12 @@ export const mcp = {
   title: "MCP servers",
   about: "The options are those of [`Mcp.connect`](mcp.md).",
   rows: [
-    limit("A server's tools", "1,024", fails("McpFailed protocol", /more than 1024/), (n) =>
-      connected({ "tools/list": () => toolsOf(n) })
+    limit(
+      "A server's tools",
+      "1,024",
+      fails("McpFailed protocol", /more than 1024/),
+      (n) => connected({ "tools/list": () => toolsOf(n) }),
+      { slow: "at" }
     ),
     limit("A result's text", "200,000 characters", gives("The head and the tail are kept"), (n) =>
       Effect.map(calling(saying(text(n))), (shown) => /^x+\n.*left out.*\nx+$/.test(shown))

@@ -1,5 +1,5 @@
 import { ConfigProvider, Effect } from "effect"
-import { join } from "node:path"
+import * as Templates from "surefoot/workspace/Templates"
 import * as Workspace from "surefoot/workspace/Workspace"
 import { fails, gives, limit } from "../Row.js"
 import { directoryWith, text, times } from "../scene.js"
@@ -10,7 +10,7 @@ const surveyed = (files) =>
     const [directory, home] = [yield* directoryWith([[".git/HEAD", ""], ...files]), yield* directoryWith()]
     const survey = yield* Effect.withConfigProvider(
       Workspace.survey(directory, { trust: true }),
-      ConfigProvider.fromJson({ HOME: join(home) })
+      ConfigProvider.fromJson({ HOME: home })
     )
     return yield* survey.errors[0] ?? survey.warnings[0] ?? Effect.succeed(survey)
   })
@@ -66,6 +66,17 @@ export const workspaces = {
         surveyed([[`.surefoot/templates${"/a".repeat(n)}.md`, "Go"]]),
         ({ templates }) => templates.length === 0
       )
+    ),
+    limit(
+      "A template's arguments, times the places for them",
+      "64 Mi characters",
+      refused("template", /would give a prompt/),
+      (n) =>
+        Templates.expand(
+          [{ name: "t", description: "", file: "t.md", body: "$1 ".repeat(1024) }],
+          `/t ${text(n / 1024 - 3)}`
+        ),
+      { step: 1024, slow: "at" }
     ),
     limit(
       "Memory files in a folder",
