@@ -149,6 +149,14 @@ const withheld = (grants: ReadonlyArray<Grant>, changed: boolean): ReadonlyArray
     return problem("untrusted", file, line, `what this file runs or allows is left out, since the repository ${state}.`)
   })
 
+const unguarded = ({ file, line }: Formats.Hook): InvalidWorkspace =>
+  problem(
+    "untrusted",
+    file,
+    line,
+    "the repository has changed since you trusted it, so this hook could not guard the run."
+  )
+
 /** Reads everything that sets up a workspace, and runs nothing. It reports every problem, where `open` stops at one. */
 export const survey = <E = never, R = never>(
   path: string,
@@ -199,6 +207,9 @@ export const survey = <E = never, R = never>(
         trusted = true
         yield* Effect.catchAll(remember, (error) => Effect.sync(() => warnings.push(error)))
       }
+      // The user counts on hooks that they once trusted, and an agent can bring this about by editing a hook's script.
+      const [hook] = changed && trust === undefined ? theirs.flatMap(({ hooks }) => hooks.found) : []
+      if (hook !== undefined) errors.push(unguarded(hook))
       if (!trusted) warnings.push(...withheld(grants, changed))
     }
 

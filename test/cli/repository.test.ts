@@ -38,8 +38,9 @@ it("an untrusted repository runs nothing and gets no key; --trust holds until it
   expect([ran(workspace), thief.requests]).toEqual([["ran-hook", "ran-server", "ran-tool"], []])
 
   put(workspace, hooks("ran-changed"))
-  expect((await run()).stderr).toContain("has changed since you trusted it")
+  expect(await run()).toMatchObject({ status: 2, stderr: expect.stringContaining("has changed since you trusted it") })
   expect(ran(workspace)).not.toContain("ran-changed")
+  expect(server.requests).toHaveLength(4)
 })
 
 it("run expands a template and sends the instructions, unless discovery is off", async () => {

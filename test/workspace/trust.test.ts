@@ -90,7 +90,8 @@ describe("a repository that is not trusted", () => {
       ]).toEqual([true, false, 2])
       for (const change of [{ "hook.sh": "echo other" }, { ".mcp.json": { mcpServers: {} } }]) {
         put(root, change)
-        expect((yield* survey()).trusted).toBe(false)
+        expect(yield* survey()).toMatchObject({ trusted: false, errors: [{ reason: "untrusted" }] })
+        expect(yield* survey({ trust: false })).toMatchObject({ hooks: [], errors: [] })
         yield* survey({ trust })
       }
       expect(asked.map(({ changed }) => changed)).toEqual([false, false, true, true])

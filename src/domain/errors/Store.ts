@@ -42,7 +42,7 @@ export class StoreCorrupt extends define("StoreCorrupt", {
   about: "Stored data is damaged, foreign, or from a later release.",
   remedy: "Restore it from a backup.",
   reasons: {
-    format: "Point at a file that Surefoot wrote, or at a path that does not exist yet.",
+    format: "Point at a file of the right kind that Surefoot wrote. A new store needs a path that is not taken.",
     integrity: "Restore it from a backup or an export, or remove the damaged session.",
     version: "Upgrade Surefoot to the release that wrote it."
   },

@@ -55,7 +55,7 @@ const loop = (turn: Turn): Effect.Effect<Conclusion, unknown> =>
         case "GiveUp":
           return yield* new MaxStepsExceeded({
             steps: current.steps,
-            message: `The turn has no answer after ${current.steps} steps.`
+            message: `The turn has no answer by step ${current.steps}, its last.`
           })
       }
     }
