@@ -9,6 +9,8 @@ const Text = String.pipe(Schema.pattern(/\S/, { message: () => "must not be blan
 /** What every stage is told. `state` is what hooks have set in this session. */
 export interface StageContext {
   readonly session: string
+  /** Whom the session belongs to. On a server, that is the actor that started it. */
+  readonly owner?: string | undefined
   readonly agent: string
   readonly turn: number
   readonly state: JsonObject

@@ -12,6 +12,7 @@ import {
   type StoreUnavailable,
   ToolFailure
 } from "../domain/Errors.js"
+import type { StageContext } from "../domain/HookStages.js"
 import * as Tool from "../run/Tool.js"
 import type { Hook } from "../services/Hooks.js"
 import type { Database } from "../stores/Database.js"
@@ -109,11 +110,13 @@ export const layer = (
 ): Layer.Layer<Memory, InvalidConfig | MemoryFailed | StoreUnavailable | StoreCorrupt, Database> =>
   Layer.effect(Memory, make(options))
 
-/** A scope, or the way to find a session's. The model has no say in it. */
-export type ScopeOf<E = never, R = never> = Scope | ((session: string) => Effect.Effect<Scope, E, R>)
+type Whose = Pick<StageContext, "session" | "owner">
 
-const resolve = <E, R>(scope: ScopeOf<E, R>, session: string): Effect.Effect<Scope, E, R> =>
-  typeof scope === "function" ? scope(session) : Effect.succeed(scope)
+/** A scope, or the way to find one from a session's id and its owner. The model has no say in it. */
+export type ScopeOf<E = never, R = never> = Scope | ((whose: Whose) => Effect.Effect<Scope, E, R>)
+
+const resolve = <E, R>(scope: ScopeOf<E, R>, { session, owner }: Whose): Effect.Effect<Scope, E, R> =>
+  typeof scope === "function" ? scope({ session, owner }) : Effect.succeed(scope)
 
 /** The model hears of what it can put right. Anything else ends the turn, which can be resumed. */
 const forModel = (error: MemoryFailed | StoreUnavailable): MemoryFailed | ToolFailure =>
@@ -130,9 +133,9 @@ export const tools = <E = never, R = never>(
   forget: Tool.Tool<MemoryFailed | E, Memory | R>
 ] => {
   const using = <A>(
-    { session }: Tool.Call,
+    call: Tool.Call,
     use: (memory: MemoryService, scope: Scope) => Effect.Effect<A, MemoryFailed | StoreUnavailable>
-  ) => Effect.flatMap(Effect.zip(Memory, resolve(scope, session)), (both) => Effect.mapError(use(...both), forModel))
+  ) => Effect.flatMap(Effect.zip(Memory, resolve(scope, call)), (both) => Effect.mapError(use(...both), forModel))
   return [
     Tool.make({
       name: "remember",
@@ -175,11 +178,11 @@ const ends = (prompt: string) => (prompt.length <= 2000 ? prompt : `${prompt.sli
 /** Searches for each turn's prompt, and shows the model what it finds as quoted data. `limit` is 5 by default. */
 export const hook = <R = never>(scope: ScopeOf<unknown, R>, options: RecallOptions = {}): Hook<Memory | R> => ({
   name: "surefoot/memory",
-  beforeTurn: ({ input, session, steered }) =>
+  beforeTurn: ({ input, session, owner, steered }) =>
     Effect.gen(function* () {
       if (steered) return
       const prompt = input.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n")
-      const facts = yield* (yield* Memory).recall(yield* resolve(scope, session), ends(prompt), {
+      const facts = yield* (yield* Memory).recall(yield* resolve(scope, { session, owner }), ends(prompt), {
         ...options,
         limit: options.limit ?? 5
       })

@@ -19,6 +19,8 @@ export interface Call {
   /** This call's id in its session. */
   readonly id: string
   readonly session: string
+  /** Whom the session belongs to. On a server, that is the actor that started it. */
+  readonly owner: string | undefined
   /** The same each time that this call runs, and different for every other call in any session. */
   readonly idempotencyKey: string
   /** Emits a `ToolProgress` event. It is not stored. */

@@ -39,7 +39,7 @@ export const open = (layer: Layer.Layer<Services, unknown>): Promise<Local> =>
   }).pipe((effect) => promised(Runtime.defaultRuntime, effect))
 
 /** What an async tool is given beside its input. `signal` aborts when the call is cancelled or times out. */
-export interface Call extends Pick<Tool.Call, "id" | "session" | "idempotencyKey"> {
+export interface Call extends Pick<Tool.Call, "id" | "session" | "owner" | "idempotencyKey"> {
   readonly signal: AbortSignal
 }
 
@@ -55,9 +55,9 @@ export const tool = <Input extends AnySchema>(
   return Tool.make({
     ...rest,
     ...(output && { output }),
-    run: (input, { id, session, idempotencyKey }) =>
+    run: (input, { id, session, owner, idempotencyKey }) =>
       Effect.tryPromise({
-        try: async (signal) => definition.run(input, { id, session, idempotencyKey, signal }),
+        try: async (signal) => definition.run(input, { id, session, owner, idempotencyKey, signal }),
         catch: (error) => error
       }).pipe(Effect.catchAll((error) => (isToolFailure(error) ? Effect.fail(error) : Effect.die(error))))
   })

@@ -20,8 +20,11 @@ export interface Reservation {
 
 /** What a budget implements. A reservation that is never settled is given back with its scope. */
 export interface BudgetService {
-  /** Called before each request with the most that it can use, and before each call. */
-  readonly reserve: (estimate: Spending) => Effect.Effect<Reservation, BudgetExhausted | StoreUnavailable, Scope.Scope>
+  /** Called before each request with the most that it can use, and before each call. A run says who spends. */
+  readonly reserve: (
+    estimate: Spending,
+    spender?: { readonly session: string; readonly owner?: string | undefined }
+  ) => Effect.Effect<Reservation, BudgetExhausted | StoreUnavailable, Scope.Scope>
 }
 
 /** A limit on spending that runs share. Optional. */

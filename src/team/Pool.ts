@@ -1,7 +1,9 @@
+import * as Data from "effect/Data"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
+import * as RcMap from "effect/RcMap"
 import type * as Scope from "effect/Scope"
 import { randomUUID } from "node:crypto"
 import { BudgetExhausted, type InvalidConfig, type StoreCorrupt, type StoreUnavailable } from "../domain/Errors.js"
@@ -9,7 +11,7 @@ import { durationSetting, invalidSetting } from "../domain/Settings.js"
 import { Budget, type BudgetService, type Spending } from "../services/Budget.js"
 import type { Database } from "../stores/Database.js"
 import { type Amounts, type Balance, type Book, judge, kinds, nothing } from "./pool/Book.js"
-import { inDatabase } from "./pool/inDatabase.js"
+import { inDatabase, unusable } from "./pool/inDatabase.js"
 import { inMemory } from "./pool/inMemory.js"
 
 export type { Amounts, Balance }
@@ -39,15 +41,14 @@ export interface Pool extends BudgetService {
   readonly balance: Effect.Effect<Balance, StoreUnavailable>
 }
 
-const limitsOf = (options: Options): Effect.Effect<Amounts, InvalidConfig> => {
+const limitsOf = (options: Options, zero: "refused" | "allowed" = "refused"): Effect.Effect<Amounts, InvalidConfig> => {
   const { name, tokens = Infinity, cost = Infinity, toolCalls = Infinity } = options
   if (typeof name !== "string" || name === "" || name.length > 256)
     return invalidSetting("name", "must be 1 to 256 characters")
-  const wrong = kinds.find(
-    (kind) => options[kind] !== undefined && !(Number.isFinite(options[kind]) && options[kind] > 0)
-  )
+  const fits = (limit: number) => Number.isFinite(limit) && (limit > 0 || (limit === 0 && zero === "allowed"))
+  const wrong = kinds.find((kind) => options[kind] !== undefined && !fits(options[kind]))
   return wrong
-    ? invalidSetting(wrong, "must be a finite number above zero")
+    ? invalidSetting(wrong, `must be a finite number ${zero === "allowed" ? "of zero or more" : "above zero"}`)
     : Effect.succeed({ tokens, cost, toolCalls })
 }
 
@@ -96,43 +97,73 @@ const fromBook = ({ name, unpriced }: Options, limits: Amounts, book: Book): Poo
 export const make = (options: Options): Effect.Effect<Pool, InvalidConfig> =>
   Effect.map(limitsOf(options), (limits) => fromBook(options, limits, inMemory()))
 
-/** A pool in the store's database, which holds across processes and restarts. Its spending is stored; its limits are not. */
-export const stored = (
-  options: StoredOptions
-): Effect.Effect<Pool, InvalidConfig | StoreUnavailable | StoreCorrupt, Database | Scope.Scope> =>
+const inStore = (options: StoredOptions, limits: Amounts) =>
   Effect.gen(function* () {
-    const limits = yield* limitsOf(options)
     const afterMs = Math.ceil(yield* durationSetting("expiry", options.expiry ?? 30_000))
     return fromBook(options, limits, yield* inDatabase(options.name, { afterMs, charged: options.expired !== "free" }))
   })
 
+/** A pool in the store's database, which holds across processes and restarts. Its spending is stored; its limits are not. */
+export const stored = (
+  options: StoredOptions
+): Effect.Effect<Pool, InvalidConfig | StoreUnavailable | StoreCorrupt, Database | Scope.Scope> =>
+  Effect.flatMap(limitsOf(options), (limits) => inStore(options, limits))
+
 const members = new WeakMap<BudgetService, ReadonlyArray<BudgetService>>()
+
+/** A budget that spends from this one, and from any that is provided further out. */
+const nested = (inner: BudgetService): Effect.Effect<BudgetService> =>
+  Effect.map(Effect.serviceOption(Budget), (outer) => {
+    const enclosing = Option.match(outer, { onNone: () => [], onSome: (found) => members.get(found) ?? [found] })
+    const all = [...new Set([inner, ...enclosing])]
+    const budget: BudgetService = {
+      reserve: (estimate, spender) =>
+        Effect.map(
+          Effect.forEach(all, (one) => one.reserve(estimate, spender)),
+          (reservations) => ({
+            // Each is settled even if another cannot be, or its reservation would be given back unspent.
+            settle: (used) =>
+              Effect.flatMap(
+                Effect.forEach(reservations, (one) => Effect.either(one.settle(used))),
+                (results) => Effect.all(results, { discard: true })
+              )
+          })
+        )
+    }
+    members.set(budget, all)
+    return budget
+  })
 
 /**
  * Makes the runs under it spend from this pool. A budget that is provided further out still applies, which is how a
  * job's pool nests in its tenant's.
  */
-export const layer = (pool: Pool): Layer.Layer<Budget> =>
-  Layer.effect(
+export const layer = (pool: Pool): Layer.Layer<Budget> => Layer.effect(Budget, nested(pool))
+
+/**
+ * Makes each run under it spend from the stored pool that `choose` names for its session's owner. It is asked before each
+ * request and call, so a name may hold the month and a limit may come from your own tables. It nests as `layer` does.
+ */
+export const byOwner = <R = never>(
+  choose: (owner: string | undefined) => Effect.Effect<StoredOptions, BudgetExhausted | StoreUnavailable, R>
+): Layer.Layer<Budget, never, Database | R> =>
+  Layer.scoped(
     Budget,
-    Effect.map(Effect.serviceOption(Budget), (outer) => {
-      const enclosing = Option.match(outer, { onNone: () => [], onSome: (found) => members.get(found) ?? [found] })
-      const all = [...new Set([pool, ...enclosing])]
-      const budget: BudgetService = {
-        reserve: (estimate) =>
-          Effect.map(
-            Effect.forEach(all, (one) => one.reserve(estimate)),
-            (reservations) => ({
-              // Each is settled even if another cannot be, or its reservation would be given back unspent.
-              settle: (used) =>
-                Effect.flatMap(
-                  Effect.forEach(reservations, (one) => Effect.either(one.settle(used))),
-                  (results) => Effect.all(results, { discard: true })
-                )
-            })
+    Effect.gen(function* () {
+      const services = yield* Effect.context<R>()
+      // Runs that spend from one pool at the same time share it, and so wait in one queue.
+      const pools = yield* RcMap.make({
+        lookup: (options: StoredOptions) =>
+          Effect.flatMap(limitsOf(options, "allowed"), (limits) => inStore(options, limits)).pipe(
+            Effect.mapError(unusable)
           )
-      }
-      members.set(budget, all)
-      return budget
+      })
+      return yield* nested({
+        reserve: (estimate, spender) =>
+          Effect.provide(choose(spender?.owner), services).pipe(
+            Effect.flatMap((options) => RcMap.get(pools, Data.struct(options))),
+            Effect.flatMap((pool) => pool.reserve(estimate))
+          )
+      })
     })
   )

@@ -85,6 +85,7 @@ export interface Turn extends Services {
 
 export const stageContext = ({ agent, state }: Pick<Turn, "agent" | "state">): StageContext => ({
   session: state.session,
+  owner: state.owner,
   agent: agent.manifest.name,
   turn: turnOf(state).number,
   state: state.hookState

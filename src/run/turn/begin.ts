@@ -70,7 +70,9 @@ const startTurn = (turn: Turn, start: Start, prompt: Prompt, fields: RunFields):
       if (below.length > 0) return yield* blockedBy(session, below)
     }
 
-    const verdict = yield* screen(turn, prompt.input, { steered: false, turn: last.number + 1 })
+    // A new session's owner is not in its state yet.
+    const event = { steered: false, turn: last.number + 1, owner: state.owner ?? owner }
+    const verdict = yield* screen(turn, prompt.input, event)
     if (!isClosed(state)) {
       yield* closeCalls(turn.store, ledger, "A new prompt ended the turn")
       const message = `A new prompt ended the turn of session ${session}.`

@@ -26,6 +26,7 @@ const callOf = (attempt: Attempt, work: WorkCall): Call => {
   return {
     id: call.id,
     session: turn.state.session,
+    owner: turn.state.owner,
     idempotencyKey: idempotencyKeyOf(turn.state, call.id),
     progress: (value) =>
       Effect.suspend(
@@ -41,10 +42,12 @@ const callOf = (attempt: Attempt, work: WorkCall): Call => {
   }
 }
 
-const charge = ({ budget }: Turn, call: CallState) => {
+const charge = ({ budget, state: { session, owner } }: Turn, call: CallState) => {
   if (budget === undefined || call.began) return Effect.void
   const one = { tokens: 0, cost: 0, toolCalls: 1 }
-  return Effect.scoped(Effect.flatMap(budget.reserve(one), (reservation) => reservation.settle(one)))
+  return Effect.scoped(
+    Effect.flatMap(budget.reserve(one, { session, owner }), (reservation) => reservation.settle(one))
+  )
 }
 
 /** A call's intent is on disk before it starts. A call with no effect needs none. */

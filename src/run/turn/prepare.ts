@@ -12,7 +12,7 @@ import type { Turn } from "./Turn.js"
 export const screen = (
   turn: Turn,
   input: ReadonlyArray<Content>,
-  event: { readonly steered: boolean; readonly turn?: number }
+  event: { readonly steered: boolean; readonly turn?: number; readonly owner?: string | undefined }
 ): Effect.Effect<Verdict<"beforeTurn">, HookFailed> =>
   Effect.flatMap(
     consult(turn, "beforeTurn", () => ({ ...event, input, tools: toolNames(turn) })),

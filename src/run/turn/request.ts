@@ -88,7 +88,9 @@ export const send = <E>(
     const { price } = provider.model
     const dearest = price && { ...price, input: Math.max(price.input, price.cacheWrite ?? 0) }
     const cost = costOf(dearest, { ...noUsage, inputTokens, outputTokens })
-    const reservation = yield* budget.reserve({ tokens: inputTokens + outputTokens, cost, toolCalls: 0 })
+    const { session, owner } = turn.state
+    const most = { tokens: inputTokens + outputTokens, cost, toolCalls: 0 }
+    const reservation = yield* budget.reserve(most, { session, owner })
     yield* ledger.flush
     const reply = yield* exchange(turn, { ...request, maxOutputTokens: outputTokens }, emit)
     const tokens = reply.usage.inputTokens + reply.usage.outputTokens

@@ -1,7 +1,7 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { type BudgetExhausted, StoreUnavailable } from "../../domain/Errors.js"
+import { type BudgetExhausted, type InvalidConfig, type StoreCorrupt, StoreUnavailable } from "../../domain/Errors.js"
 import { Database, type DatabaseError } from "../../stores/Database.js"
 import { type Amounts, type Book, nothing, plus } from "./Book.js"
 
@@ -13,9 +13,13 @@ export const migrations = [
    CREATE INDEX surefoot_reservations_pool ON surefoot_reservations (pool)`
 ]
 
-/** A run can take only this error from a budget, and a damaged table is as unusable as a missing one. */
-const unusable = <E extends DatabaseError | BudgetExhausted>(error: E): Exclude<E, DatabaseError> | StoreUnavailable =>
-  error._tag === "StoreCorrupt"
+type Unfit = StoreCorrupt | InvalidConfig
+
+/** A run can take only this error from a budget, and a damaged table or a wrong limit is as unusable as a missing one. */
+export const unusable = <E extends DatabaseError | BudgetExhausted | InvalidConfig>(
+  error: E
+): Exclude<E, Unfit> | StoreUnavailable =>
+  error._tag === "StoreCorrupt" || error._tag === "InvalidConfig"
     ? new StoreUnavailable({
         reason: "io",
         message: error.message,
@@ -24,7 +28,7 @@ const unusable = <E extends DatabaseError | BudgetExhausted>(error: E): Exclude<
         cause: error
       })
     : // A check of the tag does not narrow a generic type.
-      (error as Exclude<E, DatabaseError> | StoreUnavailable)
+      (error as Exclude<E, Unfit>)
 
 interface Row {
   readonly kind: "spent" | "live" | "expired"
