@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
 import { createHash } from "node:crypto"
-import { ActorForbidden, type InvalidConfig } from "../domain/Errors.js"
+import { ActorForbidden, type InvalidConfig, type ServerUnavailable } from "../domain/Errors.js"
 import { invalidSetting } from "../domain/Settings.js"
 
 /** Who a request is from. */
@@ -16,8 +16,8 @@ export interface Actor {
 
 /** Gives the actor that a bearer token stands for. */
 export interface AuthenticatorService {
-  /** Gives the actor that a request's bearer token stands for. */
-  readonly authenticate: (token: Redacted.Redacted) => Effect.Effect<Actor, ActorForbidden>
+  /** `ActorForbidden` refuses the token. `ServerUnavailable` says that it cannot be checked just now. */
+  readonly authenticate: (token: Redacted.Redacted) => Effect.Effect<Actor, ActorForbidden | ServerUnavailable>
 }
 
 const digest = (token: Redacted.Redacted): string =>

@@ -20,11 +20,11 @@ import type { Store } from "../services/Store.js"
 import { api, type group } from "./Api.js"
 import { Authenticator } from "./Authenticator.js"
 import { type HostOptions, makeHost } from "./Host.js"
-import type { AccessOptions } from "./http/exchange.js"
+import { type AccessOptions, checkAccess } from "./http/exchange.js"
 import { routes, type Wiring } from "./http/routes.js"
 import { inspectorRoutes } from "./inspector/serve.js"
 
-export { api, group } from "./Api.js"
+export { group } from "./Api.js"
 export { type Actor, Authenticator, type AuthenticatorService } from "./Authenticator.js"
 
 /** A server's limits, and whom it answers. */
@@ -48,12 +48,7 @@ const wire = (
   options: Options
 ): Effect.Effect<Wiring, InvalidAgent | InvalidConfig, Authenticator | Store | Scope.Scope> =>
   Effect.gen(function* () {
-    if (options.origins?.some((origin) => !URL.canParse(origin) || new URL(origin).origin !== origin)) {
-      return yield* invalidSetting(
-        "origins",
-        "must each be a scheme and a host with no path, as in https://app.example.com"
-      )
-    }
+    yield* checkAccess(options)
     const maxBodyBytes = yield* countSetting("maxBodyBytes", options.maxBodyBytes ?? 20 * 1024 * 1024)
     return {
       maxBodyBytes,
@@ -95,6 +90,8 @@ export const listen = <const Agents extends ReadonlyArray<Agent.Any>>(
     const { host = "127.0.0.1", port = 4747, origins = [] } = options
     if (!Number.isInteger(port) || port < 0 || port > 65_535)
       return yield* invalidSetting("port", "must be from 0 to 65535")
+    // Node would take it for every address.
+    if (host.trim() === "") return yield* invalidSetting("host", "must not be empty")
     // Longer than proxies and clients keep an idle connection, or one would be closed just as they use it again.
     const node = createServer({ keepAliveTimeout: 75_000 })
     const bound = yield* Effect.mapError(

@@ -136,6 +136,8 @@ describe("the client", () => {
         _tag: "ServerUnavailable",
         reason: "connect"
       })
+      const missing = yield* Effect.flip(client(async () => new Response("", { status: 404 })).agents)
+      expect(missing.message).toBe("The answer, with status 404, is not a Surefoot server's: it is empty.")
       expect(yield* Effect.flip(client(async () => new Response("<html>")).agents)).toMatchObject({
         reason: "protocol",
         retryable: false
@@ -298,9 +300,22 @@ describe("access", () => {
     })
   )
 
+  it.scopedLive("does not call a token wrong when it cannot be checked", () =>
+    given([], function* () {
+      const authenticate = () => new Errors.ServerUnavailable({ reason: "busy", message: "The directory is down." })
+      const listen = Server.listen([plain], { port: 0 })
+      const { url } = yield* Effect.provideService(listen, Server.Authenticator, { authenticate })
+      const answer = yield* Effect.promise(() => fetch(`${url}/v1/agents`, { headers: { authorization: "Bearer t" } }))
+      expect(yield* bodyOf(answer)).toMatchObject({ status: 503, _tag: "ServerUnavailable", retryable: true })
+    })
+  )
+
   it.scopedLive("checks Host and Origin", () =>
     given([], function* () {
-      const { url } = yield* serve([plain], { origins: ["https://app.example"] })
+      const { url } = yield* serve([plain], {
+        hosts: ["127.0.0.1", "Bücher.example"],
+        origins: ["https://app.example"]
+      })
       const get = (headers) =>
         Effect.async((resume) => {
           const options = { headers: { authorization: `Bearer ${tokens.ann}`, ...headers } }
@@ -311,10 +326,11 @@ describe("access", () => {
         { origin: "https://other.example" },
         { origin: "null" },
         { origin: url },
-        { origin: "https://app.example" }
+        { origin: "https://app.example" },
+        { host: "xn--bcher-kva.example:8443" }
       ]
       const answers = yield* Effect.forEach(cases, get)
-      expect(answers.map(({ statusCode }) => statusCode)).toEqual([403, 403, 403, 200, 200])
+      expect(answers.map(({ statusCode }) => statusCode)).toEqual([403, 403, 403, 200, 200, 200])
       expect(answers[4].headers["access-control-allow-origin"]).toBe("https://app.example")
     })
   )
@@ -344,15 +360,19 @@ describe("access", () => {
     })
   )
 
-  it.scopedLive.each([{ maxTurns: 0 }, { port: 70_000 }, { origins: ["app.example"] }])(
-    "refuses the setting %o",
-    (options) =>
-      given([], function* () {
-        expect(yield* Effect.flip(serve([plain], options))).toMatchObject({
-          _tag: "InvalidConfig",
-          field: Object.keys(options)[0]
-        })
+  it.scopedLive.each([
+    { maxTurns: 0 },
+    { port: 70_000 },
+    { host: "" },
+    { origins: ["app.example"] },
+    ...["https://app.example", "app.example:8443", "*.example"].map((host) => ({ hosts: [host] }))
+  ])("refuses the setting %o", (options) =>
+    given([], function* () {
+      expect(yield* Effect.flip(serve([plain], options))).toMatchObject({
+        _tag: "InvalidConfig",
+        field: Object.keys(options)[0]
       })
+    })
   )
 })
 

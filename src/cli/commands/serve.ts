@@ -5,7 +5,7 @@ import * as Redacted from "effect/Redacted"
 import { randomBytes } from "node:crypto"
 import { setFlagsFromString } from "node:v8"
 import { invalidSetting } from "../../domain/Settings.js"
-import { loopback } from "../../server/http/exchange.js"
+import { hostNameOf, loopback } from "../../server/http/exchange.js"
 import * as Server from "../../server/Server.js"
 import { Hooks } from "../../services/Hooks.js"
 import { Provider } from "../../services/Provider.js"
@@ -83,7 +83,8 @@ export const command: Command.Command = Command.make({
       const services = yield* Layer.build(Layer.provideMerge(access, layer))
 
       const { host = "127.0.0.1", port, drain, "allow-host": allowed, "allow-origin": origins } = flags
-      const hosts = allowed.includes("*") ? "any" : [...loopback, host.includes(":") ? `[${host}]` : host, ...allowed]
+      const own = hostNameOf(host.includes(":") ? `[${host}]` : host)
+      const hosts = allowed.includes("*") ? "any" : loopback.concat(own ?? [], allowed)
       // The command line's sessions are the user's to resume, each in its own directory.
       const wake = flags.agent !== undefined
       const listening = yield* Effect.provide(

@@ -33,7 +33,7 @@ export const foreign = (text: string, status?: number): ServerUnavailable =>
   new ServerUnavailable({
     reason: status !== undefined && status >= 502 && status <= 504 ? "connect" : "protocol",
     status,
-    message: `The answer is not a Surefoot server's: ${excerpt(text, 200)}`
+    message: `The answer${status === undefined ? "" : `, with status ${status},`} is not a Surefoot server's: ${excerpt(text, 200) || "it is empty."}`
   })
 
 const isEncodedError = Schema.is(EncodedError)

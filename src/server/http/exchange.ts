@@ -7,8 +7,16 @@ import * as Redacted from "effect/Redacted"
 import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import { ActorForbidden, encode, InvalidInput, type SurefootError } from "../../domain/Errors.js"
+import {
+  ActorForbidden,
+  encode,
+  type InvalidConfig,
+  InvalidInput,
+  type ServerUnavailable,
+  type SurefootError
+} from "../../domain/Errors.js"
 import { parseJson, toJson } from "../../domain/Json.js"
+import { invalidSetting } from "../../domain/Settings.js"
 import { excerpt } from "../../domain/Text.js"
 import { checked } from "../../run/input.js"
 import type { Actor, AuthenticatorService } from "../Authenticator.js"
@@ -61,13 +69,29 @@ export const loopback = ["localhost", "127.0.0.1", "[::1]"]
 
 const urlOf = (text: string): URL | undefined => (URL.canParse(text) ? new URL(text) : undefined)
 
+/** A bare host name or address, as a URL spells it. One with a scheme, a port or a wildcard is none. */
+export const hostNameOf = (text: string): string | undefined =>
+  /^([^\s/\\:*@?#]+|\[[\da-f:.]+\])$/i.test(text) ? urlOf(`http://${text}`)?.hostname : undefined
+
+/** Refuses a host or an origin that no request could match. */
+export const checkAccess = ({ hosts = [], origins = [] }: AccessOptions): Effect.Effect<void, InvalidConfig> => {
+  if (hosts !== "any" && hosts.some((host) => hostNameOf(host) === undefined))
+    return invalidSetting("hosts", "must each be a name with no scheme, port or wildcard, as in app.example.com")
+  if (origins.some((origin) => urlOf(origin)?.origin !== origin))
+    return invalidSetting(
+      "origins",
+      "must each be a scheme and a host with no path or last slash, as in https://app.example.com"
+    )
+  return Effect.void
+}
+
 /** Refuses a request that a page of another site made, or one whose name was pointed at this machine. */
 export const checkOrigin = (
   { headers }: Request,
   { hosts = loopback, origins = [] }: AccessOptions
 ): Effect.Effect<void, ActorForbidden> => {
   const addressed = urlOf(`http://${headers.host ?? ""}`)
-  if (hosts !== "any" && !hosts.some((host) => host.toLowerCase() === addressed?.hostname)) {
+  if (hosts !== "any" && !hosts.some((host) => addressed && hostNameOf(host) === addressed.hostname)) {
     const message = `This server does not answer to the host ${JSON.stringify(excerpt(headers.host ?? "", 100))}.`
     return new ActorForbidden({ message, remedy: "Add that name to the server's hosts." })
   }
@@ -81,7 +105,7 @@ export const checkOrigin = (
 /** Gives the request's actor, or the response that asks for a token. */
 export const authenticate = (request: Request, authenticator: AuthenticatorService): Effect.Effect<Actor, Response> => {
   const [, token] = /^Bearer +(\S+) *$/i.exec(request.headers.authorization ?? "") ?? []
-  const actor: Effect.Effect<Actor, ActorForbidden> =
+  const actor: Effect.Effect<Actor, ActorForbidden | ServerUnavailable> =
     token === undefined
       ? new ActorForbidden({
           message: "The request has no token.",
@@ -89,7 +113,9 @@ export const authenticate = (request: Request, authenticator: AuthenticatorServi
         })
       : authenticator.authenticate(Redacted.make(token))
   return Effect.mapError(actor, (error) =>
-    HttpServerResponse.setHeader(json(encode(error), 401), "www-authenticate", "Bearer")
+    error._tag === "ActorForbidden"
+      ? HttpServerResponse.setHeader(json(encode(error), 401), "www-authenticate", "Bearer")
+      : failure(error)
   )
 }
 
