@@ -6,6 +6,7 @@ import { type HookOrMaker, Hooks, type ServicesOf as ServicesOfHook } from "./se
 import type { Provider } from "./services/Provider.js"
 import { Sandbox } from "./services/Sandbox.js"
 import type { Store } from "./services/Store.js"
+import type { Database } from "./stores/Database.js"
 
 interface Options<E = never, R = never> extends Model.Options {
   /** `provider/id`, as in `anthropic/claude-sonnet-5-5`. */
@@ -26,9 +27,15 @@ type ServicesOf<Part> =
       ? ServicesOfHook<H>
       : never
 
+/** A store that is named by its location is SQLite or PostgreSQL, and both give their database. */
+type DatabaseOf<Part> = [Part] extends [string | undefined | Layer.Layer<Database, unknown, unknown>] ? Database : never
+
 type Any = Options<unknown, unknown>
 
-/** The four services that a run needs. If it is set up wrongly, it fails when it is built. */
+/**
+ * The four services that a run needs, and the store's `Database` if it has one. If it is set up wrongly, it fails when it
+ * is built.
+ */
 export const layer = <
   StorePart extends Any["store"] = undefined,
   SandboxPart extends Any["sandbox"] = undefined,
@@ -41,15 +48,16 @@ export const layer = <
     readonly hooks?: HooksPart | ReadonlyArray<HookOrMaker>
   }
 ): Layer.Layer<
-  Provider | Store | Sandbox | Hooks,
+  Provider | Store | Sandbox | Hooks | DatabaseOf<StorePart>,
   InvalidConfig | StoreUnavailable | StoreCorrupt | ErrorOf<StorePart | SandboxPart | HooksPart>,
   ServicesOf<StorePart | SandboxPart | HooksPart>
 > => {
   // ErrorOf and ServicesOf put back what this forgets.
   const { model, store, sandbox = Sandbox.none, hooks = [], ...settings } = options as Options
-  const stored: Layer.Layer<Store, InvalidConfig | StoreUnavailable | StoreCorrupt> =
+  const stored: Layer.Layer<Store | Database, InvalidConfig | StoreUnavailable | StoreCorrupt> =
     typeof store === "object"
-      ? store
+      ? // DatabaseOf takes it away again where this store has none.
+        (store as Layer.Layer<Store | Database>)
       : Layer.unwrapEffect(
           Effect.map(
             Effect.promise(() => import("./stores/Location.js")),

@@ -1,4 +1,13 @@
 export { cancel, type Outcome, reconcile, remove, signal, steer } from "./session/control.js"
 export { fork, type ForkOptions } from "./session/fork.js"
-export { events, type EventsOptions, get, type Info, type Item, list, type ListOptions } from "./session/inspect.js"
+export {
+  events,
+  type EventsOptions,
+  get,
+  type Info,
+  type Item,
+  list,
+  type ListOptions,
+  type ReadError
+} from "./session/inspect.js"
 export { exportTo as export, importFrom as import, type ImportOptions } from "./session/transfer.js"

@@ -2,6 +2,7 @@ import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
+import type * as Types from "effect/Types"
 import type { ToolFailure } from "../domain/Errors.js"
 import type { Content } from "../domain/Message.js"
 import type { ContentResult } from "../domain/Result.js"
@@ -48,6 +49,11 @@ export type ErrorOf<T> = T extends Tool<infer E, unknown> ? E : never
 /** The services that a tool needs. */
 export type ServicesOf<T> = T extends Tool<unknown, infer R> ? R : never
 
+/** Rules out an Effect schema of a string, a number or a list. Other kinds of schema are left to `Agent.check`. */
+interface OfAnObject {
+  readonly Encoded?: object & { readonly [Symbol.iterator]?: never }
+}
+
 type OutputOf<Output> = [Output] extends [never] ? unknown : TypeOf<Output>
 
 /**
@@ -57,10 +63,10 @@ type OutputOf<Output> = [Output] extends [never] ? unknown : TypeOf<Output>
 export const make = <Input extends AnySchema, Output extends AnySchema = never, E = never, R = never, R2 = never>(
   definition: Common<TypeOf<Input>> & {
     /** It must describe an object. */
-    readonly input: Input
+    readonly input: Input & OfAnObject
     /** Encodes the result. Without it, the result must be JSON as it stands. */
     readonly output?: Output
-    readonly run: (input: TypeOf<Input>, call: Call) => Effect.Effect<NoInfer<OutputOf<Output>>, E, R>
+    readonly run: (input: TypeOf<Input>, call: Call) => Effect.Effect<OutputOf<Output>, E, R>
     /**
      * Finds out what became of a call that a crash left in doubt: `Some` result if it took effect, and `None` if it
      * certainly did not and never will. If it fails, the call stays in doubt.
@@ -68,11 +74,15 @@ export const make = <Input extends AnySchema, Output extends AnySchema = never, 
     readonly lookup?: (
       input: TypeOf<Input>,
       idempotencyKey: string
-    ) => Effect.Effect<Option.Option<NoInfer<OutputOf<Output>>>, unknown, R2>
+    ) => Effect.Effect<Option.Option<OutputOf<Output>>, unknown, R2>
   }
-): Tool<NoInfer<Exclude<E, ToolFailure>>, NoInfer<Exclude<R, Scope.Scope> | R2>> =>
+  // The built-in NoInfer would stay in the type, and show in the compiler's messages.
+): Tool<Types.NoInfer<Exclude<E, ToolFailure>>, Types.NoInfer<Exclude<R, Scope.Scope> | R2>> =>
   // `Exclude<E, X> | X` covers `E`, which the compiler cannot see while `E` is generic.
-  Object.freeze({ ...definition }) as Tool<Exclude<E, ToolFailure>, Exclude<R, Scope.Scope> | R2>
+  Object.freeze({ ...definition }) as Tool<
+    Types.NoInfer<Exclude<E, ToolFailure>>,
+    Types.NoInfer<Exclude<R, Scope.Scope> | R2>
+  >
 
 /** Returned from `run`, it shows the model these parts rather than JSON. */
 export const content = (parts: ReadonlyArray<Content>): ContentResult => ({ _tag: "surefoot/Content", content: parts })

@@ -2,6 +2,7 @@ import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import type * as Types from "effect/Types"
 import type { HookFailed, InvalidConfig } from "../domain/Errors.js"
 import type { RunEvent } from "../domain/Event.js"
 import type { Decision, Stage, StageContext, StageEvents } from "../domain/HookStages.js"
@@ -52,27 +53,49 @@ type NeededBy<Member> = Member extends (...args: never) => Effect.Effect<unknown
 
 type FieldsOf<Decided> = Decided extends object ? keyof Decided & string : never
 
-type Strays<S extends Stage, Member> = Member extends (...args: never) => Effect.Effect<infer A, unknown, unknown>
-  ? Exclude<FieldsOf<A>, keyof Decision<S>>
+type Misfits<Decided, Allowed> = Decided extends object
+  ? {
+      [K in keyof Decided]-?: K extends keyof Allowed ? (Decided[K] extends Allowed[K] ? never : K) : never
+    }[keyof Decided] &
+      string
   : never
 
-/** The compiler lets a function return more fields than were asked for, so a misspelt one is looked for here. */
-type Spelt<H> = {
-  readonly [K in keyof H]: K extends Stage
-    ? [Strays<K, H[K]>] extends [never]
-      ? unknown
-      : { readonly cannotDecide: Strays<K, H[K]> }
-    : K extends keyof Hook
-      ? unknown
-      : never
+/** What is wrong with a stage's handler, in words. The compiler itself lets a function return a field that nobody asked for. */
+type Fault<S extends Stage, Member> = Member extends (...args: never) => Effect.Effect<infer A, unknown, unknown>
+  ? | `${S} cannot decide ${Exclude<FieldsOf<A>, keyof Decision<S>>}`
+    | `${Misfits<A, Decision<S>>} has the wrong type`
+    | ([A] extends [object | void] ? never : `${S} must give an object or nothing`)
+  : Member extends undefined
+    ? never
+    : `${S} must return an Effect`
+
+/** The compiler tries `Draft` itself first, before it has looked into handlers that have parameters. */
+type Checked<H> = Draft extends H
+  ? unknown
+  : {
+      readonly [K in keyof H]: K extends Stage
+        ? [Fault<K, H[K]>] extends [never]
+          ? unknown
+          : Fault<K, H[K]>
+        : K extends keyof Hook
+          ? unknown
+          : `${K & string} is not a stage`
+    }
+
+/** The same as `StageEvents[S]`, under a name that the compiler prints in place of its fields. */
+type EventAt<S extends Stage> = StageContext & StageEvents[S]
+
+/** A hook whose handlers may return anything, so that it is `Checked` that says what is wrong. */
+type Draft = Omit<Hook<unknown>, Stage> & {
+  readonly [S in Stage]?: (event: EventAt<S>) => ReturnType<Handler<S, unknown>> | object | string | boolean | void
 }
 
 /** What inspects and changes a turn at each stage. */
 export class Hooks extends Context.Tag("surefoot/Hooks")<Hooks, HooksService>() {
   /** Defines one hook. */
-  static readonly make = <H extends Hook<unknown>>(hook: H & NoInfer<Spelt<H>>): Hook<NoInfer<NeededBy<H[keyof H]>>> =>
-    // NeededBy is the union of what its stages need.
-    hook as Hook<NeededBy<H[keyof H]>>
+  static readonly make = <H extends Draft>(hook: H & NoInfer<Checked<H>>): Hook<Types.NoInfer<NeededBy<H[keyof H]>>> =>
+    // Checked has seen each stage's decision, and NeededBy is the union of what they need.
+    hook as Hook<Types.NoInfer<NeededBy<H[keyof H]>>>
 
   /**
    * Runs the hooks in order. Each sees the changes of those before it, and the first refusal wins. A hook that checks its

@@ -1,7 +1,21 @@
 import { Schema as Legacy } from "@effect/schema"
 import { Context, Data, Effect, Layer, Option, Schema, type Stream } from "effect"
-import { Agent, Errors, type Hook, Hooks, type Report, Run, type RunEvent, Surefoot, Tool } from "surefoot"
+import {
+  Agent,
+  type AnySchema,
+  Errors,
+  type Hook,
+  Hooks,
+  type Report,
+  Run,
+  type RunEvent,
+  Surefoot,
+  Tool
+} from "surefoot"
 import * as Host from "surefoot/sandboxes/Host"
+import type { Database } from "surefoot/stores/Database"
+import * as InMemory from "surefoot/stores/InMemory"
+import * as Sqlite from "surefoot/stores/Sqlite"
 import { Faults } from "surefoot/testing"
 import { z } from "zod"
 import { errorOf, type Four, same, servicesOf } from "./same.js"
@@ -114,9 +128,9 @@ const audited = Hooks.make({
   beforeTool: ({ name }) => Effect.as(Payments, name === "refund" ? { approval: "required" } : undefined),
   afterTool: () => Effect.flatMap(Audit, ({ log }) => log)
 })
-same<Layer.Layer<Four, Errors.InvalidConfig | Errors.StoreUnavailable | Errors.StoreCorrupt, Audit | Payments>>()(
-  Surefoot.layer({ model: "a/b", store: "a.db", sandbox: Host.layer({ directory: "." }), hooks: [audited] })
-)
+same<
+  Layer.Layer<Four | Database, Errors.InvalidConfig | Errors.StoreUnavailable | Errors.StoreCorrupt, Audit | Payments>
+>()(Surefoot.layer({ model: "a/b", store: "a.db", sandbox: Host.layer({ directory: "." }), hooks: [audited] }))
 same<Layer.Layer<Hooks, Errors.InvalidConfig, never>>()(
   Hooks.layer([{ name: "inline", beforeTool: ({ name }) => Effect.succeed({ deny: name }) }])
 )
@@ -174,8 +188,28 @@ const layerInPlace = Surefoot.layer({
   model: "a/b",
   hooks: [Hooks.make({ name: "h", afterTool: () => Effect.asVoid(Audit) })]
 })
-same<Layer.Layer<Four, Errors.InvalidConfig | Errors.StoreUnavailable | Errors.StoreCorrupt, Audit>>()(layerInPlace)
+same<Layer.Layer<Four | Database, Errors.InvalidConfig | Errors.StoreUnavailable | Errors.StoreCorrupt, Audit>>()(
+  layerInPlace
+)
 same<typeof plain>()(Run.prompt(Agent.make({ name: "a", tools: [Tool.make({ ...about, run: done })] }), "hi"))
 
 // The guard for all our errors leaves a user's own.
 same<[FraudDetected]>()(errorOf(Effect.catchIf(turn, Errors.isSurefootError, done)))
+
+// The store's database comes with it, where it has one.
+Surefoot.layer({ model: "a/b", store: Sqlite.layer() }) satisfies Layer.Layer<Database, unknown>
+// @ts-expect-error A store in memory has none.
+Surefoot.layer({ model: "a/b", store: InMemory.layer }) satisfies Layer.Layer<Database, unknown>
+
+// An input is any schema of an object, also in a function that is generic in it.
+class Order extends Schema.Class<Order>("Order")({ length: Schema.Number }) {}
+Tool.make({ ...about, input: Order, run: (input) => Effect.succeed(same<Order>()(input)) })
+Tool.make({ ...about, input: Schema.Record({ key: Schema.String, value: Schema.Number }), run: done })
+export const anyKind = <S extends AnySchema>(input: S) => Tool.make({ ...about, input, run: done })
+export const anyStruct = <A, I extends object>(input: Schema.Schema<A, I>) => Tool.make({ ...about, input, run: done })
+export const anyFields = <F extends Record<string, Schema.Schema.AnyNoContext>>(input: Schema.Schema<F>) =>
+  Tool.make({ ...about, input, run: done })
+export const anyEffect = <E, R>(effect: Effect.Effect<string, E, R>): Tool.Tool<E, R> =>
+  Tool.make({ ...about, run: () => effect })
+// @ts-expect-error A list is not one.
+Tool.make({ ...about, input: Schema.Array(Schema.String), run: done })

@@ -23,6 +23,7 @@ import { eventsOf } from "../journal/events.js"
 import { apply, checkEntry, fold } from "../journal/fold.js"
 import { callsInDoubt, emptyState, openRequests, reportOf, type State, summaryOf } from "../journal/State.js"
 
+/** What reading a stored session can fail with. */
 export type ReadError = NoSuchSession | StoreUnavailable | StoreCorrupt
 
 /** A session in a list. One that has `crashed` was running when its holder went away. */
