@@ -82,7 +82,8 @@ const readText = (box: Box, path: string, first: FileSlice, offset: number, limi
     while (true) {
       page.add(asBuffer(bytes))
       if (page.full || bytes.length === 0 || page.consumed >= Math.min(size, maxScanBytes)) break
-      ;({ bytes, size } = yield* box.read(path, { offset: page.consumed, length: chunkBytes }))
+      const length = Math.min(chunkBytes, maxScanBytes - page.consumed)
+      ;({ bytes, size } = yield* box.read(path, { offset: page.consumed, length }))
     }
     const left = size - page.consumed
     page.finish(left <= 0)

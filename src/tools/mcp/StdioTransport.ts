@@ -59,13 +59,17 @@ export class StdioTransport implements Transport {
     lines[0] = this.line + lines[0]
     this.line = lines.pop() ?? ""
     for (const line of lines) {
+      if (line.length > maxMessageSize) return this.overflow()
       // Servers log to stdout too, and not always in whole lines.
       const start = line.search(/\{\s*"/)
       const message =
         start < 0 ? undefined : Either.getOrUndefined(Either.try(() => deserializeMessage(line.slice(start))))
       if (message !== undefined) this.onmessage?.(message)
     }
-    if (this.line.length <= maxMessageSize) return
+    if (this.line.length > maxMessageSize) this.overflow()
+  }
+
+  private overflow(): void {
     this.line = ""
     this.ending = `It was stopped for a message of more than ${maxMessageSize} characters.`
     this.child?.stdout?.destroy()
