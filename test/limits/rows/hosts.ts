@@ -1,5 +1,5 @@
 import { Effect, Layer } from "effect"
-import { execFile } from "node:child_process"
+import { execFile, spawn } from "node:child_process"
 import { once } from "node:events"
 import { request } from "node:http"
 import { resolve } from "node:path"
@@ -16,7 +16,7 @@ const started = (options = {}) =>
   Effect.gen(function* () {
     const services = yield* Layer.build(Scripted.make(() => Effect.never).layer)
     const { url } = yield* Effect.provide(serve([plain], { wake: false, ...options }), services)
-    return (path, body?, more = {}) =>
+    const send = (path, body?, more = {}) =>
       Effect.gen(function* () {
         const headers = { authorization: `Bearer ${tokens.ann}`, ...more }
         const sent = request(`${url}/v1/${path}`, { method: body ? "POST" : "GET", headers }).on("error", () => {})
@@ -26,6 +26,19 @@ const started = (options = {}) =>
         const json = JSON.parse(yield* Effect.promise(() => read(response)))
         yield* Errors.decode({ ...json, message: `${response.statusCode} ${json.message}` })
       })
+    return Object.assign(send, { url })
+  })
+
+/** Holds streams open from another process, since one that had both ends of each would run out of descriptors. */
+const holding = (url, count) =>
+  Effect.gen(function* () {
+    const program = `
+      const open = (left) => left === 0 ? console.log("open") : require("node:http").get("${url}",
+        { agent: false, headers: { authorization: "Bearer ${tokens.ann}" } }, () => open(left - 1))
+      open(${count})`
+    const child = spawn(process.execPath, ["-e", program], { stdio: ["ignore", "pipe", "ignore"] })
+    yield* Effect.addFinalizer(() => Effect.sync(() => child.kill()))
+    yield* Effect.promise(() => once(child.stdout, "data"))
   })
 
 const answers = (status, error) => fails(error, new RegExp(`^${status} `), `status ${status}`)
@@ -82,7 +95,8 @@ export const server = {
       function* (n, options) {
         const send = yield* started(options)
         yield* send("turns", turn({ session: "s" }))
-        yield* Effect.repeatN(send("sessions/s/events"), n - 1)
+        yield* holding(`${send.url}/v1/sessions/s/events`, n - 1)
+        yield* send("sessions/s/events")
       },
       { option: "maxSubscribers", lowered: 3 }
     )
