@@ -73,6 +73,19 @@ const text: string = (await Effect.runPromise(Effect.provide(turn, layer))).outp
 console.log(text)
 `
 
+/** Its declarations must name types from modules that it does not import. */
+const library = `
+import { Layer, Schema, Effect } from "effect"
+import { Agent, Run, Tool } from "surefoot"
+import * as Sqlite from "surefoot/stores/Sqlite"
+import { Scripted } from "surefoot/testing"
+
+export const tool = Tool.make({ name: "ls", description: "", input: Schema.Struct({}), run: (_, call) => call.sandbox })
+export const agent = Agent.make({ name: "typed", tools: [tool], output: Schema.Number })
+export const services = Layer.merge(Scripted.make([]).layer, Sqlite.layer())
+export const turn = Effect.provide(Run.prompt(agent, "Go"), services)
+`
+
 /** Its answer is "true" only if the module's Store is the very class that the command line's layers were built for. */
 const agentModule = (project: string) => `
 import { Effect, Schema } from "effect"
@@ -112,7 +125,8 @@ const works = async (name: string, source: string) => {
 
   writeFileSync(join(project, "program.ts"), program)
   const tsc = [join(root, "node_modules/typescript/bin/tsc"), "--strict", "--module", "nodenext", "--target", "es2022"]
-  await succeeds(project, process.execPath, ...tsc, "program.ts")
+  writeFileSync(join(project, "library.ts"), library)
+  await succeeds(project, process.execPath, ...tsc, "--declaration", "program.ts", "library.ts")
   expect((await succeeds(project, process.execPath, "program.js", url)).stdout).toBe("42\n")
 }
 
