@@ -44,8 +44,9 @@ const dispatch = (name: string, words: ReadonlyArray<string>): Effect.Effect<voi
 
 // Stdout is for results, whatever an agent's module or a library has to say.
 globalThis.console = new Console(process.stderr)
-const logger = Logger.make(({ logLevel, message }) => {
-  const text = plain([message].flat().map(messageOf).join(" "))
+const logger = Logger.make(({ cause, logLevel, message }) => {
+  const reasons = [...Cause.failures(cause), ...Cause.defects(cause)]
+  const text = plain([message, reasons].flat().map(messageOf).join(" "))
   Screen.note(Screen.paint("dim", `${logLevel.label.toLowerCase()}: ${text}`))
 })
 

@@ -29,14 +29,14 @@ export const durationSetting = (field: string, value: Duration.DurationInput): E
     : Effect.fail(invalidSetting(field, "must be a duration above zero and under 24 days"))
 }
 
-/** Loads an optional peer, so that its absence is `InvalidConfig` and names the package to install. */
+/** Loads an optional peer, so that its absence is `InvalidConfig` and names the package to install: `name@version`. */
 export const loadPeer = <A>(name: string, load: () => Promise<A>): Effect.Effect<A, InvalidConfig> =>
   Effect.tryPromise({
     try: load,
     catch: (cause) =>
       new InvalidConfig({
         reason: "not-installed",
-        field: name,
+        field: name.replaceAll(/@[\d.]+/g, ""),
         message: `The package ${name} could not be loaded.`,
         remedy: `Run \`npm install ${name}\`.`,
         cause

@@ -105,7 +105,7 @@ export const layer = (model: string, options: Options = {}): Layer.Layer<Provide
     Effect.gen(function* () {
       const [, provider, id] = /^([^/]+)\/(.+)$/.exec(model) ?? []
       if (provider === undefined || id === undefined) return yield* invalidSetting("model", "must be PROVIDER/ID")
-      const [models, tools] = yield* loadPeer("@effect/ai", () =>
+      const [models, tools] = yield* loadPeer("@effect/ai@0.37", () =>
         Promise.all([import("@effect/ai/LanguageModel"), import("@effect/ai/Tool")])
       )
       const service = yield* models.LanguageModel

@@ -33,7 +33,7 @@ export interface Options<Tools> extends Limits {
 const core = "quickjs-emscripten-core"
 const variant = "@jitl/quickjs-wasmfile-release-sync"
 
-const engine = loadPeer(`${core} ${variant}`, async () => {
+const engine = loadPeer(`${core}@0.32 ${variant}@0.32`, async () => {
   const { resolve } = createRequire(import.meta.url)
   const module = await WebAssembly.compile(await readFile(resolve(`${variant}/wasm`)))
   return { core: resolve(core), variant: resolve(variant), module }

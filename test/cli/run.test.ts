@@ -204,6 +204,17 @@ describe("--agent", () => {
     expect(results).toEqual([expect.stringContaining("Only EUR."), "A: 42 EUR"])
   })
 
+  it("logs why an observer failed", async () => {
+    const { surefoot, model, workspace } = await user(["Done."])
+    const observer = '{ name: "o", observe: () => { throw new Error("out of ink") } }'
+    writeFileSync(
+      join(workspace, "a.mjs"),
+      `export default { name: "a", tools: [] }; export const hooks = [${observer}]`
+    )
+    const { status, stderr } = await surefoot(["run", "hi", ...model, "--agent", "a.mjs"])
+    expect([status, stderr]).toEqual([0, expect.stringContaining("The observer o failed. out of ink")])
+  })
+
   it("reports a tool's bug without a stack", async () => {
     const { surefoot, model } = await user([{ calls: [refund("bug")] }])
     const { status, stderr } = await surefoot(["run", "hi", ...model, ...clerk()])

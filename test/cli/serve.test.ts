@@ -35,8 +35,9 @@ it("runs the manual's curl lines, drains on SIGTERM, and shows the sessions agai
   expect((await slow).text).toBe("Drained.")
   expect((await ended).status).toBe(0)
 
-  const reader = await serving(me, ["--retain", "365d"], { SUREFOOT_TOKEN: "a-token-of-my-own-choice" })
-  expect(reader.token).toBe("a-token-of-my-own-choice")
+  const mine = "a-token-of-my-own-choice"
+  const reader = { ...(await serving(me, ["--retain", "365d"], { SUREFOOT_TOKEN: mine })), token: mine }
+  expect(reader.seen.stdout + reader.seen.stderr).not.toContain(mine)
   const { items } = await Client.promises(reader).session.list()
   expect(items.map(({ status }) => status)).toEqual(["completed", "completed"])
 

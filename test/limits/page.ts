@@ -39,7 +39,7 @@ This page is generated from the table in \`test/limits\`, which tries each row t
 just past it. To change the page, edit the table and run \`npx vitest run test/limits --update\`.
 
 \`npm test\` gives the attempts a heap of ${quick.heapMiB} MiB, ${quick.peakMiB / 1024} GiB in all, and ${quick.silence / 1000} seconds each. It leaves the costly ones to a slow
-run, which has ${thorough.heapMiB / 1024} GiB, ${thorough.peakMiB / 1024} GiB and ${thorough.silence / 60_000} minutes: \`npx vitest run --config test/limits/vitest.config.ts\`. It needs
+run, which has ${thorough.heapMiB / 1024} GiB, ${thorough.peakMiB / 1024} GiB and ${thorough.silence / 60_000} minutes: \`npm run test:limits\`. It needs
 bubblewrap and 11,000 open files. \`SUREFOOT_LIMITS=PATTERN\` chooses rows, and prints what each attempt cost.
 
 <!-- prettier-ignore -->

@@ -71,6 +71,7 @@ describe("Local's options", () => {
     const { stdout } = await promisify(execFile)(process.execPath, [program], { env: {} })
     expect(JSON.parse(stdout)).toMatchObject({
       reason: "not-installed",
+      field: "node-llama-cpp",
       remedy: "Run `npm install node-llama-cpp@3.21.1`."
     })
   })

@@ -61,9 +61,7 @@ const forReading = (store: string | undefined): Served => ({
   )
 })
 
-const chosenToken = Config.redacted(Config.nonEmptyString("SUREFOOT_TOKEN")).pipe(
-  Effect.orElseSucceed(() => Redacted.make(randomBytes(24).toString("base64url")))
-)
+const givenToken = Effect.orElseSucceed(Config.redacted(Config.nonEmptyString("SUREFOOT_TOKEN")), () => undefined)
 
 export const command: Command.Command = Command.make({
   args: [],
@@ -78,7 +76,8 @@ export const command: Command.Command = Command.make({
         (error) => error === Setup.noModel && flags.agent === undefined,
         () => Effect.as(Effect.logWarning("No model is named, so no turn can run here."), forReading(flags.store))
       )
-      const token = yield* chosenToken
+      const given = yield* givenToken
+      const token = given ?? Redacted.make(randomBytes(24).toString("base64url"))
       const access = authenticator ?? Server.Authenticator.tokens([{ id: "operator", operator: true, token }])
       const services = yield* Layer.build(Layer.provideMerge(access, layer))
 
@@ -95,8 +94,9 @@ export const command: Command.Command = Command.make({
       yield* Retention.retain(flags.retain, services)
 
       const url = listening.url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
-      const shown = authenticator ? undefined : Redacted.value(token).trim()
-      const link = shown === undefined ? `${url}/` : `${url}/#token=${encodeURIComponent(shown)}`
+      // A token that was given outlives this process, and stdout is often a log.
+      const shown = authenticator || given ? undefined : Redacted.value(token)
+      const link = shown === undefined ? `${url}/` : `${url}/#token=${shown}`
       yield* Screen.print(flags.json ? jsonLine({ url, token: shown }) : `Surefoot is serving at ${link}`)
       yield* Effect.never
     }).pipe(Effect.scoped, Telemetry.exporting)

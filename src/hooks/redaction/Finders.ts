@@ -17,7 +17,7 @@ const unfit = new Set(["filter-comments", "gcp"])
 
 export const secrets: Effect.Effect<ReadonlyArray<Finder>, InvalidConfig> = Effect.map(
   loadPeer(
-    "@secretlint/secretlint-rule-preset-recommend",
+    "@secretlint/secretlint-rule-preset-recommend@12",
     () => import("@secretlint/secretlint-rule-preset-recommend")
   ),
   (preset) =>
@@ -63,7 +63,7 @@ export const personal: ReadonlyArray<Finder> = [
 export const custom = ([label, source]: readonly [string, string]): Effect.Effect<Finder, InvalidConfig> =>
   Effect.gen(function* () {
     const field = `redaction.rules.${label}`
-    const { RE2JS } = yield* loadPeer("re2js", () => import("re2js"))
+    const { RE2JS } = yield* loadPeer("re2js@2", () => import("re2js"))
     const pattern = yield* Effect.try({
       try: () => RE2JS.compile(source),
       catch: (error) => invalidSetting(field, `is not an RE2 pattern: ${messageOf(error)}`)

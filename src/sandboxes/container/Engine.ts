@@ -86,7 +86,7 @@ export const make = (given: string | undefined): Effect.Effect<Engine, InvalidCo
   Effect.gen(function* () {
     const socket = given?.replace(/^unix:\/\//, "") ?? (yield* findSocket)
     if (socket === "" || socket.includes("://")) return yield* invalidSetting("socket", "must be a Unix socket's path")
-    const { default: Client } = yield* loadPeer("dockerode", () => import("dockerode"))
+    const { default: Client } = yield* loadPeer("dockerode@5", () => import("dockerode"))
     const docker = yield* Effect.try({
       // An empty host keeps DOCKER_HOST from overruling the socket.
       try: () => new Client({ socketPath: socket, host: "", protocol: "http" }),
