@@ -14,11 +14,23 @@ const alias = Object.entries<{ default?: string }>(exports).flatMap(([subpath, t
       }
 )
 
+/** These start whole programs by the dozen, or a browser, containers or a model, and are `npm run test:system`. */
+export const system = [
+  "test/cli/!(run|explain).test.ts",
+  "test/cluster/*.test.ts",
+  "test/providers/Local.test.ts",
+  "test/sandboxes/Container.test.ts",
+  "test/server/inspector.test.ts",
+  "test/stores/Postgres.test.ts",
+  "test/team/examples.test.ts",
+  "test/workspace/stored/sandbox.test.ts"
+]
+
 export default defineConfig({
   resolve: { alias },
   test: {
     include: ["test/**/*.test.ts"],
-    exclude: ["**/node_modules/**"],
+    exclude: ["**/node_modules/**", ...system],
     // Loading Effect costs about a second, so the files that share a worker share their modules.
     isolate: false,
     minWorkers: 2,
