@@ -16,13 +16,15 @@ const alias = Object.entries<{ default?: string }>(exports).flatMap(([subpath, t
 
 /** These start whole programs by the dozen, or a browser, containers or a model, and are `npm run test:system`. */
 export const system = [
-  "test/cli/!(run|explain).test.ts",
+  "test/cli/!(explain).test.ts",
   "test/cluster/*.test.ts",
   "test/providers/Local.test.ts",
   "test/sandboxes/Container.test.ts",
   "test/server/inspector.test.ts",
   "test/stores/Postgres.test.ts",
+  "test/stores/shared.test.ts",
   "test/team/examples.test.ts",
+  "test/tools/Mcp.test.ts",
   "test/workspace/stored/sandbox.test.ts"
 ]
 

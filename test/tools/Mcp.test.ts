@@ -362,7 +362,7 @@ describe("a server on stdio", () => {
         "Error.stackTraceLimit = 99; (function down(n) { if (n) down(n - 1); else throw Error('no' + ' disk') })(90)"
       const crashed = yield* Effect.flip(Mcp.connect({ name: "s", command: [process.execPath, "-e", deep] }))
       expect(crashed.message).toContain("Error: no disk")
-      const missing = yield* Effect.flip(Mcp.connect({ name: "s", command: ["no-such-program"] }))
+      const missing = yield* Effect.flip(Mcp.connect({ name: "s", command: ["/no-such-program"] }))
       expect(missing.message).toMatch(/no-such-program.*not found/)
       const homeless = yield* Effect.flip(Mcp.connect({ name: "s", command: ["true"], cwd: "/no/such/place" }))
       expect(homeless.message).toContain("could not start in /no/such/place")
