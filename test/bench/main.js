@@ -8,21 +8,41 @@ import { alone, compared, contenders, ours, peers } from "./harness/plan.js"
 import { sample, startServer } from "./harness/processes.js"
 import { tablesOf } from "./harness/tables.js"
 
-const { values: flags } = parseArgs({
-  options: {
-    quick: { type: "boolean" },
-    workloads: { type: "string" },
-    contenders: { type: "string" },
-    rounds: { type: "string" },
-    cap: { type: "string", default: "40" },
-    results: { type: "string" },
-    publish: { type: "boolean" }
-  }
-})
+const workloads = { ...compared, ...alone }
+const workloadNames = [...Object.keys(workloads), "faults"]
+
+const usage = `npm run bench -- [--quick] [--workloads LIST] [--contenders LIST] [--rounds N] [--cap SECONDS] [--results FILE] [--publish]
+Workloads: ${workloadNames.join(", ")}
+Contenders: ${Object.keys(contenders).join(", ")}`
 
 const refuse = (message) => {
   console.error(message)
   process.exit(2)
+}
+
+const readFlags = () => {
+  try {
+    return parseArgs({
+      options: {
+        help: { type: "boolean" },
+        quick: { type: "boolean" },
+        workloads: { type: "string" },
+        contenders: { type: "string" },
+        rounds: { type: "string" },
+        cap: { type: "string", default: "40" },
+        results: { type: "string" },
+        publish: { type: "boolean" }
+      }
+    }).values
+  } catch (error) {
+    return refuse(`${error.message}\n${usage}`)
+  }
+}
+
+const flags = readFlags()
+if (flags.help) {
+  console.log(usage)
+  process.exit(0)
 }
 
 const chosen = (flag, all, quick) => {
@@ -34,8 +54,7 @@ const chosen = (flag, all, quick) => {
 const count = (flag, text) =>
   /^[1-9]\d*$/.test(text) ? Number(text) : refuse(`--${flag} takes a whole number above zero.`)
 
-const workloads = { ...compared, ...alone }
-const names = chosen("workloads", [...Object.keys(workloads), "faults"], Object.keys(compared))
+const names = chosen("workloads", workloadNames, Object.keys(compared))
 const ids = chosen("contenders", Object.keys(contenders), [...ours, "cli"])
 const rounds = count("rounds", flags.rounds ?? (flags.quick ? "1" : "5"))
 const capSeconds = count("cap", flags.cap)
@@ -43,7 +62,8 @@ const capSeconds = count("cap", flags.cap)
 const versionOf = (name) => {
   const manifests = ["./", "../../"].map((root) => new URL(`${root}node_modules/${name}/package.json`, import.meta.url))
   const manifest =
-    manifests.find(existsSync) ?? refuse(`${name} is missing. Run npm ci in test/bench, or pass --quick.`)
+    manifests.find(existsSync) ??
+    refuse(`${name} is missing. Run npm ci in test/bench, or choose no peer, as --quick does by default.`)
   return JSON.parse(readFileSync(manifest, "utf8")).version
 }
 
