@@ -1,5 +1,6 @@
 import { it } from "@effect/vitest"
 import { Effect } from "effect"
+import { createHash } from "node:crypto"
 import { readdirSync, symlinkSync } from "node:fs"
 import { join } from "node:path"
 import { Run } from "surefoot"
@@ -95,6 +96,19 @@ describe("a repository that is not trusted", () => {
         yield* survey({ trust })
       }
       expect(asked.map(({ changed }) => changed)).toEqual([false, false, true, true])
+    })
+  )
+
+  it.effect("is trusted by a record in the form that the first release wrote", () =>
+    Effect.gen(function* () {
+      const sha256 = (text) => createHash("sha256").update(text).digest("hex")
+      const hooks = '{ "hooks": [{ "name": "h", "command": ["sh", "hook.sh"] }] }'
+      const { survey, root, user } = repository({ "hook.sh": "true", ".surefoot/hooks.json": hooks })
+      const file = join(root, ".surefoot/hooks.json")
+      const seen = JSON.stringify([[[file, hooks]], [[join(root, "hook.sh"), sha256("true")]]])
+      expect((yield* survey()).trusted).toBe(false)
+      put(user, { [`trusted/${sha256(root)}`]: `${sha256(seen)}\n${file}\n` })
+      expect((yield* survey()).trusted).toBe(true)
     })
   )
 
