@@ -6,6 +6,9 @@ import ts from "typescript-eslint"
 const rows = [
   ["domain"],
   ["services"],
+  ["journal"],
+  ["agent"],
+  ["turn"],
   ["run"],
   ["providers", "stores", "sandboxes", "hooks", "tools"],
   ["workspace", "memory", "team"],

@@ -10,7 +10,7 @@ import { createRequire, register } from "node:module"
 import { resolve } from "node:path"
 import { pathToFileURL } from "node:url"
 import { InvalidConfig, isSurefootError } from "../domain/Errors.js"
-import * as Agent from "../run/Agent.js"
+import * as Agent from "../agent/Agent.js"
 import { type HookOrMaker, Hooks } from "../services/Hooks.js"
 import type { Services, Setup } from "./Setup.js"
 

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import type * as Option from "effect/Option"
 import type { SurefootError } from "../domain/Errors.js"
 import type { InputRequest } from "../domain/Request.js"
-import type * as Agent from "../run/Agent.js"
+import type * as Agent from "../agent/Agent.js"
 import * as Host from "../sandboxes/Host.js"
 import * as Coding from "../tools/Coding.js"
 

@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
 import { StoreCorrupt } from "../domain/Errors.js"
 import type { Answer, InputRequest } from "../domain/Request.js"
-import { apply, checkEntry } from "../run/journal/fold.js"
-import { emptyState, openRequests } from "../run/journal/State.js"
+import { apply, checkEntry } from "../journal/fold.js"
+import { emptyState, openRequests } from "../journal/State.js"
 import type { ReadError } from "../run/session/inspect.js"
 import { Store } from "../services/Store.js"
 

@@ -13,7 +13,7 @@ import {
   ToolFailure
 } from "../domain/Errors.js"
 import type { StageContext } from "../domain/HookStages.js"
-import * as Tool from "../run/Tool.js"
+import * as Tool from "../agent/Tool.js"
 import type { Hook } from "../services/Hooks.js"
 import type { Database } from "../stores/Database.js"
 import { quoted } from "./quoted.js"

@@ -7,11 +7,11 @@ import type { EmptyPrompt, InvalidInput } from "../domain/Errors.js"
 import { ModelSettings } from "../domain/Model.js"
 import type { Answer } from "../domain/Request.js"
 import { positiveMillis } from "../domain/Settings.js"
-import type * as Agent from "./Agent.js"
-import { TimeBound } from "./compile.js"
-import { checked, type HistoryMessage, type Input, Name, toContent, toHistory } from "./input.js"
-import { toAnswer } from "./turn/answers.js"
-import type { Start } from "./turn/Turn.js"
+import type * as Agent from "../agent/Agent.js"
+import { TimeBound } from "../agent/compile.js"
+import { checked, type HistoryMessage, type Input, Name, toContent, toHistory } from "../agent/input.js"
+import { toAnswer } from "../turn/answers.js"
+import type { Start } from "../turn/Turn.js"
 
 /** These override the agent's own, and hold for the turn's later runs until a resume changes them. */
 interface Bounds {

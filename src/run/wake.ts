@@ -10,10 +10,10 @@ import type { Hooks } from "../services/Hooks.js"
 import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import { Store } from "../services/Store.js"
-import type * as Agent from "./Agent.js"
-import { compile } from "./compile.js"
-import { launch } from "./turn/launch.js"
-import type { Start } from "./turn/Turn.js"
+import type * as Agent from "../agent/Agent.js"
+import { compile } from "../agent/compile.js"
+import { launch } from "../turn/launch.js"
+import type { Start } from "../turn/Turn.js"
 
 /** How often to look for sessions that are due, and whose. */
 export interface WakeOptions {

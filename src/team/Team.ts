@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type * as Agent from "../run/Agent.js"
-import { HandsOffTo } from "../run/compile.js"
-import * as Tool from "../run/Tool.js"
+import type * as Agent from "../agent/Agent.js"
+import { HandsOffTo } from "../agent/compile.js"
+import * as Tool from "../agent/Tool.js"
 
 /** The bound on a team's handoffs. */
 export interface Options {

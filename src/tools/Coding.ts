@@ -1,5 +1,5 @@
 import type { SandboxError } from "../domain/Errors.js"
-import type { Tool } from "../run/Tool.js"
+import type { Tool } from "../agent/Tool.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import { bash } from "./coding/bash.js"
 import { edit } from "./coding/edit.js"

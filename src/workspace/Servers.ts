@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { InvalidConfig, McpFailed } from "../domain/Errors.js"
-import type { Tool } from "../run/Tool.js"
+import type { Tool } from "../agent/Tool.js"
 import * as Mcp from "../tools/Mcp.js"
 
 /** A workspace's MCP servers together. */

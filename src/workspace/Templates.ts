@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import { join, resolve } from "node:path"
 import { type InvalidConfig, InvalidWorkspace } from "../domain/Errors.js"
-import { maxContent } from "../run/input.js"
+import { maxContent } from "../agent/input.js"
 import { destination, isWithin } from "../sandboxes/local/Paths.js"
 import * as FrontMatter from "./files/FrontMatter.js"
 import { locate, type PlaceOptions } from "./files/Places.js"

@@ -14,7 +14,7 @@ import {
 import { invalidSetting } from "../domain/Settings.js"
 import * as Rules from "../hooks/Rules.js"
 import * as Model from "../providers/Model.js"
-import * as Agent from "../run/Agent.js"
+import * as Agent from "../agent/Agent.js"
 import { type Hook, Hooks } from "../services/Hooks.js"
 import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"

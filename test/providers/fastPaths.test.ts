@@ -6,7 +6,7 @@ import { ModelReply } from "../../src/domain/Model.js"
 import { noUsage } from "../../src/domain/Usage.js"
 import { transcript } from "../../src/providers/wire/Transcript.js"
 import { utf8Stream } from "../../src/providers/wire/Utf8.js"
-import { plainReply } from "../../src/run/turn/plainReply.js"
+import { plainReply } from "../../src/turn/plainReply.js"
 
 const seeded = { seed: 5, numRuns: 500 }
 

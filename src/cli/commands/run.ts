@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import { randomUUID } from "node:crypto"
 import { EmptyPrompt } from "../../domain/Errors.js"
-import { maxContent } from "../../run/input.js"
+import { maxContent } from "../../agent/input.js"
 import * as Run from "../../run/Run.js"
 import * as Command from "../Command.js"
 import * as Flag from "../Flag.js"

@@ -11,12 +11,12 @@ import {
 import type { Control } from "../../domain/Fact.js"
 import { type Json, toJson } from "../../domain/Json.js"
 import { Store } from "../../services/Store.js"
-import { checked, type Input, maxContent, Name, toContent, tooLarge } from "../input.js"
-import { cancelChildren, cancel as cancelIn } from "../journal/cancel.js"
-import { prefixOf } from "../journal/children.js"
-import { childrenOf, endCall, familyOf } from "../journal/closing.js"
-import { hold } from "../journal/Ledger.js"
-import { doubtsOf, isClosed } from "../journal/State.js"
+import { checked, type Input, maxContent, Name, toContent, tooLarge } from "../../agent/input.js"
+import { cancelChildren, cancel as cancelIn } from "../../journal/cancel.js"
+import { prefixOf } from "../../journal/children.js"
+import { childrenOf, endCall, familyOf } from "../../journal/closing.js"
+import { hold } from "../../journal/Ledger.js"
+import { doubtsOf, isClosed } from "../../journal/State.js"
 import { load, type ReadError } from "./inspect.js"
 
 export const checkName: (what: string, name: string) => Effect.Effect<string, InvalidInput> = (what, name) =>

@@ -11,8 +11,8 @@ import {
 import { entryVersion, type JournalEntry } from "../../domain/Fact.js"
 import type { Entry } from "../../domain/Stored.js"
 import { Store } from "../../services/Store.js"
-import { fold } from "../journal/fold.js"
-import { isClosed, summaryOf } from "../journal/State.js"
+import { fold } from "../../journal/fold.js"
+import { isClosed, summaryOf } from "../../journal/State.js"
 import { checkName } from "./control.js"
 import type { ReadError } from "./inspect.js"
 

@@ -17,11 +17,11 @@ import type { CallInDoubt, InputRequest } from "../../domain/Request.js"
 import type { Entry, Listed, Page, Status } from "../../domain/Stored.js"
 import { addCost, addUsage, type Cost, noUsage, type Usage } from "../../domain/Usage.js"
 import { Store } from "../../services/Store.js"
-import { checked } from "../input.js"
-import { doubtsBelow } from "../journal/children.js"
-import { eventsOf } from "../journal/events.js"
-import { apply, checkEntry, fold } from "../journal/fold.js"
-import { callsInDoubt, emptyState, openRequests, reportOf, type State, summaryOf } from "../journal/State.js"
+import { checked } from "../../agent/input.js"
+import { doubtsBelow } from "../../journal/children.js"
+import { eventsOf } from "../../journal/events.js"
+import { apply, checkEntry, fold } from "../../journal/fold.js"
+import { callsInDoubt, emptyState, openRequests, reportOf, type State, summaryOf } from "../../journal/State.js"
 
 /** What reading a stored session can fail with. */
 export type ReadError = NoSuchSession | StoreUnavailable | StoreCorrupt

@@ -18,7 +18,7 @@ import {
 import { parseJson, toJson } from "../../domain/Json.js"
 import { invalidSetting } from "../../domain/Settings.js"
 import { excerpt } from "../../domain/Text.js"
-import { checked } from "../../run/input.js"
+import { checked } from "../../agent/input.js"
 import type { Actor, AuthenticatorService } from "../Authenticator.js"
 
 export type Request = HttpServerRequest.HttpServerRequest

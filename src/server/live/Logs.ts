@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import type { RunEvent } from "../../domain/Event.js"
-import { storedAt } from "../../run/journal/events.js"
+import { storedAt } from "../../journal/events.js"
 import { parsePosition } from "./Position.js"
 import { RunLog } from "./RunLog.js"
 

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import { randomUUID } from "node:crypto"
 import type { RunEvent } from "../../domain/Event.js"
-import { storedAt } from "../../run/journal/events.js"
+import { storedAt } from "../../journal/events.js"
 import { cursorOf, isBefore, parsePosition, type Position } from "./Position.js"
 
 /** An event, and the id to reconnect with after it. */

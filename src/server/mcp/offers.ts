@@ -3,8 +3,8 @@ import * as Effect from "effect/Effect"
 import type { InvalidAgent } from "../../domain/Errors.js"
 import { isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
 import { type CallResult, shownOf } from "../../domain/Result.js"
-import * as Agent from "../../run/Agent.js"
-import type { Tool } from "../../run/Tool.js"
+import * as Agent from "../../agent/Agent.js"
+import type { Tool } from "../../agent/Tool.js"
 import type { ProviderService } from "../../services/Provider.js"
 
 /** One tool that a client sees, and the agent whose turn does its work. */

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { SandboxError } from "../../domain/Errors.js"
-import * as Tool from "../../run/Tool.js"
+import * as Tool from "../../agent/Tool.js"
 import type { Sandbox } from "../../services/Sandbox.js"
 import { tellModel } from "./failures.js"
 

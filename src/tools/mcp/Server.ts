@@ -3,7 +3,7 @@ import type * as Effect from "effect/Effect"
 import type * as Redacted from "effect/Redacted"
 import type { McpFailed } from "../../domain/Errors.js"
 import type { Program } from "../../hooks/DeclaredProgram.js"
-import type { Tool } from "../../run/Tool.js"
+import type { Tool } from "../../agent/Tool.js"
 
 interface Common extends Pick<Program, "secrets"> {
   /** Its tools are named `mcp__NAME__TOOL`. */

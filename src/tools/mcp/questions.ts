@@ -4,9 +4,9 @@ import * as Option from "effect/Option"
 import { ToolFailure } from "../../domain/Errors.js"
 import { isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
 import { excerpt } from "../../domain/Text.js"
-import type { Call } from "../../run/Call.js"
-import { type AnySchema, codecOf } from "../../run/Codec.js"
-import * as JsonSchema from "../../run/JsonSchema.js"
+import type { Call } from "../../agent/Call.js"
+import { type AnySchema, codecOf } from "../../agent/Codec.js"
+import * as JsonSchema from "../../agent/JsonSchema.js"
 
 /** A schema that is shown, but lets every value through. */
 export const unchecked = (schema: JsonObject): AnySchema<Json> => ({

@@ -6,7 +6,7 @@ import { ToolFailure } from "../../domain/Errors.js"
 import { parseJson } from "../../domain/Json.js"
 import { type Content, textPart } from "../../domain/Message.js"
 import { headAndTail } from "../../domain/Text.js"
-import * as Tool from "../../run/Tool.js"
+import * as Tool from "../../agent/Tool.js"
 
 const maxText = 200_000
 

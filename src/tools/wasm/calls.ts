@@ -3,8 +3,8 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { isToolFailure, type RunError, type ToolFailure } from "../../domain/Errors.js"
 import { canonicalJson, isJsonObject, type Json, type JsonObject, parseJson, toJson } from "../../domain/Json.js"
-import type { Call } from "../../run/Call.js"
-import type { Tool } from "../../run/Tool.js"
+import type { Call } from "../../agent/Call.js"
+import type { Tool } from "../../agent/Tool.js"
 import type { Request } from "./Guest.js"
 
 /** What the guest is told of a call. */

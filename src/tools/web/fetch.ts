@@ -8,7 +8,7 @@ import { MIMEType } from "node:util"
 import type { InvalidConfig } from "../../domain/Errors.js"
 import { countSetting, durationSetting, invalidSetting } from "../../domain/Settings.js"
 import { excerpt } from "../../domain/Text.js"
-import * as Tool from "../../run/Tool.js"
+import * as Tool from "../../agent/Tool.js"
 import { isReachable, type Range, rangeOf } from "./addresses.js"
 import { bodyOf, refuse, send, within } from "./exchange.js"
 

@@ -10,7 +10,7 @@ import { countSetting, durationSetting, invalidSetting } from "../../domain/Sett
 import { excerpt } from "../../domain/Text.js"
 import { baseUrlOf, urlOf } from "../../providers/wire/Endpoint.js"
 import { isLoopback } from "../../providers/wire/NodeTransport.js"
-import * as Tool from "../../run/Tool.js"
+import * as Tool from "../../agent/Tool.js"
 import { bodyOf, refuse, send, within } from "./exchange.js"
 import { type Vendor, type VendorName, vendors } from "./vendors.js"
 

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
-import { fold } from "../../run/journal/fold.js"
-import { emptyState, type State } from "../../run/journal/State.js"
+import { fold } from "../../journal/fold.js"
+import { emptyState, type State } from "../../journal/State.js"
 import type { StoreService } from "../../services/Store.js"
 import type { DatabaseError, DatabaseService } from "../../stores/Database.js"
 import * as Drafts from "./Drafts.js"

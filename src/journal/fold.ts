@@ -1,0 +1,308 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { StoreCorrupt } from "../domain/Errors.js"
+import { entryVersion, type Fact, type FactOf, JournalEntry } from "../domain/Fact.js"
+import { type CallPart, type Content, type Message, textOf, textPart } from "../domain/Message.js"
+import { CallInDoubt } from "../domain/Request.js"
+import { shownOf } from "../domain/Result.js"
+import { hasShape } from "../domain/Shape.js"
+import type { Entry } from "../domain/Stored.js"
+import { excerpt } from "../domain/Text.js"
+import { addCost, addUsage, noUsage } from "../domain/Usage.js"
+import { shorten } from "./shorten.js"
+import {
+  type CallState,
+  emptyState,
+  isWithin,
+  memoOf,
+  newTurn,
+  requestsOf,
+  type State,
+  turnOf,
+  type TurnState
+} from "./State.js"
+
+const push = (state: State, message: Message): void => {
+  state.messages.push(message)
+  state.context.push(message)
+}
+
+/** Nothing may come between a call and its result, so what is said meanwhile waits. */
+const say = (state: State, content: ReadonlyArray<Content>): void => {
+  turnOf(state).answered = false
+  if (state.unfinished > 0) state.deferred.push(content)
+  else push(state, { role: "user", content })
+}
+
+const count = (state: State, part: CallPart): void => {
+  state.callCount++
+  if (part.providerId !== undefined) state.providerIds.add(part.providerId)
+}
+
+const addCall = (state: State, call: Pick<CallState, "id" | "providerId" | "parent" | "name" | "input">): void => {
+  const { id, providerId, parent, name, input } = call
+  state.calls.set(id, { id, providerId, parent, name, input, phase: "gate", began: false, once: false })
+}
+
+/** The model gets the results in call order, whichever ended first. */
+const closeStep = (state: State): void => {
+  for (const { id, providerId, parent, name, result, verdict } of state.calls.values()) {
+    if (parent !== undefined || result === undefined) continue
+    const changed = verdict?._tag === "Allow" && verdict.input
+    const note = changed ? [textPart(`A person changed this call's input to ${JSON.stringify(changed)}.\n`)] : []
+    const content = [...note, ...shownOf(result.output)]
+    push(state, { role: "tool", call: id, ...(providerId && { providerId }), name, content, isError: result.isError })
+  }
+  state.calls.clear()
+  for (const content of state.deferred.splice(0)) say(state, content)
+}
+
+/** Lets a call, and the calls that wait on it, run again. */
+const wake = (state: State, id: string | undefined): void => {
+  let call = id === undefined ? undefined : state.calls.get(id)
+  // In a journal that we did not write, calls may be each other's parents.
+  for (let left = state.calls.size; call !== undefined && left > 0; left--) {
+    if (call.phase === "paused") call.phase = "ready"
+    call = call.parent === undefined ? undefined : state.calls.get(call.parent)
+  }
+}
+
+const takeOver = (state: State, turn: TurnState, fact: FactOf<"TurnStarted" | "TurnResumed">): void => {
+  if (fact.agent !== turn.agent) {
+    turn.prepared = undefined
+    turn.handoffs++
+  }
+  if (turn.status === "failed") turn.corrections = 0
+  turn.agent = fact.agent
+  turn.status = "running"
+  turn.error = turn.reconciledAt = undefined
+  turn.childDoubts = []
+  turn.maxSteps = fact.maxSteps ?? turn.maxSteps
+  turn.deadlineMs = fact.deadlineMs ?? turn.deadlineMs
+  turn.providerOptions = fact.providerOptions ?? turn.providerOptions
+  state.workspace ??= fact.workspace
+}
+
+const prepared = (state: State, turn: TurnState, fact: FactOf<"Prepared">): void => {
+  turn.prepared = fact
+  const context = fact.context?.map(textPart) ?? []
+  if (fact.input === undefined && context.length === 0) return
+  if (state.context.at(-1)?.content !== turn.input) return context.length > 0 ? say(state, context) : undefined
+  state.messages.pop()
+  state.context.pop()
+  turn.input = fact.input ?? turn.input
+  say(state, [...turn.input, ...context])
+}
+
+const replied = (state: State, turn: TurnState, fact: FactOf<"Replied">): void => {
+  turn.steps++
+  turn.usage = addUsage(turn.usage, fact.usage)
+  turn.cost = addCost(turn.cost, fact.cost)
+  if (fact.discarded) return
+  turn.text = textOf(fact.content)
+  turn.finish = fact.finish
+  if (fact.content.some((part) => part.type !== "reasoning")) push(state, { role: "assistant", content: fact.content })
+  const { inputTokens, outputTokens } = fact.usage
+  if (inputTokens > 0) state.measured = { tokens: inputTokens + outputTokens, messages: state.context.length }
+  for (const part of fact.content) {
+    if (part.type !== "call") continue
+    count(state, part)
+    // Were a repeated id counted twice, the step could never end.
+    if (!state.calls.has(part.id)) state.unfinished++
+    addCall(state, part)
+  }
+  turn.answered = state.unfinished === 0
+}
+
+const answered = (state: State, turn: TurnState, { request: id, answer, by }: FactOf<"Answered">): void => {
+  const open = state.requests.get(id)
+  if (open === undefined) return
+  state.requests.delete(id)
+  state.answers.set(id, { answer, turn })
+  if (by === "signal") state.signals.get(open.request.message ?? "")?.shift()
+  const call = state.calls.get(open.holder)
+  // Only a call's own gate has the call's id.
+  if (call?.id === id) {
+    call.verdict = answer
+    if (answer._tag === "Allow" && answer.forSession) state.grants.add(call.name)
+  }
+  wake(state, open.holder)
+}
+
+const reconciled = (state: State, turn: TurnState, id: string, at: number): void => {
+  turn.childDoubts = turn.childDoubts.filter(({ call }) => call !== id)
+  turn.reconciledAt = at
+  wake(state, id.split(/[/@]/)[0])
+}
+
+const spent = (turn: TurnState, { session, usage, cost }: Omit<FactOf<"ChildSpent">, "_tag">): void =>
+  void (turn.childSpending ??= new Map()).set(session, { usage, cost })
+
+const applyToCall = (state: State, call: CallState, fact: Extract<Fact, { readonly call: string }>): void => {
+  switch (fact._tag) {
+    case "CallStarted":
+      call.phase = "started"
+      call.began = true
+      call.once = fact.once
+      call.input = fact.input ?? call.input
+      return
+    case "CallPaused":
+      for (const id of fact.withdrawn ?? []) state.requests.delete(id)
+      call.began = true
+      call.phase = requestsOf(state, call).length > 0 ? "paused" : "ready"
+      return
+    case "CallReleased":
+      if (fact.name === undefined) call.phase = "ready"
+      else call.memo?.effects.delete(fact.name)
+      return
+    case "CallEnded":
+      if (call.result !== undefined) return
+      call.result = { output: fact.output, isError: fact.isError }
+      for (const [id, { holder }] of state.requests) if (isWithin(holder, call.id)) state.requests.delete(id)
+      if (call.parent === undefined && --state.unfinished === 0) closeStep(state)
+      return
+    case "OnceStarted":
+      return void memoOf(call).effects.set(fact.name, undefined)
+    case "OnceEnded":
+      return void memoOf(call).effects.set(fact.name, fact)
+    case "Delegated":
+      state.children.push(fact.session)
+      spent(turnOf(state), { session: fact.session, usage: noUsage, cost: 0 })
+      return void memoOf(call).children.set(fact.key, fact.session)
+  }
+}
+
+const blockedCalls = Schema.decodeUnknownOption(Schema.Struct({ calls: Schema.Array(CallInDoubt) }))
+
+const applyFact = (state: State, turn: TurnState, fact: Fact, at: number): void => {
+  switch (fact._tag) {
+    case "SessionStarted":
+      state.nonce = fact.nonce
+      state.owner = fact.owner
+      state.parent = fact.parent
+      state.depth = fact.depth ?? 0
+      for (const message of fact.history ?? []) {
+        push(state, message)
+        for (const part of message.content) if (part.type === "call") count(state, part)
+      }
+      return
+    case "Forked":
+      Object.assign(state, { nonce: fact.nonce, parent: undefined, depth: 0 })
+      state.children.length = 0
+      for (const own of [state.grants, state.signals, state.keys]) own.clear()
+      // A failed turn that a later prompt closed is closed in the fork too.
+      if (turn.status === "failed") turn.status = "cancelled"
+      return
+    case "TurnStarted": {
+      const next = newTurn(state.turns.length + 1, fact.agent, fact.input, fact.digest)
+      state.turns.push(next)
+      if (fact.key !== undefined) state.keys.set(fact.key, next)
+      state.title ||= excerpt(
+        textOf(fact.input)
+          .slice(0, 400)
+          .replace(/[\s\p{Cc}]+/gu, " ")
+          .trim(),
+        80
+      )
+      takeOver(state, next, fact)
+      return say(state, fact.input)
+    }
+    case "TurnResumed":
+      return takeOver(state, turn, fact)
+    case "Prepared":
+      return prepared(state, turn, fact)
+    case "StateSet":
+      state.hookState = { ...state.hookState, ...fact.state }
+      return
+    case "Replied":
+      return replied(state, turn, fact)
+    case "Corrected":
+      turn.corrections++
+      return say(state, [textPart(fact.text)])
+    case "Steered":
+      return say(state, fact.input)
+    case "Signalled":
+      if (state.signals.get(fact.name)?.push(fact.payload) === undefined) state.signals.set(fact.name, [fact.payload])
+      return
+    case "CallAdded": {
+      const parent = state.calls.get(fact.parent)
+      if (parent !== undefined) memoOf(parent).calls.set(fact.key, fact.call)
+      return addCall(state, { ...fact, id: fact.call })
+    }
+    case "Requested": {
+      state.requests.set(fact.request.request, fact)
+      const call = state.calls.get(fact.holder)
+      if (call?.id === fact.request.request) call.input = fact.request.input
+      if (call !== undefined && fact.key !== undefined) memoOf(call).requests.set(fact.key, fact.request.request)
+      return
+    }
+    case "Answered":
+      return answered(state, turn, fact)
+    case "Reconciled":
+      return reconciled(state, turn, fact.call, at)
+    case "ChildSpent":
+      return spent(turn, fact)
+    case "SandboxUsed":
+      turn.usedSandbox = true
+      return
+    case "Compacted":
+      state.context = shorten(state.context, fact)
+      state.measured = undefined
+      turn.usage = addUsage(turn.usage, fact.usage ?? {})
+      turn.cost = addCost(turn.cost, fact.cost === undefined ? 0 : fact.cost)
+      return
+    case "TurnEnded": {
+      turn.status = fact.status
+      turn.output = fact.output
+      turn.error = fact.error
+      turn.reconciledAt = undefined
+      const blocked = fact.error?._tag === "ResumeReplayBlocked" ? blockedCalls(fact.error) : undefined
+      turn.childDoubts = blocked?._tag === "Some" ? blocked.value.calls.filter(({ call }) => call.includes("/")) : []
+      return
+    }
+    default: {
+      const call = state.calls.get(fact.call)
+      if (call !== undefined) applyToCall(state, call, fact)
+    }
+  }
+}
+
+/** One step of the fold. It changes the state in place, which keeps a long journal linear to read. */
+export const apply = (state: State, { seq, at, fact }: JournalEntry): void => {
+  const turn = turnOf(state)
+  // The time between a crash and its recovery was not spent running.
+  const recovers = fact._tag === "TurnResumed" || fact._tag === "TurnStarted" || fact._tag === "Reconciled"
+  if (turn.status === "running" && !recovers) turn.elapsedMs += Math.max(0, at - state.at)
+  applyFact(state, turn, fact, at)
+  state.seq = turnOf(state).lastSeq = seq
+  state.at = at
+}
+
+const isJournalEntry = hasShape(JournalEntry)
+
+/** Checks that a stored entry is ours, readable by this release, and the one that comes next. */
+export const checkEntry = (state: State, entry: Entry): JournalEntry | StoreCorrupt => {
+  const { session } = state
+  const where = `Entry ${state.seq + 1} of session ${session}`
+  if (typeof entry.v === "number" && entry.v > entryVersion) {
+    const message = `${where} has format version ${entry.v}, and this release reads up to ${entryVersion}.`
+    return new StoreCorrupt({ reason: "version", session, message })
+  }
+  return entry.seq === state.seq + 1 &&
+    isJournalEntry(entry) &&
+    (entry.seq === 1) === (entry.fact._tag === "SessionStarted")
+    ? entry
+    : new StoreCorrupt({ reason: "integrity", session, message: `${where} is missing or damaged.` })
+}
+
+/** A session's state, from its entries. */
+export const fold = (session: string, entries: ReadonlyArray<Entry>): Effect.Effect<State, StoreCorrupt> =>
+  Effect.suspend(() => {
+    const state = emptyState(session)
+    for (const entry of entries) {
+      const checked = checkEntry(state, entry)
+      if (checked instanceof StoreCorrupt) return Effect.fail(checked)
+      apply(state, checked)
+    }
+    return Effect.succeed(state)
+  })

@@ -1,0 +1,101 @@
+import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
+import * as FiberId from "effect/FiberId"
+import { createHash } from "node:crypto"
+import type { RunError } from "../domain/Errors.js"
+import type { Fact } from "../domain/Fact.js"
+import type { CallState, OpenRequest } from "../journal/State.js"
+import type { Turn } from "./Turn.js"
+
+/** Why a tool was stopped before its end. */
+export interface Halt {
+  readonly requests?: ReadonlyArray<OpenRequest>
+  readonly error?: RunError
+}
+
+/** One run of a tool from its top, which ends in a result or in a halt. */
+export class Attempt {
+  readonly halts: Array<Halt> = []
+  /** Requests of its children that they no longer wait for. */
+  readonly withdrawn: Array<string> = []
+  private fiber: Fiber.RuntimeFiber<unknown, unknown> | undefined
+  private locks: Map<string, Effect.Semaphore> | undefined
+  private busy = 0
+  private seen: Map<string, number> | undefined
+
+  constructor(
+    readonly turn: Turn,
+    readonly call: CallState
+  ) {}
+
+  /**
+   * Names something that the tool does, so that a later run finds it again. The name comes from what is asked and not
+   * from its position, so an answer never reaches another question, in whatever order the tool's fibers run.
+   */
+  key(kind: string, subject: string): string {
+    const base = `${kind}:${subject.length > 64 ? createHash("sha256").update(subject).digest("base64url") : subject}`
+    const count = ((this.seen ??= new Map<string, number>()).get(base) ?? 0) + 1
+    this.seen.set(base, count)
+    return `${base}#${count}`
+  }
+
+  /** Takes the fiber that runs the tool, which may have run up to a halt already. */
+  adopt(fiber: Fiber.RuntimeFiber<unknown, unknown>): void {
+    this.fiber = fiber
+    this.stopIfIdle()
+  }
+
+  /** Makes the tool's fibers take turns with a name. */
+  exclusive<A, E, R>(name: string, work: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
+    return Effect.suspend(() => {
+      const lock = (this.locks ??= new Map<string, Effect.Semaphore>()).get(name) ?? Effect.unsafeMakeSemaphore(1)
+      this.locks.set(name, lock)
+      return lock.withPermits(1)(work)
+    })
+  }
+
+  /** Stops the tool, as soon as none of its guarded work is in flight. */
+  halt(halt: Halt = {}): Effect.Effect<never> {
+    return Effect.suspend(() => {
+      this.halts.push(halt)
+      this.stopIfIdle()
+      return Effect.interruptible(Effect.never)
+    })
+  }
+
+  private stopIfIdle(): void {
+    if (this.halts.length > 0 && this.busy === 0) this.fiber?.unsafeInterruptAsFork(FiberId.none)
+  }
+
+  /** Work that a halt elsewhere in the tool must wait for, since cutting it short would leave it in doubt. */
+  guarded<A, E, R>(work: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
+    return Effect.suspend(() =>
+      this.halts.length > 0
+        ? this.halt()
+        : Effect.acquireUseRelease(
+            Effect.sync(() => this.busy++),
+            () => work,
+            () =>
+              Effect.sync(() => {
+                this.busy--
+                this.stopIfIdle()
+              })
+          )
+    )
+  }
+
+  /**
+   * Stages facts at once, and gives the write. A failure to write is no tool's to catch, so it is kept as a halt, and
+   * the caller must then halt too.
+   */
+  write(facts: ReadonlyArray<Fact>): Effect.Effect<boolean> {
+    this.turn.ledger.stage(facts)
+    return Effect.match(this.turn.ledger.flush, {
+      onSuccess: () => true,
+      onFailure: (error) => {
+        this.halts.push({ error })
+        return false
+      }
+    })
+  }
+}

@@ -1,0 +1,69 @@
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import { isJsonObject, type Json, type JsonObject, parseJson, toJson } from "../domain/Json.js"
+import type { ModelInfo, ModelRequest, ReplyPart, ToolSpec } from "../domain/Model.js"
+import type { Codec, Issues } from "../agent/Codec.js"
+import { answerTool } from "../agent/compile.js"
+
+const isWrapped = (codec: Codec): boolean => codec.jsonSchema.type !== "object"
+
+const forms = new WeakMap<Codec, ToolSpec>()
+
+/** Vendors take only an object at the root, so any other output travels as `{ value }`. */
+const formOf = (codec: Codec): ToolSpec => {
+  const known = forms.get(codec)
+  if (known !== undefined) return known
+  const { $defs, ...value } = codec.jsonSchema
+  const input: JsonObject = isWrapped(codec)
+    ? {
+        type: "object",
+        properties: { value },
+        required: ["value"],
+        additionalProperties: false,
+        ...($defs && { $defs })
+      }
+    : codec.jsonSchema
+  const form = { name: answerTool, description: "Gives your final answer. Call it alone, when you are done.", input }
+  forms.set(codec, form)
+  return form
+}
+
+export type Offer = Pick<ModelRequest, "tools" | "toolChoice" | "output">
+
+/** Asks for typed output natively where the model can, and through a forced tool where it cannot. */
+export const offerOf = (codec: Codec | undefined, tools: ReadonlyArray<ToolSpec>, model: ModelInfo): Offer => {
+  if (codec === undefined) return { tools }
+  const form = formOf(codec)
+  const native = model.nativeOutput === "always" || (model.nativeOutput === "without-tools" && tools.length === 0)
+  if (native) return { tools, output: form.input }
+  return { tools: [...tools, form], toolChoice: tools.length === 0 ? { name: answerTool } : "required" }
+}
+
+/** A lone call of the forced tool becomes the reply's text, so that the journal is the same for every model. */
+export const withAnswerAsText = (parts: ReadonlyArray<ReplyPart>): ReadonlyArray<ReplyPart> => {
+  const [call, ...others] = parts.filter((part) => part.type === "call")
+  if (call?.name !== answerTool || others.some(({ name }) => name !== answerTool)) return parts
+  return [...parts.filter((part) => part.type === "reasoning"), { type: "text", text: call.arguments }]
+}
+
+/** The JSON in an answer, which models like to put in a code fence. */
+export const readAnswer = (codec: Codec, text: string): Effect.Effect<Json, Issues> => {
+  const trimmed = text.trim()
+  const fenced = trimmed.startsWith("```") && trimmed.endsWith("```")
+  return parseJson(fenced ? trimmed.slice(3, -3).replace(/^json/i, "") : trimmed).pipe(
+    // The parser's own complaint would quote the text.
+    Either.mapLeft(() => "the answer is not JSON"),
+    Either.flatMap(toJson),
+    Either.mapBoth({
+      onLeft: (problem) => [problem],
+      onRight: (json) => (isWrapped(codec) && isJsonObject(json) && json.value !== undefined ? json.value : json)
+    })
+  )
+}
+
+export const correctionFor = (codec: Codec, issues: Issues): string =>
+  [
+    "Your answer does not fit the required schema:",
+    ...issues.map((issue) => `- ${issue}`),
+    `Answer again, with JSON that fits ${JSON.stringify(formOf(codec).input)}`
+  ].join("\n")
