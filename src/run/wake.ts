@@ -4,14 +4,14 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as FiberMap from "effect/FiberMap"
 import { type InvalidAgent, type InvalidConfig, isHookError, isSurefootError } from "../domain/Errors.js"
-import { countSetting, durationSetting, invalidSetting } from "../domain/Settings.js"
+import { countSetting, durationSetting } from "../domain/Settings.js"
 import type { Filter } from "../domain/Stored.js"
 import type { Hooks } from "../services/Hooks.js"
 import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import { Store } from "../services/Store.js"
 import type * as Agent from "../agent/Agent.js"
-import { compile } from "../agent/compile.js"
+import { byMemberName } from "../agent/members.js"
 import { launch } from "../turn/launch.js"
 import type { Start } from "../turn/Turn.js"
 
@@ -32,18 +32,6 @@ const stuck = new Set<string | undefined>(["InvalidState", "WorkspaceMismatch", 
 
 /** How many handoffs in a row are followed, so that two agents cannot pass a turn back and forth for ever. */
 const maxHandoffs = 8
-
-/** Each agent by its name, and each team by the names of all its members, since a session is listed under one of those. */
-export const byMemberName = (
-  agents: ReadonlyArray<Agent.Any>
-): Effect.Effect<ReadonlyMap<string, Agent.Any>, InvalidAgent | InvalidConfig> =>
-  Effect.flatMap(Effect.forEach(agents, compile), () => {
-    const names = agents.flatMap((agent) => (agent.team?.members ?? [agent]).map(({ name }) => [name, agent] as const))
-    const byName = new Map(names)
-    return byName.size < names.length
-      ? Effect.fail(invalidSetting("agents", "must have different names"))
-      : Effect.succeed(byName)
-  })
 
 /**
  * Resumes these agents' sessions that have crashed or are due to wake, for as long as it runs. Any number of processes
