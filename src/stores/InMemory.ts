@@ -4,7 +4,7 @@ import * as Stream from "effect/Stream"
 import type { NoSuchSession, SessionBusy } from "../domain/Errors.js"
 import type { Entry, Filter, Listed, Posted, Summary } from "../domain/Stored.js"
 import { type Journal, Store, type StoreService } from "../services/Store.js"
-import * as Bells from "./Bells.js"
+import * as ChangeNotifier from "./ChangeNotifier.js"
 import { held, leaseLost, noSuchSession, pageBounds, unstored } from "./rules.js"
 
 interface Stored {
@@ -30,8 +30,8 @@ const matches = (filter: Filter, listed: Listed, hasMail: boolean): boolean =>
 export const make: Effect.Effect<StoreService> = Effect.sync(() => {
   const sessions = new Map<string, Stored>()
   const leases = new Map<string, Journal>()
-  const appended = Bells.make()
-  const posted = Bells.make()
+  const appended = ChangeNotifier.make()
+  const posted = ChangeNotifier.make()
   let counter = 0
 
   const withSession = <A, E, R>(session: string, use: (stored: Stored) => Effect.Effect<A, E, R>) =>
@@ -40,9 +40,9 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
       return stored === undefined ? Effect.fail(noSuchSession(session)) : use(stored)
     })
 
-  const inbox = (session: string, rung: Effect.Effect<void>, seen: number) =>
-    Bells.follow(
-      rung,
+  const inbox = (session: string, notified: Effect.Effect<void>, seen: number) =>
+    ChangeNotifier.follow(
+      notified,
       Effect.sync(() => {
         const messages = sessions.get(session)?.inbox.filter(({ id }) => id > seen) ?? []
         seen = messages.at(-1)?.id ?? seen
@@ -50,13 +50,13 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
       })
     )
 
-  const take = (session: string, rung: Effect.Effect<void>): Effect.Effect<Journal, SessionBusy> => {
+  const take = (session: string, notified: Effect.Effect<void>): Effect.Effect<Journal, SessionBusy> => {
     if (leases.has(session)) return Effect.fail(held(session))
     let stored = sessions.get(session)
     const journal: Journal = {
       entries: stored?.entries.slice() ?? [],
       pending: stored?.inbox ?? [],
-      inbox: inbox(session, rung, counter),
+      inbox: inbox(session, notified, counter),
       lost: Effect.never,
       append: (entries, { ack, summary }) =>
         Effect.clockWith((clock) => {
@@ -72,7 +72,7 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
           stored.summary = summary
           stored.updatedAt = now
           if (ack?.length) stored.inbox = stored.inbox.filter(({ id }) => !ack.includes(id))
-          appended.ring(session)
+          appended.notify(session)
           return Effect.void
         })
     }
@@ -82,9 +82,9 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
 
   return {
     open: (session) =>
-      Effect.flatMap(posted.listen(session), (rung) =>
+      Effect.flatMap(posted.listen(session), (notified) =>
         Effect.acquireRelease(
-          Effect.suspend(() => take(session, rung)),
+          Effect.suspend(() => take(session, notified)),
           () => Effect.sync(() => leases.delete(session))
         )
       ),
@@ -102,14 +102,14 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
             seen += entries.length
             return Effect.succeed(entries)
           })
-          return Effect.map(appended.listen(session), (rung) => Bells.follow(rung, next))
+          return Effect.map(appended.listen(session), (notified) => ChangeNotifier.follow(notified, next))
         })
       ),
 
     post: (session, message) =>
       withSession(session, (stored) => {
         stored.inbox = [...stored.inbox, { id: ++counter, message }]
-        posted.ring(session)
+        posted.notify(session)
         return Effect.void
       }),
 
@@ -135,7 +135,7 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
       withSession(session, () => {
         if (leases.has(session)) return Effect.fail(held(session))
         sessions.delete(session)
-        appended.ring(session)
+        appended.notify(session)
         return Effect.void
       })
   }

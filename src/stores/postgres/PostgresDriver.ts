@@ -172,7 +172,7 @@ export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | 
       )
     }
 
-    const { tell, watch } = watchers(settings.poll, () => tell())
+    const { publish, watch } = watchers(settings.poll, () => publish())
     // It is not tried again: those who miss it will poll.
     const announce = (channel: string) =>
       Effect.flatMap(client.reserve, (connection) =>
@@ -180,7 +180,7 @@ export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | 
       ).pipe(Effect.scoped, Effect.ignore, detached)
     let relaying: Fiber.Fiber<void> | undefined
     const startRelay = Effect.sync(
-      () => (relaying ??= closed ? Fiber.void : Effect.runFork(relay(Pg, { url, announce, tell })))
+      () => (relaying ??= closed ? Fiber.void : Effect.runFork(relay(Pg, { url, announce, publish })))
     )
     yield* Effect.addFinalizer(() => Fiber.interrupt(relaying ?? Fiber.void))
 
@@ -193,6 +193,6 @@ export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | 
       begin,
       snapshot: Effect.map(beginAt("REPEATABLE READ READ ONLY"), ({ query }) => query),
       announce,
-      watch: (hear) => Effect.zipRight(startRelay, watch(hear))
+      watch: (watcher) => Effect.zipRight(startRelay, watch(watcher))
     }
   })

@@ -6,7 +6,7 @@ import type * as Redacted from "effect/Redacted"
 import * as Stream from "effect/Stream"
 import { randomUUID } from "node:crypto"
 import { Socket } from "node:net"
-import type { Driver, Hear } from "../sql/Driver.js"
+import type { Driver, Watcher } from "../sql/Driver.js"
 
 /** The one PostgreSQL channel that all of ours travel on, as payloads. */
 export const pgChannel = "surefoot"
@@ -14,14 +14,14 @@ export const pgChannel = "surefoot"
 interface Ends {
   readonly url: Redacted.Redacted
   readonly announce: Driver["announce"]
-  readonly tell: Hear
+  readonly publish: Watcher
 }
 
 /**
  * Listens until the connection drops. `PgClient.listen` says neither when it has begun nor when its connection is gone,
  * so it is sent a greeting until it hears one, and has a client of its own whose sockets can be watched.
  */
-const listenOnce = (Pg: typeof PgClient, { announce, tell, url }: Ends) =>
+const listenOnce = (Pg: typeof PgClient, { announce, publish, url }: Ends) =>
   Effect.gen(function* () {
     const dropped = yield* Effect.makeLatch()
     const greeted = yield* Effect.makeLatch()
@@ -34,11 +34,11 @@ const listenOnce = (Pg: typeof PgClient, { announce, tell, url }: Ends) =>
       sockets.push(socket)
       return socket
     }
-    const hear = (channel: string) => {
-      if (channel !== greeting) return tell(channel)
+    const onNotification = (channel: string) => {
+      if (channel !== greeting) return publish(channel)
       greeted.unsafeOpen()
       // Anything may have been written while nobody listened.
-      tell()
+      publish()
     }
     // The pause grows because a pooler may pass on no notification at all.
     const greet = (pause: number): Effect.Effect<never> =>
@@ -49,7 +49,7 @@ const listenOnce = (Pg: typeof PgClient, { announce, tell, url }: Ends) =>
       const client = Context.get(yield* Layer.build(Pg.layer(options)), Pg.PgClient)
       connected = true
       yield* Effect.forkScoped(Effect.raceFirst(greeted.await, greet(20)))
-      yield* Stream.runForEach(client.listen(pgChannel), (channel) => Effect.sync(() => hear(channel)))
+      yield* Stream.runForEach(client.listen(pgChannel), (channel) => Effect.sync(() => onNotification(channel)))
     })
     yield* listen.pipe(Effect.scoped, Effect.exit, Effect.ensuring(dropped.open), Effect.forkScoped)
     // This runs first, since a goodbye on a connection that has silently died would never end.

@@ -17,8 +17,8 @@ export interface Transaction {
   readonly commit: Effect.Effect<void, DatabaseError>
 }
 
-/** Hears the channel that another process notified, or nothing when any of them may have been. */
-export type Hear = (channel?: string) => void
+/** Is called with the channel that another process notified, or with nothing when any of them may have been. */
+export type Watcher = (channel?: string) => void
 
 /** What SQLite and PostgreSQL each supply, and the session store and `Database` are written against. */
 export interface Driver {
@@ -42,7 +42,7 @@ export interface Driver {
   readonly snapshot: Effect.Effect<Query, DatabaseError, Scope.Scope>
   /** Tells other processes of a write, as best it can. */
   readonly announce: (channel: string) => Effect.Effect<void>
-  readonly watch: (hear: Hear) => Effect.Effect<void, never, Scope.Scope>
+  readonly watch: (watcher: Watcher) => Effect.Effect<void, never, Scope.Scope>
 }
 
 /** The driver under a store's layer. It is provided with `Database`, but is not public and so in no layer's type. */
@@ -71,14 +71,14 @@ export const isSelect = (sql: string): boolean => /^\s*select\b/i.test(sql)
 export const watchers = (
   interval: number,
   tick: () => void
-): { readonly watch: Driver["watch"]; readonly tell: Hear } => {
-  const counts = new Map<Hear, number>()
+): { readonly watch: Driver["watch"]; readonly publish: Watcher } => {
+  const counts = new Map<Watcher, number>()
   let timer: NodeJS.Timeout | undefined
-  const count = (hear: Hear, change: number) =>
+  const count = (watcher: Watcher, change: number) =>
     Effect.sync(() => {
-      const total = (counts.get(hear) ?? 0) + change
-      if (total > 0) counts.set(hear, total)
-      else counts.delete(hear)
+      const total = (counts.get(watcher) ?? 0) + change
+      if (total > 0) counts.set(watcher, total)
+      else counts.delete(watcher)
       if (counts.size > 0) timer ??= setInterval(tick, interval)
       else {
         clearInterval(timer)
@@ -86,7 +86,7 @@ export const watchers = (
       }
     })
   return {
-    watch: (hear) => Effect.acquireRelease(count(hear, 1), () => count(hear, -1)),
-    tell: (channel) => counts.forEach((_, hear) => hear(channel))
+    watch: (watcher) => Effect.acquireRelease(count(watcher, 1), () => count(watcher, -1)),
+    publish: (channel) => counts.forEach((_, watcher) => watcher(channel))
   }
 }

@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
 import * as FiberRef from "effect/FiberRef"
 import * as Scope from "effect/Scope"
-import * as Bells from "../Bells.js"
+import * as ChangeNotifier from "../ChangeNotifier.js"
 import type { DatabaseError, DatabaseService, Value } from "../Database.js"
-import { type Driver, type Hear, keyOf, type Transaction } from "./Driver.js"
+import { type Driver, type Watcher, keyOf, type Transaction } from "./Driver.js"
 import { migrate } from "./migrate.js"
 
 // Neither database keeps NUL or half a surrogate pair in text, so they travel as the non-character U+FFFF and a number.
@@ -34,15 +34,15 @@ interface Running {
 }
 
 export const make = (driver: Driver): DatabaseService => {
-  const bells = Bells.make()
-  const hear: Hear = (channel) => (channel === undefined ? bells.ringAll() : bells.ring(channel))
+  const notifier = ChangeNotifier.make()
+  const onNotification: Watcher = (channel) => (channel === undefined ? notifier.notifyAll() : notifier.notify(channel))
   const current = FiberRef.unsafeMake<Running | undefined>(undefined, { join: (parent) => parent })
   const withRunning = <A, E, R>(use: (running: Running | undefined) => Effect.Effect<A, E, R>) =>
     FiberRef.getWith(current, (running) => use(running?.ended === false ? running : undefined))
 
-  const ring = (channel: string) =>
+  const notify = (channel: string) =>
     Effect.suspend(() => {
-      bells.ring(channel)
+      notifier.notify(channel)
       return driver.announce(channel)
     })
 
@@ -57,7 +57,7 @@ export const make = (driver: Driver): DatabaseService => {
         yield* running.failure ?? transaction.commit
         return { result, channels: running.channels }
       })
-    ).pipe(Effect.flatMap(({ channels, result }) => Effect.as(Effect.forEach(channels, ring), result)))
+    ).pipe(Effect.flatMap(({ channels, result }) => Effect.as(Effect.forEach(channels, notify), result)))
 
   return {
     dialect: driver.dialect,
@@ -77,8 +77,8 @@ export const make = (driver: Driver): DatabaseService => {
     migrate: (component, scripts) => migrate(driver, component, scripts),
     notify: (channel) =>
       withRunning((running) =>
-        running === undefined ? ring(keyOf(channel)) : Effect.sync(() => void running.channels.add(keyOf(channel)))
+        running === undefined ? notify(keyOf(channel)) : Effect.sync(() => void running.channels.add(keyOf(channel)))
       ),
-    listen: (channel) => Effect.zipRight(driver.watch(hear), bells.listen(keyOf(channel)))
+    listen: (channel) => Effect.zipRight(driver.watch(onNotification), notifier.listen(keyOf(channel)))
   }
 }

@@ -7,10 +7,10 @@ import * as Batches from "../../domain/Batches.js"
 import { StoreCorrupt, StoreUnavailable } from "../../domain/Errors.js"
 import type { Entry, Posted, Summary } from "../../domain/Stored.js"
 import { type Journal, Store, type StoreService } from "../../services/Store.js"
-import * as Bells from "../Bells.js"
+import * as ChangeNotifier from "../ChangeNotifier.js"
 import { Database, type DatabaseError } from "../Database.js"
 import { leaseLost, named, noSuchSession, unstored } from "../rules.js"
-import { CurrentDriver, type Driver, type Hear, keyOf } from "./Driver.js"
+import { CurrentDriver, type Driver, type Watcher, keyOf } from "./Driver.js"
 import * as Leases from "./Leases.js"
 import { list, type Lookups } from "./listing.js"
 import { migrate } from "./migrate.js"
@@ -78,7 +78,7 @@ const gap = () => new Cause.IllegalArgumentException("The entries do not follow 
 const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): StoreService => {
   const query = driver.repeatable
   const body = `checksum, ${driver.sql.text("body")} AS body`
-  const bells = Bells.make()
+  const notifier = ChangeNotifier.make()
   const followers = new Set<Follower>()
 
   const damage = (session: string, what: string) =>
@@ -145,7 +145,7 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
         [leases.holder]
       )
       const withMail = new Set(rows.map(({ fence }) => fence))
-      for (const { fence, key } of holding) if (withMail.has(fence)) bells.ring(`inbox ${key}`)
+      for (const { fence, key } of holding) if (withMail.has(fence)) notifier.notify(`inbox ${key}`)
     }
     const following = [...followers]
     if (following.length === 0) return
@@ -155,34 +155,34 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
     )
     const lengths = new Map(heads.map(({ length, number }) => [number, length]))
     for (const { key, number, seen } of following) {
-      if ((lengths.get(number) ?? Infinity) > seen) bells.ring(`entries ${key}`)
+      if ((lengths.get(number) ?? Infinity) > seen) notifier.notify(`entries ${key}`)
     }
   })
 
   let sweeping = false
   let sweepAgain = false
-  const hear: Hear = (channel) => {
-    if (channel !== undefined) return bells.ring(channel)
+  const onNotification: Watcher = (channel) => {
+    if (channel !== undefined) return notifier.notify(channel)
     sweepAgain = sweeping
     if (sweeping) return
     sweeping = true
     Effect.runFork(sweep).addObserver((exit) => {
       // Each waiter then looks for itself, and meets the error.
-      if (exit._tag === "Failure") bells.ringAll()
+      if (exit._tag === "Failure") notifier.notifyAll()
       sweeping = false
-      if (sweepAgain) hear()
+      if (sweepAgain) onNotification()
     })
   }
-  const listen = (channel: string) => Effect.zipRight(driver.watch(hear), bells.listen(channel))
+  const listen = (channel: string) => Effect.zipRight(driver.watch(onNotification), notifier.listen(channel))
   const announce = (channel: string) =>
     Effect.suspend(() => {
-      bells.ring(channel)
+      notifier.notify(channel)
       return driver.announce(channel)
     })
 
-  /** What came before the first ring is among the journal's `pending`. */
-  const inbox = (session: string, rung: Effect.Effect<void>, seen: number) => {
-    const next: Batches.Pull<Posted, StoreUnavailable> = Effect.flatMap(rung, () =>
+  /** What came before the first notification is among the journal's `pending`. */
+  const inbox = (session: string, notified: Effect.Effect<void>, seen: number) => {
+    const next: Batches.Pull<Posted, StoreUnavailable> = Effect.flatMap(notified, () =>
       Effect.flatMap(orUnavailable(messagesOf(session, seen)), (messages) => {
         seen = messages.at(-1)?.id ?? seen
         return messages.length > 0 ? Effect.succeed(messages) : next
@@ -204,7 +204,7 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
         return Effect.flatMap(orUnavailable(written), (outcome) => {
           if (outcome === "gap") return Effect.die(gap())
           if (outcome === "lost") return Effect.zipRight(lease.lost.open, Effect.fail(leaseLost(session)))
-          bells.ring(`entries ${lease.key}`)
+          notifier.notify(`entries ${lease.key}`)
           return Effect.void
         })
       })
@@ -213,7 +213,7 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
     open: (session) =>
       Effect.gen(function* () {
         const lease = yield* leases.take(session)
-        const rung = yield* listen(`inbox ${lease.key}`)
+        const notified = yield* listen(`inbox ${lease.key}`)
         const load = Effect.gen(function* () {
           const head = yield* findHead(lease.key)
           if (head === undefined) return { entries: [], pending: [] }
@@ -226,7 +226,7 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
         return {
           entries,
           pending,
-          inbox: inbox(session, rung, pending.at(-1)?.id ?? 0),
+          inbox: inbox(session, notified, pending.at(-1)?.id ?? 0),
           lost: Effect.flatMap(lease.lost.await, () => Effect.fail(leaseLost(session))),
           append: appender(session, lease)
         }
@@ -250,7 +250,7 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
             follower.seen += entries.length
             return entries
           })
-          return Bells.follow(yield* listen(`entries ${follower.key}`), next)
+          return ChangeNotifier.follow(yield* listen(`entries ${follower.key}`), next)
         })
       ),
 

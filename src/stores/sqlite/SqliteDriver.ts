@@ -110,11 +110,11 @@ export const make = (
     })
 
     let version: number | undefined
-    const { tell, watch } = watchers(pollMillis, () => {
+    const { publish, watch } = watchers(pollMillis, () => {
       const read = Either.try(() => main.all<{ data_version: number }>("PRAGMA data_version")[0]?.data_version)
       const before = version
       version = Either.getOrUndefined(read)
-      if (version === undefined || version !== before) tell()
+      if (version === undefined || version !== before) publish()
     })
 
     const announce = () => Effect.void
