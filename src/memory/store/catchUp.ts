@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import { InvalidConfig, MemoryFailed } from "../../domain/Errors.js"
 import type { DatabaseError, DatabaseService } from "../../stores/Database.js"
 import type { EmbedderService } from "../Embedder.js"
-import { change, type Head, type Stored } from "./Shelf.js"
+import { change, type Head, type Stored } from "./LockedScope.js"
 import { batchSize, embed } from "./vectors.js"
 
 type Waiting = Stored & { readonly name: string }
@@ -23,7 +23,7 @@ const embedBatch = (
         const fact = facts[index]
         return fact?.name === name ? [[fact.number, vector] as const] : []
       })
-      yield* change(database, name, (shelf) => shelf.embed(embedder.id, new Map(own)))
+      yield* change(database, name, (locked) => locked.embed(embedder.id, new Map(own)))
     }
   }).pipe(
     // One fact may be to blame, and its owner needs to know which.
@@ -58,7 +58,9 @@ export const catchUp = (
     // A wrong key or model must not cost the vectors that there are.
     if (foreign.length > 0) yield* embed(embedder, ["test"], "fact")
     for (const { name } of foreign) {
-      yield* change(database, name, (shelf) => (shelf.head.embedder === embedder.id ? Effect.void : shelf.dropVectors))
+      yield* change(database, name, (locked) =>
+        locked.head.embedder === embedder.id ? Effect.void : locked.dropVectors
+      )
     }
     while (true) {
       const facts = yield* database.query<Waiting>(

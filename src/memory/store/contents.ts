@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import { InvalidState, type MemoryFailed } from "../../domain/Errors.js"
 import type { DatabaseError, DatabaseService } from "../../stores/Database.js"
 import { dialectOf } from "./dialects.js"
-import { change, type Full, headOf, lockOf, type NewFact, rangeOf, type Stored } from "./Shelf.js"
+import { change, type Full, headOf, lockOf, type NewFact, rangeOf, type Stored } from "./LockedScope.js"
 
 /** All of one scope, in a form that is the same for both databases. */
 export interface Contents {
@@ -71,19 +71,19 @@ export const write = (
   { name, embedder, facts, forgotten }: Contents,
   maxFacts: number
 ): Effect.Effect<number, InvalidState | MemoryFailed | Full | DatabaseError> =>
-  change(database, name, (shelf) =>
+  change(database, name, (locked) =>
     Effect.gen(function* () {
-      const known = yield* shelf.find(facts.map(({ id }) => id))
+      const known = yield* locked.find(facts.map(({ id }) => id))
       const other = facts.find(({ id, text }) => (known.get(id)?.text ?? text) !== text)
       if (other !== undefined) {
         const message = `The memory of ${name} has another fact with the id ${other.id}.`
         return yield* new InvalidState({ reason: "exists", message, remedy: "Forget that fact, or clear the scope." })
       }
       const fresh = facts.filter(({ id }) => !known.has(id))
-      const fits = (shelf.head.embedder ?? embedder) === embedder
-      yield* shelf.add(fits ? fresh : fresh.map(({ id, text }) => ({ id, text })), embedder, maxFacts)
-      yield* shelf.link(facts.flatMap(({ id, links }) => links.map((target) => [id, target] as const)))
-      yield* shelf.bury(forgotten)
+      const fits = (locked.head.embedder ?? embedder) === embedder
+      yield* locked.add(fits ? fresh : fresh.map(({ id, text }) => ({ id, text })), embedder, maxFacts)
+      yield* locked.link(facts.flatMap(({ id, links }) => links.map((target) => [id, target] as const)))
+      yield* locked.markForgotten(forgotten)
       return fresh.length
     })
   )

@@ -13,7 +13,7 @@ import { checkCount, checkEntry, checkSize, invalid, isName, maxLinks, maxTextBy
 import { type Contents, read, scopesIn, write } from "./contents.js"
 import { prepare, prepareVectors } from "./dialects.js"
 import { search } from "./search.js"
-import { change, factsOf, type Full, headOf, type NewFact } from "./Shelf.js"
+import { change, factsOf, type Full, headOf, type NewFact } from "./LockedScope.js"
 import { embed } from "./vectors.js"
 
 const maxQueryBytes = 16 * 1024
@@ -86,16 +86,16 @@ export const make = (
           entries.map(({ text, links = [], key }) => ({ id: idOf(key), text, links }))
         )
         const ids = facts.map(({ id }) => id)
-        yield* change(database, name, (shelf) =>
+        yield* change(database, name, (locked) =>
           Effect.gen(function* () {
-            const texts = new Map(Array.from(yield* shelf.find(ids), ([id, { text }]) => [id, text]))
-            const buried = yield* shelf.buried(ids)
-            const fresh = facts.filter(({ id, text }) => !texts.has(id) && !buried.has(id) && texts.set(id, text))
+            const texts = new Map(Array.from(yield* locked.find(ids), ([id, { text }]) => [id, text]))
+            const forgotten = yield* locked.forgottenAmong(ids)
+            const fresh = facts.filter(({ id, text }) => !texts.has(id) && !forgotten.has(id) && texts.set(id, text))
             if (facts.some(({ id, text }) => (texts.get(id) ?? text) !== text)) {
               return yield* invalid("The entry's key was used before, for another text.")
             }
-            yield* shelf.add(fresh, embedder?.id, maxFacts)
-            yield* shelf.link(fresh.flatMap(({ id, links }) => links.map((target) => [id, target] as const)))
+            yield* locked.add(fresh, embedder?.id, maxFacts)
+            yield* locked.link(fresh.flatMap(({ id, links }) => links.map((target) => [id, target] as const)))
           })
         )
         return ids
@@ -113,21 +113,21 @@ export const make = (
         const crowded = wanted.find(({ links }) => links.length > maxLinks)
         if (crowded) return yield* invalid(`${crowded.id} may link to at most ${maxLinks} notes.`)
         const facts = yield* embedded(name, wanted)
-        yield* change(database, name, (shelf) =>
+        yield* change(database, name, (locked) =>
           Effect.gen(function* () {
             const texts = new Map(facts.map(({ id, text }) => [id, text]))
             const stored = yield* database.query<{ id: string; text: string }>(
               "SELECT id, text FROM surefoot_memory_facts WHERE scope = ? AND id LIKE 'note:%'",
-              [shelf.head.number]
+              [locked.head.number]
             )
             const same = new Set(stored.flatMap(({ id, text }) => (texts.get(id) === text ? id : [])))
-            yield* shelf.remove(stored.flatMap(({ id }) => (same.has(id) ? [] : id)))
-            yield* shelf.add(
+            yield* locked.remove(stored.flatMap(({ id }) => (same.has(id) ? [] : id)))
+            yield* locked.add(
               facts.filter(({ id }) => !same.has(id)),
               embedder?.id,
               maxFacts
             )
-            yield* shelf.link(facts.flatMap(({ id, links }) => links.map((target) => [id, target] as const)))
+            yield* locked.link(facts.flatMap(({ id, links }) => links.map((target) => [id, target] as const)))
           })
         )
       }).pipe(Effect.mapError(notStored))
@@ -163,15 +163,15 @@ export const make = (
         Effect.gen(function* () {
           const head = yield* existing(scope)
           if (head === undefined || !isName(id)) return false
-          return yield* change(database, head.name, (shelf) =>
-            Effect.flatMap(shelf.remove([id]), (count) =>
-              count === 0 ? Effect.succeed(false) : Effect.as(shelf.bury([id]), true)
+          return yield* change(database, head.name, (locked) =>
+            Effect.flatMap(locked.remove([id]), (count) =>
+              count === 0 ? Effect.succeed(false) : Effect.as(locked.markForgotten([id]), true)
             )
           )
         }).pipe(Effect.mapError(storageFailed)),
       clear: (scope) =>
         Effect.flatMap(existing(scope), (head) =>
-          head === undefined ? Effect.void : change(database, head.name, (shelf) => shelf.clear)
+          head === undefined ? Effect.void : change(database, head.name, (locked) => locked.clear)
         ).pipe(Effect.mapError(storageFailed)),
       export: (file, given = {}) =>
         Effect.gen(function* () {

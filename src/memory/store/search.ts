@@ -4,7 +4,7 @@ import type { DatabaseError, DatabaseService } from "../../stores/Database.js"
 import type { EmbedderService } from "../Embedder.js"
 import type { Fact } from "../Memory.js"
 import { dialectOf } from "./dialects.js"
-import { comparable, type Head, marks, rangeOf, type Stored } from "./Shelf.js"
+import { comparable, type Head, marks, rangeOf, type Stored } from "./LockedScope.js"
 import { embed } from "./vectors.js"
 import { termsOf } from "./words.js"
 

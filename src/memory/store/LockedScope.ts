@@ -81,7 +81,7 @@ export class Full {
   }
 }
 
-const shelfOf = (database: DatabaseService, start: Head) => {
+const lockedScope = (database: DatabaseService, start: Head) => {
   const { query } = database
   const dialect = dialectOf(database)
   const head = { ...start }
@@ -187,14 +187,14 @@ const shelfOf = (database: DatabaseService, start: Head) => {
         Effect.tap((count) => void (head.facts -= count))
       ),
     /** Keeps the ids of forgotten facts, so that a repeated `remember` cannot bring one back. */
-    bury: (ids: ReadonlyArray<string>) =>
+    markForgotten: (ids: ReadonlyArray<string>) =>
       insert(
         "forgotten",
         "(?, ?)",
         ids.map((id) => [head.number, id]),
         "ON CONFLICT DO NOTHING"
       ),
-    buried: (ids: ReadonlyArray<string>) =>
+    forgottenAmong: (ids: ReadonlyArray<string>) =>
       Effect.forEach(Arr.chunksOf(ids, rowsAtOnce), (some) =>
         query<{ id: string }>(`SELECT id FROM surefoot_memory_forgotten WHERE scope = ? AND id IN (${marks(some)})`, [
           head.number,
@@ -210,7 +210,7 @@ const shelfOf = (database: DatabaseService, start: Head) => {
 }
 
 /** One scope's rows, while it is locked. */
-export type Shelf = ReturnType<typeof shelfOf>
+export type LockedScope = ReturnType<typeof lockedScope>
 
 /** Scopes share locks, since an import holds all of its own at once and PostgreSQL has room for only some thousands. */
 export const lockOf = (name: string): string => `memory ${crc32(name) % 256}`
@@ -219,7 +219,7 @@ export const lockOf = (name: string): string => `memory ${crc32(name) % 256}`
 export const change = <A, E>(
   database: DatabaseService,
   name: string,
-  use: (shelf: Shelf) => Effect.Effect<A, E>
+  use: (locked: LockedScope) => Effect.Effect<A, E>
 ): Effect.Effect<A, E | DatabaseError> =>
   database.transaction(
     lockOf(name),
@@ -227,9 +227,9 @@ export const change = <A, E>(
       const create = "INSERT INTO surefoot_memory_scopes (name, facts, last) VALUES (?, 0, 0) RETURNING *"
       const start = (yield* headOf(database, name)) ?? (yield* database.query<Head>(create, [name]))[0]
       if (start === undefined) return yield* Effect.dieMessage("An insert returned no row.")
-      const shelf = shelfOf(database, start)
-      const result = yield* use(shelf)
-      const { number, facts, last, embedder, width } = shelf.head
+      const locked = lockedScope(database, start)
+      const result = yield* use(locked)
+      const { number, facts, last, embedder, width } = locked.head
       yield* database.query(
         "UPDATE surefoot_memory_scopes SET facts = ?, last = ?, embedder = ?, width = ? WHERE number = ?",
         [facts, last, embedder, width, number]
