@@ -16,7 +16,7 @@ import { issuesOf } from "../domain/Text.js"
 import { noUsage } from "../domain/Usage.js"
 import { Provider, type ProviderService } from "../services/Provider.js"
 import { fingerprintOf } from "./cache/Fingerprint.js"
-import { KeptReply, Shelf } from "./cache/Shelf.js"
+import { KeptReply, ReplyLru } from "./cache/ReplyLru.js"
 
 /** How much is kept, and for how long. */
 export interface Options {
@@ -60,16 +60,16 @@ const deltasOf = ({ content }: KeptReply): ReadonlyArray<Delta> =>
       : { _tag: part.type === "text" ? "TextDelta" : "ReasoningDelta", text: part.text }
   )
 
-const keep = (shelf: Shelf, key: string, reply: ModelReply): Effect.Effect<void> =>
+const keep = (replies: ReplyLru, key: string, reply: ModelReply): Effect.Effect<void> =>
   Effect.matchEffect(Schema.decodeUnknown(KeptReply)(reply), {
     onFailure: (error) => Effect.logWarning(`A reply was not cached: ${issuesOf(error)[0]}`),
     onSuccess: (kept) =>
       Effect.map(Clock.currentTimeMillis, (storedAt) => {
-        if (isFinished(kept)) shelf.put({ key, storedAt, reply: kept })
+        if (isFinished(kept)) replies.put({ key, storedAt, reply: kept })
       })
   })
 
-const cached = (shelf: Shelf, provider: ProviderService, apiKey: Redacted.Redacted<string>): ProviderService => ({
+const cached = (replies: ReplyLru, provider: ProviderService, apiKey: Redacted.Redacted<string>): ProviderService => ({
   model: provider.model,
   respond: (request, emit) =>
     Effect.gen(function* () {
@@ -81,9 +81,9 @@ const cached = (shelf: Shelf, provider: ProviderService, apiKey: Redacted.Redact
       const key = createHmac("sha256", Redacted.value(apiKey))
         .update(JSON.stringify([provider.model.provider, provider.model.id, fingerprint.right]))
         .digest("base64url")
-      const hit = shelf.get(key, yield* Clock.currentTimeMillis)
+      const hit = replies.get(key, yield* Clock.currentTimeMillis)
       if (hit === undefined)
-        return yield* Effect.tap(provider.respond(request, emit), (reply) => keep(shelf, key, reply))
+        return yield* Effect.tap(provider.respond(request, emit), (reply) => keep(replies, key, reply))
       const deltas = deltasOf(hit)
       if (deltas.length > 0) yield* emit(deltas)
       return { ...hit, usage: noUsage, cost: 0 }
@@ -108,7 +108,10 @@ const credentialOf = (
       ? Effect.succeed(given)
       : invalidSetting("apiKey", "must be a Redacted key, a Config or an Effect")
 
-const layerOver = <A, E, R>(shelf: Shelf, source: Source<A, E, R>): Layer.Layer<Provider | A, E | InvalidConfig, R> =>
+const layerOver = <A, E, R>(
+  replies: ReplyLru,
+  source: Source<A, E, R>
+): Layer.Layer<Provider | A, E | InvalidConfig, R> =>
   Layer.unwrapEffect(
     Effect.map(credentialOf(source.apiKey), (apiKey) => {
       // A token may differ each time that it is asked for, so a request asks once and the provider is given that one.
@@ -120,7 +123,7 @@ const layerOver = <A, E, R>(shelf: Shelf, source: Source<A, E, R>): Layer.Layer<
           model: provider.model,
           respond: (request, emit) =>
             Effect.flatMap(token, (key) =>
-              Effect.locally(cached(shelf, provider, key).respond(request, emit), current, Effect.succeed(key))
+              Effect.locally(cached(replies, provider, key).respond(request, emit), current, Effect.succeed(key))
             )
         })
       })
@@ -133,12 +136,12 @@ export const make = (options: Options): Effect.Effect<Cache, InvalidConfig> =>
     const capacity = yield* countSetting("capacity", options.capacity)
     const ttl = positiveMillis(options.ttl)
     if (ttl === undefined) return yield* invalidSetting("ttl", "must be a finite duration above zero")
-    const shelf = new Shelf(capacity, ttl)
+    const replies = new ReplyLru(capacity, ttl)
     return {
-      layer: (source) => layerOver(shelf, source),
-      snapshot: Effect.map(Clock.currentTimeMillis, (now) => shelf.snapshot(now)),
-      restore: (snapshot) => Effect.flatMap(Clock.currentTimeMillis, (now) => shelf.restore(snapshot, now)),
-      clear: Effect.sync(() => shelf.clear())
+      layer: (source) => layerOver(replies, source),
+      snapshot: Effect.map(Clock.currentTimeMillis, (now) => replies.snapshot(now)),
+      restore: (snapshot) => Effect.flatMap(Clock.currentTimeMillis, (now) => replies.restore(snapshot, now)),
+      clear: Effect.sync(() => replies.clear())
     }
   })
 

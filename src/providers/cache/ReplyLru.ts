@@ -31,7 +31,7 @@ const read = <A, I>(schema: Schema.Schema<A, I>, value: unknown): Effect.Effect<
   )
 
 /** Replies by key, the least recently used first. */
-export class Shelf {
+export class ReplyLru {
   private readonly items = new Map<string, typeof Item.Type>()
 
   constructor(
