@@ -10,7 +10,7 @@ import { BudgetExhausted, type InvalidConfig, type StoreCorrupt, type StoreUnava
 import { durationSetting, invalidSetting } from "../domain/Settings.js"
 import { Budget, type BudgetService, type Spending } from "../services/Budget.js"
 import type { Database } from "../stores/Database.js"
-import { type Amounts, type Balance, type Book, judge, kinds, nothing } from "./pool/Book.js"
+import { type Amounts, type Balance, type Account, judge, kinds, nothing } from "./pool/Account.js"
 import { inDatabase, unusable } from "./pool/inDatabase.js"
 import { inMemory } from "./pool/inMemory.js"
 
@@ -54,7 +54,7 @@ const limitsOf = (options: Options, zero: "refused" | "allowed" = "refused"): Ef
 
 const priced = ({ cost, ...rest }: Spending): Amounts => ({ ...rest, cost: cost ?? 0 })
 
-const fromBook = ({ name, unpriced }: Options, limits: Amounts, book: Book): Pool => {
+const fromAccount = ({ name, unpriced }: Options, limits: Amounts, account: Account): Pool => {
   // One waiter looks at a time, so a change wakes one fiber and not all of them.
   const queue = Effect.unsafeMakeSemaphore(1)
 
@@ -62,17 +62,19 @@ const fromBook = ({ name, unpriced }: Options, limits: Amounts, book: Book): Poo
     Effect.gen(function* () {
       if (estimate.cost === null && limits.cost < Infinity && unpriced !== "free") {
         const message = `The pool ${name} limits cost, and the model has no price.`
-        const { spent } = yield* book.balance
+        const { spent } = yield* account.balance
         return yield* new BudgetExhausted({ reason: "unpriced", limit: limits.cost, spent: spent.cost, message })
       }
       const id = randomUUID()
       const wanted = priced(estimate)
       let open = false
       const close = (used: Amounts) =>
-        Effect.suspend(() => (open ? ((open = false), book.close(id, used)) : Effect.void)).pipe(Effect.uninterruptible)
+        Effect.suspend(() => (open ? ((open = false), account.close(id, used)) : Effect.void)).pipe(
+          Effect.uninterruptible
+        )
       yield* Effect.addFinalizer(() => Effect.ignoreLogged(close(nothing)))
 
-      const tryHold = book
+      const tryHold = account
         .hold(id, wanted, (balance) => {
           const verdict = judge(name, limits, wanted, balance)
           return typeof verdict === "boolean" ? Effect.succeed(verdict) : verdict
@@ -84,23 +86,27 @@ const fromBook = ({ name, unpriced }: Options, limits: Amounts, book: Book): Poo
       // What is in flight usually costs far less than it reserved, so it is worth waiting for.
       yield* Effect.gen(function* () {
         if (yield* tryHold) return
-        const changed = yield* book.watch
+        const changed = yield* account.watch
         while (!(yield* tryHold)) yield* changed
       }).pipe(Effect.scoped, queue.withPermits(1))
       return { settle: (used: Spending) => close(priced(used)) }
     })
 
-  return { reserve, balance: book.balance }
+  return { reserve, balance: account.balance }
 }
 
 /** A pool in this process's memory. */
 export const make = (options: Options): Effect.Effect<Pool, InvalidConfig> =>
-  Effect.map(limitsOf(options), (limits) => fromBook(options, limits, inMemory()))
+  Effect.map(limitsOf(options), (limits) => fromAccount(options, limits, inMemory()))
 
 const inStore = (options: StoredOptions, limits: Amounts) =>
   Effect.gen(function* () {
     const afterMs = Math.ceil(yield* durationSetting("expiry", options.expiry ?? 30_000))
-    return fromBook(options, limits, yield* inDatabase(options.name, { afterMs, charged: options.expired !== "free" }))
+    return fromAccount(
+      options,
+      limits,
+      yield* inDatabase(options.name, { afterMs, charged: options.expired !== "free" })
+    )
   })
 
 /** A pool in the store's database, which holds across processes and restarts. Its spending is stored; its limits are not. */

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { type BudgetExhausted, type InvalidConfig, type StoreCorrupt, StoreUnavailable } from "../../domain/Errors.js"
 import { Database, type DatabaseError } from "../../stores/Database.js"
-import { type Amounts, type Book, nothing, plus } from "./Book.js"
+import { type Amounts, type Account, nothing, plus } from "./Account.js"
 
 const amounts = "tokens DOUBLE PRECISION NOT NULL, cost DOUBLE PRECISION NOT NULL, calls DOUBLE PRECISION NOT NULL"
 
@@ -43,7 +43,10 @@ export interface Expiry {
   readonly charged: boolean
 }
 
-export const inDatabase = (name: string, expiry: Expiry): Effect.Effect<Book, DatabaseError, Database | Scope.Scope> =>
+export const inDatabase = (
+  name: string,
+  expiry: Expiry
+): Effect.Effect<Account, DatabaseError, Database | Scope.Scope> =>
   Effect.gen(function* () {
     const database = yield* Database
     const { query, sql } = database
@@ -80,7 +83,7 @@ export const inDatabase = (name: string, expiry: Expiry): Effect.Effect<Book, Da
       return { spent: plus(of("spent"), expiry.charged ? of("expired") : nothing), reserved: of("live") }
     })
 
-    const hold: Book["hold"] = (id, { tokens, cost, toolCalls }, fits) =>
+    const hold: Account["hold"] = (id, { tokens, cost, toolCalls }, fits) =>
       Effect.gen(function* () {
         if (!(yield* fits(yield* balance))) return false
         const values = [id, name, tokens, cost, toolCalls, expiry.afterMs]
@@ -92,7 +95,7 @@ export const inDatabase = (name: string, expiry: Expiry): Effect.Effect<Book, Da
         Effect.mapError(unusable)
       )
 
-    const close: Book["close"] = (id, { tokens, cost, toolCalls }) =>
+    const close: Account["close"] = (id, { tokens, cost, toolCalls }) =>
       Effect.gen(function* () {
         yield* query("DELETE FROM surefoot_reservations WHERE id = ?", [id])
         yield* query(

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
-import { type Amounts, type Book, nothing, plus } from "./Book.js"
+import { type Amounts, type Account, nothing, plus } from "./Account.js"
 
-export const inMemory = (): Book => {
+export const inMemory = (): Account => {
   let spent = nothing
   let reserved = nothing
   const holds = new Map<string, Amounts>()

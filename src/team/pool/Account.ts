@@ -25,7 +25,7 @@ export interface Balance {
 }
 
 /** Where a pool keeps its balance. */
-export interface Book {
+export interface Account {
   readonly balance: Effect.Effect<Balance, StoreUnavailable>
   /** Holds an amount under a new id if `fits` says so, with no other change to the balance in between. */
   readonly hold: (
