@@ -15,7 +15,7 @@ import { addUsage, costOf, noUsage, type Usage } from "../../domain/Usage.js"
 import type { Emit, ProviderService } from "../../services/Provider.js"
 import { listingOf } from "../wire/Catalogue.js"
 import { maxReplySize, type Outcome } from "../wire/Decoder.js"
-import { Draft, type DraftPart } from "../wire/Draft.js"
+import { ReplyBuilder, type OpenPart } from "../wire/ReplyBuilder.js"
 import { malformed, type Party, refused, unavailable } from "../wire/Failure.js"
 import { objectAt } from "../wire/Fields.js"
 import type { Options as HttpOptions } from "../wire/Options.js"
@@ -78,8 +78,8 @@ const finishes: Readonly<Record<string, Finish>> = { "tool-calls": "calls" }
 
 const attempt = <E>(bridged: Bridged, party: Party, request: ModelRequest, stall: number, emit: Emit<E>) =>
   Effect.gen(function* () {
-    const draft = new Draft()
-    const open = new Map<string, DraftPart>()
+    const builder = new ReplyBuilder()
+    const open = new Map<string, OpenPart>()
     const notices: Array<string> = []
     let unfinishedCalls = 0
 
@@ -88,25 +88,25 @@ const attempt = <E>(bridged: Bridged, party: Party, request: ModelRequest, stall
         case "text":
         case "reasoning": {
           const key = `${piece.type} ${piece.id}`
-          const part = open.get(key) ?? draft.open(piece.type)
+          const part = open.get(key) ?? builder.open(piece.type)
           if (piece.ends) open.delete(key)
           else open.set(key, part)
-          draft.append(part, piece.delta)
+          builder.append(part, piece.delta)
           // Reasoning is always marked as this vendor's, so that it goes back to this one alone.
           part.data = merged(part.data ?? (piece.type === "reasoning" ? {} : undefined), piece.metadata)
           return
         }
         case "call": {
           const data = merged(undefined, piece.metadata)
-          draft.append(Object.assign(draft.open("call"), { id: piece.id, name: piece.name, data }), piece.input)
+          builder.append(Object.assign(builder.open("call"), { id: piece.id, name: piece.name, data }), piece.input)
           return void unfinishedCalls--
         }
         case "call-start":
           return void unfinishedCalls++
         case "call-delta":
-          return void (draft.size += piece.size)
+          return void (builder.size += piece.size)
         case "model":
-          return void (draft.model = piece.id)
+          return void (builder.model = piece.id)
         case "notice":
           return void notices.push(piece.message)
         case "error":
@@ -116,8 +116,8 @@ const attempt = <E>(bridged: Bridged, party: Party, request: ModelRequest, stall
             return streamError(party, { code: "content_filter", message: "A content filter stopped the reply." })
           }
           if (piece.reason === "error") return unavailable(party, "server", "ended its reply with an error")
-          draft.finish = piece.reason && (finishes[piece.reason] ?? piece.reason)
-          if (piece.usage.inputTokens + piece.usage.outputTokens > 0) draft.usage = piece.usage
+          builder.finish = piece.reason && (finishes[piece.reason] ?? piece.reason)
+          if (piece.usage.inputTokens + piece.usage.outputTokens > 0) builder.usage = piece.usage
       }
     }
 
@@ -133,15 +133,15 @@ const attempt = <E>(bridged: Bridged, party: Party, request: ModelRequest, stall
       const now = yield* Clock.currentTimeMillis
       let failure: ProviderError | undefined
       for (const piece of Chunk.toReadonlyArray(next.value.value)) failure ??= take(piece, now)
-      const deltas = [...notices.splice(0).map((message) => ({ _tag: "Notice", message }) as const), ...draft.take()]
+      const deltas = [...notices.splice(0).map((message) => ({ _tag: "Notice", message }) as const), ...builder.take()]
       if (deltas.length > 0) yield* emit(deltas)
-      if (draft.size > maxReplySize) failure ??= malformed(party, "too-large", `sent over ${maxReplySize} characters`)
+      if (builder.size > maxReplySize) failure ??= malformed(party, "too-large", `sent over ${maxReplySize} characters`)
       if (failure) return Either.left(failure)
     }
-    if (draft.finish === undefined || (unfinishedCalls > 0 && draft.finish !== "length")) {
+    if (builder.finish === undefined || (unfinishedCalls > 0 && builder.finish !== "length")) {
       return Either.left(unavailable(party, "truncated", "ended its stream before the reply was whole"))
     }
-    return Either.right(draft.reply(draft.finish, bridged.signer))
+    return Either.right(builder.reply(builder.finish, bridged.signer))
   }).pipe(Effect.scoped)
 
 /** A copy through the JSON form, because a library's own error may hold the request and its headers. */

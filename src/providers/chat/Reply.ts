@@ -1,6 +1,6 @@
 import { isJsonArray, isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
 import type { Usage } from "../../domain/Usage.js"
-import type { Draft, DraftPart } from "../wire/Draft.js"
+import type { ReplyBuilder, OpenPart } from "../wire/ReplyBuilder.js"
 import { arrayAt, countAt, objectAt, stringAt } from "../wire/Fields.js"
 import type { Reader } from "../wire/Wire.js"
 import { Nesting } from "./Nesting.js"
@@ -28,32 +28,32 @@ const usageOf = (usage: JsonObject): Usage => {
 }
 
 /** Reads a Chat Completions response. */
-export const reader = (draft: Draft): Reader => {
-  let text: DraftPart | undefined
-  let reasoning: DraftPart | undefined
+export const reader = (builder: ReplyBuilder): Reader => {
+  let text: OpenPart | undefined
+  let reasoning: OpenPart | undefined
   let refusal = ""
   const details: Array<Record<string, Json | undefined>> = []
-  const byIndex = new Map<number, DraftPart>()
-  const byId = new Map<string, DraftPart>()
-  let lastCall: DraftPart | undefined
-  const nestings = new Map<DraftPart, Nesting>()
+  const byIndex = new Map<number, OpenPart>()
+  const byId = new Map<string, OpenPart>()
+  let lastCall: OpenPart | undefined
+  const nestings = new Map<OpenPart, Nesting>()
 
   const say = (piece: string) => {
-    if (piece !== "") draft.append((text ??= draft.open("text")), piece)
+    if (piece !== "") builder.append((text ??= builder.open("text")), piece)
   }
 
   const think = (field: string, piece: string) => {
     if (piece === "") return
-    reasoning ??= draft.open("reasoning")
+    reasoning ??= builder.open("reasoning")
     reasoning.data ??= { field }
-    draft.append(reasoning, piece)
+    builder.append(reasoning, piece)
   }
 
   /** OpenRouter streams each signed block in pieces, and wants it back whole. */
   const keepDetail = (detail: JsonObject) => {
-    reasoning ??= draft.open("reasoning")
+    reasoning ??= builder.open("reasoning")
     reasoning.data = { details }
-    draft.size += JSON.stringify(detail).length
+    builder.size += JSON.stringify(detail).length
     const key = detail.type === "reasoning.text" ? "text" : detail.type === "reasoning.summary" ? "summary" : undefined
     const last = details.at(-1)
     if (key && last && last.type === detail.type && last.index === detail.index && !last.signature) {
@@ -86,7 +86,7 @@ export const reader = (draft: Draft): Reader => {
   }
 
   /** Neither `index` nor `id` can be trusted alone to tell a new call from more of an old one. */
-  const callFor = (index: Json | undefined, id: string, name: string, piece: string): DraftPart | undefined => {
+  const callFor = (index: Json | undefined, id: string, name: string, piece: string): OpenPart | undefined => {
     const known = typeof index === "number" ? byIndex.get(index) : lastCall
     if (known === undefined) return undefined
     if (id !== "" && known.id !== "" && id !== known.id)
@@ -103,33 +103,33 @@ export const reader = (draft: Draft): Reader => {
     const piece = isJsonObject(given) ? JSON.stringify(given) : stringAt(given)
     const found = whole ? undefined : callFor(delta.index, id, name, piece)
     if (found === undefined && id === "" && name === "" && piece === "") return
-    const call = (lastCall = found ?? draft.open("call"))
+    const call = (lastCall = found ?? builder.open("call"))
     if (typeof delta.index === "number") byIndex.set(delta.index, call)
     if (call.id === "" && id !== "") byId.set((call.id = id), call)
     call.name ||= name
     // Gemini's compatible route carries its thought signature here.
-    if (delta.extra_content) draft.sign(call, { extra: delta.extra_content })
+    if (delta.extra_content) builder.sign(call, { extra: delta.extra_content })
     if (found === undefined) nestings.set(call, new Nesting())
     nestings.get(call)?.feed(piece)
-    draft.append(call, piece)
+    builder.append(call, piece)
   }
 
   const readFinish = (finish: string) => {
-    if (finish === "content_filter" || refusal !== "") draft.filtered(refusal)
+    if (finish === "content_filter" || refusal !== "") builder.filtered(refusal)
     else if (/^(error|abort|network_error|insufficient_system_resource)$/.test(finish))
-      draft.error = { message: finish }
-    else draft.finish = finishes.get(finish) ?? finish
+      builder.error = { message: finish }
+    else builder.finish = finishes.get(finish) ?? finish
   }
 
   const read = (frame: JsonObject, whole: boolean) => {
-    draft.model ||= stringAt(frame.model)
+    builder.model ||= stringAt(frame.model)
     if (isJsonObject(frame.usage)) {
-      draft.usage = usageOf(frame.usage)
-      if (typeof frame.usage.cost === "number") draft.cost = countAt(frame.usage.cost)
+      builder.usage = usageOf(frame.usage)
+      if (typeof frame.usage.cost === "number") builder.cost = countAt(frame.usage.cost)
     }
     const choice = arrayAt(frame.choices)[0]
-    if (!isJsonObject(choice)) return void (frame.object === "error" && (draft.error = frame))
-    if (choice.error) return void (draft.error = { error: choice.error })
+    if (!isJsonObject(choice)) return void (frame.object === "error" && (builder.error = frame))
+    if (choice.error) return void (builder.error = { error: choice.error })
     const delta = objectAt(choice.delta ?? choice.message)
     if (delta.reasoning_content || delta.reasoning || delta.reasoning_details) readReasoning(delta)
     if (isJsonArray(delta.content)) delta.content.map(objectAt).forEach(readTypedPart)

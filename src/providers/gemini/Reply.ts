@@ -1,6 +1,6 @@
 import { isJsonObject, type JsonObject } from "../../domain/Json.js"
 import type { Usage } from "../../domain/Usage.js"
-import type { Draft, DraftPart } from "../wire/Draft.js"
+import type { ReplyBuilder, OpenPart } from "../wire/ReplyBuilder.js"
 import { arrayAt, countAt, objectAt, stringAt } from "../wire/Fields.js"
 import type { Reader } from "../wire/Wire.js"
 
@@ -23,35 +23,35 @@ const usageOf = (usage: JsonObject): Usage => ({
 })
 
 /** Reads a Gemini response, whose every chunk has the shape of a whole one. */
-export const reader = (draft: Draft): Reader => {
-  let last: DraftPart | undefined
+export const reader = (builder: ReplyBuilder): Reader => {
+  let last: OpenPart | undefined
 
   const readPart = ({ text, thought, functionCall, thoughtSignature }: JsonObject) => {
     if (isJsonObject(functionCall)) {
-      last = draft.open("call")
+      last = builder.open("call")
       last.id = stringAt(functionCall.id)
       last.name = stringAt(functionCall.name)
-      draft.append(last, JSON.stringify(functionCall.args ?? {}))
+      builder.append(last, JSON.stringify(functionCall.args ?? {}))
     } else if (text || thoughtSignature) {
       const type = thought ? "reasoning" : "text"
-      if (last?.type !== type || (thoughtSignature && last.data)) last = draft.open(type)
-      draft.append(last, stringAt(text))
+      if (last?.type !== type || (thoughtSignature && last.data)) last = builder.open(type)
+      builder.append(last, stringAt(text))
     } else return
-    if (thoughtSignature) draft.sign(last, { thoughtSignature })
+    if (thoughtSignature) builder.sign(last, { thoughtSignature })
   }
 
   const frame = (chunk: JsonObject) => {
-    draft.model ||= stringAt(chunk.modelVersion)
-    if (isJsonObject(chunk.usageMetadata)) draft.usage = usageOf(chunk.usageMetadata)
+    builder.model ||= stringAt(chunk.modelVersion)
+    if (isJsonObject(chunk.usageMetadata)) builder.usage = usageOf(chunk.usageMetadata)
     const { blockReason } = objectAt(chunk.promptFeedback)
-    if (blockReason) return draft.filtered(`The prompt was blocked: ${stringAt(blockReason)}.`)
+    if (blockReason) return builder.filtered(`The prompt was blocked: ${stringAt(blockReason)}.`)
     const { content, finishReason } = objectAt(arrayAt(chunk.candidates)[0])
     for (const part of arrayAt(objectAt(content).parts)) readPart(objectAt(part))
     const finish = stringAt(finishReason)
     if (finish === "" || finish === "FINISH_REASON_UNSPECIFIED") return
-    if (filters.test(finish)) draft.filtered(`The reply was blocked: ${finish}.`)
-    else if (slips.test(finish)) draft.error = { message: finish }
-    else draft.finish = finishes.get(finish) ?? finish
+    if (filters.test(finish)) builder.filtered(`The reply was blocked: ${finish}.`)
+    else if (slips.test(finish)) builder.error = { message: finish }
+    else builder.finish = finishes.get(finish) ?? finish
   }
 
   return { frame, whole: frame }

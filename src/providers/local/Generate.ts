@@ -5,7 +5,7 @@ import type { ModelReply, ModelRequest } from "../../domain/Model.js"
 import { excerpt, issuesOf, messageOf } from "../../domain/Text.js"
 import { noUsage } from "../../domain/Usage.js"
 import type { Emit } from "../../services/Provider.js"
-import { Draft } from "../wire/Draft.js"
+import { ReplyBuilder } from "../wire/ReplyBuilder.js"
 import { jsonIn, objectAt, stringAt } from "../wire/Fields.js"
 import type { Engine } from "./Engine.js"
 import type { Chat, Generation } from "./Library.js"
@@ -52,16 +52,16 @@ const settingsFor = (engine: Engine, defaults: Sampling | undefined, request: Mo
   })
 
 /** Emits while the model works. However it ends, the model has stopped before its chat can be used again. */
-const stream = <E>(chat: Chat, prompt: Prompt, settings: object, draft: Draft, emit: Emit<E>) => {
+const stream = <E>(chat: Chat, prompt: Prompt, settings: object, builder: ReplyBuilder, emit: Emit<E>) => {
   const news = Effect.unsafeMakeLatch()
   const aborter = new AbortController()
   let outcome: Effect.Effect<Generation, ProviderUnavailable> | undefined
   const onResponseChunk = ({ segmentType, text }: { readonly segmentType?: string; readonly text: string }) => {
     const type = segmentType === "thought" ? "reasoning" : "text"
-    const last = draft.parts.at(-1)
-    const part = last?.type === type ? last : draft.open(type)
+    const last = builder.parts.at(-1)
+    const part = last?.type === type ? last : builder.open(type)
     if (type === "reasoning") part.data = {}
-    draft.append(part, text)
+    builder.append(part, text)
     news.unsafeOpen()
   }
   return Effect.acquireUseRelease(
@@ -77,7 +77,7 @@ const stream = <E>(chat: Chat, prompt: Prompt, settings: object, draft: Draft, e
           yield* news.await
           news.unsafeClose()
           const ended = outcome
-          const deltas = draft.take().filter(({ _tag }) => !prompt.forced || _tag !== "TextDelta")
+          const deltas = builder.take().filter(({ _tag }) => !prompt.forced || _tag !== "TextDelta")
           if (deltas.length > 0) yield* emit(deltas)
           if (ended) return yield* ended
         }
@@ -86,17 +86,17 @@ const stream = <E>(chat: Chat, prompt: Prompt, settings: object, draft: Draft, e
   )
 }
 
-/** Puts the calls in the draft, and gives what a grammar shaped its original form. */
-const complete = (draft: Draft, prompt: Prompt, { functionCalls = [] }: Generation): void => {
+/** Puts the calls in the builder, and gives what a grammar shaped its original form. */
+const complete = (builder: ReplyBuilder, prompt: Prompt, { functionCalls = [] }: Generation): void => {
   const calls = [...functionCalls]
-  const text = prompt.grammar && draft.parts.findLast((part) => part.type === "text")
+  const text = prompt.grammar && builder.parts.findLast((part) => part.type === "text")
   const json = text && jsonIn(text.text)
   if (text && prompt.forced) {
     text.text = ""
     if (json) calls.push({ functionName: stringAt(objectAt(json).name), params: objectAt(json).arguments })
   } else if (text && json) text.text = JSON.stringify(prompt.restore(json))
   for (const { functionName: name, params } of calls) {
-    Object.assign(draft.open("call"), { name, text: JSON.stringify(prompt.restore(params ?? {}, name)) })
+    Object.assign(builder.open("call"), { name, text: JSON.stringify(prompt.restore(params ?? {}, name)) })
   }
 }
 
@@ -124,12 +124,12 @@ export const generate = <E>(
       return yield* new ContextOverflow({ message, limit, requested: inputTokens })
     }
     const maxTokens = Math.min(room, request.maxOutputTokens ?? room)
-    const draft = new Draft()
+    const builder = new ReplyBuilder()
     const before = chat.sequence.tokenMeter.usedOutputTokens
-    const generation = yield* stream(chat, prompt, { ...settings, maxTokens }, draft, emit)
-    complete(draft, prompt, generation)
+    const generation = yield* stream(chat, prompt, { ...settings, maxTokens }, builder, emit)
+    complete(builder, prompt, generation)
     const outputTokens = Math.min(maxTokens, chat.sequence.tokenMeter.usedOutputTokens - before)
-    draft.usage = { ...noUsage, inputTokens, outputTokens }
-    draft.cost = 0
-    return draft.reply(generation.metadata.stopReason === "maxTokens" ? "length" : "stop", "local")
+    builder.usage = { ...noUsage, inputTokens, outputTokens }
+    builder.cost = 0
+    return builder.reply(generation.metadata.stopReason === "maxTokens" ? "length" : "stop", "local")
   }).pipe(Effect.scoped)

@@ -1,5 +1,5 @@
 import { isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
-import type { Draft, DraftPart } from "../wire/Draft.js"
+import type { ReplyBuilder, OpenPart } from "../wire/ReplyBuilder.js"
 import { arrayAt, countAt, objectAt, stringAt } from "../wire/Fields.js"
 import type { Encoded, Reader } from "../wire/Wire.js"
 
@@ -12,7 +12,7 @@ const finishes = new Map([
   ["model_context_window_exceeded", "length"]
 ])
 
-const kinds = new Map<Json | undefined, DraftPart["type"]>([
+const kinds = new Map<Json | undefined, OpenPart["type"]>([
   ["text", "text"],
   ["thinking", "reasoning"],
   ["redacted_thinking", "reasoning"],
@@ -20,10 +20,10 @@ const kinds = new Map<Json | undefined, DraftPart["type"]>([
 ])
 
 /** Reads a Messages response. */
-export const reader = (draft: Draft, { history }: Encoded): Reader => {
-  const blocks = new Map<Json | undefined, DraftPart>()
+export const reader = (builder: ReplyBuilder, { history }: Encoded): Reader => {
+  const blocks = new Map<Json | undefined, OpenPart>()
   /** The input that a call's block opened with, which stands unless deltas follow. */
-  const inputs = new Map<DraftPart, JsonObject>()
+  const inputs = new Map<OpenPart, JsonObject>()
   const counts = { input_tokens: 0, cache_read_input_tokens: 0, cache_creation_input_tokens: 0, output_tokens: 0 }
   let stopReason = ""
 
@@ -31,7 +31,7 @@ export const reader = (draft: Draft, { history }: Encoded): Reader => {
     if (!isJsonObject(usage)) return
     const count = (name: keyof typeof counts) => (counts[name] = countAt(usage[name]) || counts[name])
     const [cachedTokens, cacheWriteTokens] = [count("cache_read_input_tokens"), count("cache_creation_input_tokens")]
-    draft.usage = {
+    builder.usage = {
       inputTokens: count("input_tokens") + cachedTokens + cacheWriteTokens,
       outputTokens: count("output_tokens"),
       cachedTokens,
@@ -43,36 +43,36 @@ export const reader = (draft: Draft, { history }: Encoded): Reader => {
   const openBlock = (index: Json | undefined, block: JsonObject) => {
     const type = kinds.get(block.type)
     if (type === undefined) return void blocks.delete(index)
-    const part = draft.open(type)
+    const part = builder.open(type)
     blocks.set(index, part)
     part.id = stringAt(block.id)
     part.name = stringAt(block.name)
-    if (block.type === "thinking") draft.sign(part, { signature: stringAt(block.signature), history })
-    else if (type === "reasoning") draft.sign(part, { redacted: stringAt(block.data), history })
+    if (block.type === "thinking") builder.sign(part, { signature: stringAt(block.signature), history })
+    else if (type === "reasoning") builder.sign(part, { redacted: stringAt(block.data), history })
     if (isJsonObject(block.input)) inputs.set(part, block.input)
-    draft.append(part, stringAt(block.text ?? block.thinking))
+    builder.append(part, stringAt(block.text ?? block.thinking))
   }
 
   const readStop = ({ stop_reason, stop_details }: JsonObject) => {
     stopReason = stringAt(stop_reason) || stopReason
-    if (stopReason === "refusal") draft.filtered(stringAt(objectAt(stop_details).explanation))
+    if (stopReason === "refusal") builder.filtered(stringAt(objectAt(stop_details).explanation))
     // The vendor says to discard such a reply and run none of its calls.
-    else if (stopReason === "schema_enforcement_failed") draft.error = { message: stopReason }
+    else if (stopReason === "schema_enforcement_failed") builder.error = { message: stopReason }
   }
 
   const readMessage = (message: JsonObject) => {
-    draft.model = stringAt(message.model)
+    builder.model = stringAt(message.model)
     readUsage(message.usage)
     arrayAt(message.content).forEach((block, index) => openBlock(index, objectAt(block)))
     readStop(message)
   }
 
   const close = () => {
-    draft.finish = finishes.get(stopReason) ?? stopReason
-    draft.closed = true
+    builder.finish = finishes.get(stopReason) ?? stopReason
+    builder.closed = true
     for (const [call, input] of inputs) {
       // A call that was cut before its first delta must not look like one with no input.
-      if (call.text === "" && Object.keys(input).length > 0) draft.append(call, JSON.stringify(input))
+      if (call.text === "" && Object.keys(input).length > 0) builder.append(call, JSON.stringify(input))
     }
   }
 
@@ -83,8 +83,8 @@ export const reader = (draft: Draft, { history }: Encoded): Reader => {
         if (part === undefined) return
         const { text, thinking, partial_json, signature } = objectAt(event.delta)
         if (signature)
-          return draft.sign(part, { signature: stringAt(part.data?.signature) + stringAt(signature), history })
-        return draft.append(part, stringAt(text ?? thinking ?? partial_json))
+          return builder.sign(part, { signature: stringAt(part.data?.signature) + stringAt(signature), history })
+        return builder.append(part, stringAt(text ?? thinking ?? partial_json))
       }
       case "content_block_start":
         return openBlock(event.index, objectAt(event.content_block))

@@ -1,11 +1,11 @@
 import { isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
 import type { Usage } from "../../domain/Usage.js"
-import type { Draft, DraftPart } from "../wire/Draft.js"
+import type { ReplyBuilder, OpenPart } from "../wire/ReplyBuilder.js"
 import { arrayAt, countAt, objectAt, stringAt } from "../wire/Fields.js"
 import type { Reader } from "../wire/Wire.js"
 
 /** The kind of part that each kind of item, and each kind of delta, belongs to. */
-const kinds = new Map<Json | undefined, DraftPart["type"]>([
+const kinds = new Map<Json | undefined, OpenPart["type"]>([
   ["message", "text"],
   ["reasoning", "reasoning"],
   ["function_call", "call"],
@@ -29,14 +29,14 @@ const joined = (parts: Json | undefined, field: string, separator = ""): string 
     .join(separator)
 
 /** Reads a Responses response. */
-export const reader = (draft: Draft): Reader => {
+export const reader = (builder: ReplyBuilder): Reader => {
   // By position where there is one, because some gateways give an item a new id in every event.
-  const parts = new Map<Json | undefined, DraftPart>()
+  const parts = new Map<Json | undefined, OpenPart>()
 
-  const partAt = (key: Json | undefined, type: DraftPart["type"]): DraftPart => {
+  const partAt = (key: Json | undefined, type: OpenPart["type"]): OpenPart => {
     const known = parts.get(key)
     if (known?.type === type) return known
-    const part = draft.open(type)
+    const part = builder.open(type)
     parts.set(key, part)
     return part
   }
@@ -50,43 +50,43 @@ export const reader = (draft: Draft): Reader => {
     if (!done) return
     const { id, summary, encrypted_content, phase, content } = item
     const whole = stringAt(item.arguments) || joined(summary, "text", "\n\n") || joined(content, "text")
-    if (whole.startsWith(part.text)) draft.append(part, whole.slice(part.text.length))
+    if (whole.startsWith(part.text)) builder.append(part, whole.slice(part.text.length))
     else if (type === "call" && whole !== "") part.text = whole
-    if (encrypted_content) draft.sign(part, { id, summary: summary ?? [], encrypted_content })
-    else if (phase) draft.sign(part, { phase })
+    if (encrypted_content) builder.sign(part, { id, summary: summary ?? [], encrypted_content })
+    else if (phase) builder.sign(part, { phase })
     const refusal = joined(content, "refusal")
-    if (refusal !== "") draft.filtered(refusal)
+    if (refusal !== "") builder.filtered(refusal)
   }
 
   const readEnding = (response: JsonObject, status: string) => {
     if (response.error || status === "failed" || status === "cancelled") {
-      return void (draft.error = { error: response.error ?? `The response ended as ${status}.` })
+      return void (builder.error = { error: response.error ?? `The response ended as ${status}.` })
     }
     if (status !== "completed" && status !== "incomplete") return
     if (parts.size === 0) arrayAt(response.output).forEach((item, index) => readItem(index, objectAt(item), true))
-    draft.model = stringAt(response.model)
-    if (isJsonObject(response.usage)) draft.usage = usageOf(response.usage)
-    if (objectAt(response.incomplete_details).reason === "content_filter") draft.filtered()
-    draft.finish = status === "completed" ? "stop" : "length"
-    draft.closed = true
+    builder.model = stringAt(response.model)
+    if (isJsonObject(response.usage)) builder.usage = usageOf(response.usage)
+    if (objectAt(response.incomplete_details).reason === "content_filter") builder.filtered()
+    builder.finish = status === "completed" ? "stop" : "length"
+    builder.closed = true
   }
 
   const frame = (event: JsonObject) => {
     const key = event.output_index ?? event.item_id ?? objectAt(event.item).id ?? objectAt(event.item).call_id
     const type = kinds.get(event.type)
-    if (type) return draft.append(partAt(key, type), stringAt(event.delta))
+    if (type) return builder.append(partAt(key, type), stringAt(event.delta))
     switch (event.type) {
       case "response.output_item.added":
       case "response.output_item.done":
         return readItem(key, objectAt(event.item), event.type === "response.output_item.done")
       case "response.reasoning_summary_part.added":
-        return draft.append(partAt(key, "reasoning"), countAt(event.summary_index) > 0 ? "\n\n" : "")
+        return builder.append(partAt(key, "reasoning"), countAt(event.summary_index) > 0 ? "\n\n" : "")
       case "response.completed":
       case "response.incomplete":
       case "response.failed":
         return readEnding(objectAt(event.response), event.type.slice("response.".length))
       case "error":
-        draft.error = event
+        builder.error = event
     }
   }
 

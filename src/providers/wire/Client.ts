@@ -66,7 +66,7 @@ const make = (
               transport,
               request: { url, headers, body: encoded.body },
               party: { provider, id, origin: base.origin, secrets },
-              reader: (draft) => wire.reader(draft, encoded),
+              reader: (builder) => wire.reader(builder, encoded),
               signer,
               stallMillis,
               progressMillis

@@ -3,7 +3,7 @@ import { createParser } from "eventsource-parser"
 import type { ProviderError } from "../../domain/Errors.js"
 import { isJsonArray, isJsonObject } from "../../domain/Json.js"
 import type { ModelReply } from "../../domain/Model.js"
-import type { Draft } from "./Draft.js"
+import type { ReplyBuilder } from "./ReplyBuilder.js"
 import { malformed, type Party, refused, unavailable } from "./Failure.js"
 import { jsonIn, objectAt } from "./Fields.js"
 import type { ResponseHeaders } from "./Transport.js"
@@ -43,10 +43,10 @@ export const refusalDecoder = ({ party, ...response }: Response): Decoder => {
   }
 }
 
-/** Reads a successful response into a draft. */
+/** Reads a successful response into a builder. */
 export const replyDecoder = (
   { party, headers, now }: Response,
-  draft: Draft,
+  builder: ReplyBuilder,
   reader: Reader,
   signer: string
 ): Decoder => {
@@ -66,16 +66,16 @@ export const replyDecoder = (
     maxBufferSize: maxReplySize,
     onError: (error) => error.type === "max-buffer-size-exceeded" && tooLarge(),
     onEvent: ({ data, event }) => {
-      if (failure || draft.closed || draft.error) return
+      if (failure || builder.closed || builder.error) return
       frames++
       const frame = jsonIn(data)
       // A frame that the body's end cut short is a truncation.
       if (ended && frame === undefined) return
-      if (event === "error") draft.error = isJsonObject(frame) ? frame : { message: data }
+      if (event === "error") builder.error = isJsonObject(frame) ? frame : { message: data }
       else if (isJsonObject(frame)) {
-        if (frame.error) draft.error = frame
+        if (frame.error) builder.error = frame
         else reader.frame(frame)
-      } else if (data.trim() === "[DONE]") draft.closed = true
+      } else if (data.trim() === "[DONE]") builder.closed = true
       else if (frame === undefined && data.trim() !== "" && event !== "ping") {
         failure = malformed(party, "json", "sent a frame that is not JSON", data)
       }
@@ -86,10 +86,10 @@ export const replyDecoder = (
     const json = jsonIn(text)
     if (json === undefined) return void (failure = malformed(party, "json", "sent a body that is not JSON", text))
     for (const body of (isJsonArray(json) ? json : [json]).map(objectAt)) {
-      if (body.error) draft.error = body
+      if (body.error) builder.error = body
       else reader.whole(body)
     }
-    if (draft.finish === undefined && !draft.error) failure = notAStream()
+    if (builder.finish === undefined && !builder.error) failure = notAStream()
   }
 
   const unfinished = (): ProviderError => {
@@ -100,17 +100,17 @@ export const replyDecoder = (
   }
 
   const outcome = (fault?: ProviderError): Outcome => {
-    if (draft.size > maxReplySize) tooLarge()
+    if (builder.size > maxReplySize) tooLarge()
     if (failure) return Either.left(failure)
-    if (draft.error) {
-      return Either.left(refused(party, { status: undefined, headers, now, body: JSON.stringify(draft.error) }))
+    if (builder.error) {
+      return Either.left(refused(party, { status: undefined, headers, now, body: JSON.stringify(builder.error) }))
     }
     // Once the ending has arrived, a broken connection costs only the usage.
-    if (draft.finish === undefined) return Either.left(fault ?? unfinished())
-    if (draft.finish !== "length" && draft.parts.some((part) => part.type === "call" && part.name === "")) {
+    if (builder.finish === undefined) return Either.left(fault ?? unfinished())
+    if (builder.finish !== "length" && builder.parts.some((part) => part.type === "call" && part.name === "")) {
       return Either.left(malformed(party, "shape", "sent a call with no name"))
     }
-    return Either.right(draft.reply(draft.finish, signer))
+    return Either.right(builder.reply(builder.finish, signer))
   }
 
   const read = (piece: string) => {
@@ -129,7 +129,7 @@ export const replyDecoder = (
       const piece = decode(bytes)
       if (piece === undefined) failure = malformed(party, "encoding", "sent bytes that are not UTF-8")
       else read(piece)
-      return failure || draft.closed || draft.error || draft.size > maxReplySize ? outcome() : undefined
+      return failure || builder.closed || builder.error || builder.size > maxReplySize ? outcome() : undefined
     },
     end: (fault) => {
       ended = true

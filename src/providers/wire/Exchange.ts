@@ -5,7 +5,7 @@ import type { ProviderError } from "../../domain/Errors.js"
 import type { Emit } from "../../services/Provider.js"
 import { alarm } from "./Alarm.js"
 import { type Decoder, type Outcome, refusalDecoder, replyDecoder } from "./Decoder.js"
-import { Draft } from "./Draft.js"
+import { ReplyBuilder } from "./ReplyBuilder.js"
 import { broken, type Party, unavailable } from "./Failure.js"
 import type { Connection, HttpRequest, Listener, TransportService } from "./Transport.js"
 import type { Reader } from "./Wire.js"
@@ -16,7 +16,7 @@ export interface Attempt {
   readonly request: HttpRequest
   readonly party: Party
   readonly signer: string
-  readonly reader: (draft: Draft) => Reader
+  readonly reader: (builder: ReplyBuilder) => Reader
   readonly stallMillis: number
   readonly progressMillis: number
 }
@@ -24,7 +24,7 @@ export interface Attempt {
 const run = <E>(attempt: Attempt, emit: Emit<E>, clock: Clock.Clock): Effect.Effect<Outcome, E> => {
   const { party, stallMillis, progressMillis } = attempt
   // These are made when the reply begins and dropped when it ends, so that the collector finds them young.
-  let draft: Draft | undefined
+  let builder: ReplyBuilder | undefined
   let decoder: Decoder | undefined
   const chunks: Array<Uint8Array> = []
   /** Set when no more bytes will come. */
@@ -40,14 +40,14 @@ const run = <E>(attempt: Attempt, emit: Emit<E>, clock: Clock.Clock): Effect.Eff
   let disarm: (() => void) | undefined
 
   const decode = () => {
-    const size = draft?.size ?? 0
+    const size = builder?.size ?? 0
     const bytes = chunks.length > 1 ? Buffer.concat(chunks) : chunks[0]
     chunks.length = 0
     if (bytes) outcome = decoder?.feed(bytes)
     if (ending) outcome ??= decoder?.end(ending.fault) ?? Either.left(ending.fault ?? broken(party, "no answer", true))
     leftAt = clock.unsafeCurrentTimeMillis()
     if (bytes) heardAt = leftAt
-    if (draft && draft.size > size) progressAt = leftAt
+    if (builder && builder.size > size) progressAt = leftAt
   }
 
   /** Wakes the fiber only when there is something to emit or to return. */
@@ -60,7 +60,7 @@ const run = <E>(attempt: Attempt, emit: Emit<E>, clock: Clock.Clock): Effect.Eff
       // Out here a bug would end the process, not the fiber.
       return resume(Effect.die(defect))
     }
-    const deltas = draft?.take() ?? []
+    const deltas = builder?.take() ?? []
     if (deltas.length === 0 && outcome === undefined) return
     waiting = undefined
     resume(deltas.length > 0 ? Effect.suspend(() => Effect.as(emit(deltas), outcome)) : Effect.succeed(outcome))
@@ -86,9 +86,11 @@ const run = <E>(attempt: Attempt, emit: Emit<E>, clock: Clock.Clock): Effect.Eff
   const listener: Listener = {
     head: (status, headers) => {
       const response = { party, status, headers, now: (heardAt = clock.unsafeCurrentTimeMillis()) }
-      draft = new Draft()
+      builder = new ReplyBuilder()
       decoder =
-        status < 300 ? replyDecoder(response, draft, attempt.reader(draft), attempt.signer) : refusalDecoder(response)
+        status < 300
+          ? replyDecoder(response, builder, attempt.reader(builder), attempt.signer)
+          : refusalDecoder(response)
     },
     data: (chunk) => {
       if (closed || outcome) return true
@@ -118,7 +120,7 @@ const run = <E>(attempt: Attempt, emit: Emit<E>, clock: Clock.Clock): Effect.Eff
   return Effect.acquireUseRelease(attempt.transport.send(attempt.request, listener), read, (connection) =>
     Effect.sync(() => {
       closed = true
-      waiting = decoder = draft = undefined
+      waiting = decoder = builder = undefined
       disarm?.()
       connection.close(outcome !== undefined && (ending ? !ending.fault : Either.isRight(outcome)))
     })

@@ -2,7 +2,7 @@ import type * as Either from "effect/Either"
 import type { RequestRejected } from "../../domain/Errors.js"
 import type { JsonObject } from "../../domain/Json.js"
 import type { ModelInfo, ModelRequest } from "../../domain/Model.js"
-import type { Draft } from "./Draft.js"
+import type { ReplyBuilder } from "./ReplyBuilder.js"
 import type { Preset } from "./Presets.js"
 
 /** The model that a wire is set up for. */
@@ -23,7 +23,7 @@ export interface Encoded {
   readonly longCache?: boolean | undefined
 }
 
-/** Fills one draft from one response. */
+/** Fills one builder from one response. */
 export interface Reader {
   /** Reads one event of a stream. */
   readonly frame: (frame: JsonObject) => void
@@ -41,5 +41,5 @@ export interface Wire {
   /** What this model enforces, where that depends on the model and not on the server. */
   readonly nativeOutput?: ModelInfo["nativeOutput"]
   readonly encode: (request: ModelRequest) => Either.Either<Encoded, RequestRejected>
-  readonly reader: (draft: Draft, request: Encoded) => Reader
+  readonly reader: (builder: ReplyBuilder, request: Encoded) => Reader
 }

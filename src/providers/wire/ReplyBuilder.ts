@@ -3,7 +3,7 @@ import type { Delta, Finish, ModelReply, ReplyPart } from "../../domain/Model.js
 import type { Usage } from "../../domain/Usage.js"
 
 /** A part that is still arriving. A call's `text` is its arguments. */
-export interface DraftPart {
+export interface OpenPart {
   readonly type: ReplyPart["type"]
   text: string
   id: string
@@ -20,8 +20,8 @@ const partWeight = 1024
 const endsInHalfAPair = (text: string): boolean => (text.charCodeAt(text.length - 1) & 0xfc00) === 0xd800
 
 /** A reply in progress, which a wire's reader fills in place. */
-export class Draft {
-  readonly parts: Array<DraftPart> = []
+export class ReplyBuilder {
+  readonly parts: Array<OpenPart> = []
   /** In characters. It grows only when the model has said something, which tells progress from a ping. */
   size = 0
   model = ""
@@ -35,14 +35,14 @@ export class Draft {
   error: JsonObject | undefined
   private deltas: Array<Delta> = []
 
-  open(type: DraftPart["type"]): DraftPart {
+  open(type: OpenPart["type"]): OpenPart {
     const part = { type, text: "", id: "", name: "", data: undefined, held: "" }
     this.parts.push(part)
     this.size += partWeight
     return part
   }
 
-  append(part: DraftPart, piece: string): void {
+  append(part: OpenPart, piece: string): void {
     if (piece === "") return
     part.text += piece
     this.size += piece.length
@@ -54,7 +54,7 @@ export class Draft {
   }
 
   /** Sets what must go back to the vendor with a part. */
-  sign(part: DraftPart, data: JsonObject): void {
+  sign(part: OpenPart, data: JsonObject): void {
     part.data = data
     this.size += JSON.stringify(data).length
   }
@@ -92,7 +92,7 @@ export class Draft {
     }
   }
 
-  private show(part: DraftPart, text: string): void {
+  private show(part: OpenPart, text: string): void {
     if (text === "") return
     this.deltas.push({ _tag: part.type === "text" ? "TextDelta" : "ReasoningDelta", text: text.toWellFormed() })
   }
