@@ -4,7 +4,7 @@ import { expect, it } from "vitest"
 import type { Message } from "../../src/domain/Message.js"
 import { ModelReply } from "../../src/domain/Model.js"
 import { noUsage } from "../../src/domain/Usage.js"
-import { transcript } from "../../src/providers/wire/Transcript.js"
+import { prefixCached } from "../../src/providers/wire/PrefixCache.js"
 import { utf8Stream } from "../../src/providers/wire/Utf8.js"
 import { plainReply } from "../../src/turn/plainReply.js"
 
@@ -34,7 +34,7 @@ it("a conversation that grows, shrinks or branches is joined as if from scratch"
   const encode = (message: Message) => Buffer.from(JSON.stringify(message))
   const edit = fc.record({ drop: fc.nat(20), add: fc.array(fc.string(), { maxLength: 30, size: "max" }) })
   const agrees = (edits: Array<{ drop: number; add: Array<string> }>) => {
-    const join = transcript(encode)
+    const join = prefixCached(encode)
     let messages: Array<Message> = []
     for (const { drop, add } of edits) {
       const added = add.map((text): Message => ({ role: "user", content: [{ type: "text", text }] }))

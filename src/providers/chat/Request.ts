@@ -8,7 +8,7 @@ import type { Preset } from "../wire/Presets.js"
 import { fitted } from "../wire/SchemaFit.js"
 import { strictOutput } from "../wire/StrictOutput.js"
 import { callId, offer } from "../wire/Tools.js"
-import { transcript } from "../wire/Transcript.js"
+import { prefixCached } from "../wire/PrefixCache.js"
 import type { Target, Wire } from "../wire/Wire.js"
 
 const reasoningFields: Record<
@@ -93,7 +93,7 @@ export const encoder = ({ provider, id, preset, signer }: Target): Wire["encode"
 
   /** Whether any result has brought an attachment, whose place depends on the messages after it. */
   let attached = false
-  const joined = transcript((message) => {
+  const joined = prefixCached((message) => {
     const { own, after } = encodeMessage(message)
     attached ||= after !== undefined
     return own

@@ -14,7 +14,7 @@ const worthKeeping = 16
  * Joins the encodings of messages. A request mostly repeats the one before it, so the joined bytes are kept for as long
  * as the conversation's first message lives, and only what has changed is written. What it gives must be copied at once.
  */
-export const transcript = (
+export const prefixCached = (
   encode: (message: Message) => Uint8Array
 ): ((messages: ReadonlyArray<Message>) => Array<Uint8Array>) => {
   const known = new WeakMap<Message, Written>()
