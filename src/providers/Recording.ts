@@ -5,7 +5,7 @@ import { type InvalidConfig, isProviderError, RequestRejected } from "../domain/
 import type { Delta, ModelRequest } from "../domain/Model.js"
 import { Provider, type ProviderService } from "../services/Provider.js"
 import { Fingerprint, fingerprintOf } from "./cache/Fingerprint.js"
-import { type Exchange, readTape, startTape } from "./recording/Tape.js"
+import { type Exchange, readRecording, startRecording } from "./recording/RecordingFile.js"
 
 /** How a request finds its reply. */
 export interface ReplayOptions {
@@ -58,7 +58,9 @@ export const record =
     Layer.flatMap(self, (context) => {
       const provider = Context.get(context, Provider)
       return Layer.scopedContext(
-        Effect.map(startTape(file, provider.model), (add) => Context.add(context, Provider, recorder(provider, add)))
+        Effect.map(startRecording(file, provider.model), (add) =>
+          Context.add(context, Provider, recorder(provider, add))
+        )
       )
     })
 
@@ -96,7 +98,7 @@ const byRequest = (exchanges: ReadonlyArray<Exchange>): Player => {
 export const replay = (file: string, options: ReplayOptions = {}): Layer.Layer<Provider, InvalidConfig> =>
   Layer.effect(
     Provider,
-    Effect.map(readTape(file), ({ exchanges, model }): ProviderService => {
+    Effect.map(readRecording(file), ({ exchanges, model }): ProviderService => {
       const play = (options.match === "order" ? byOrder : byRequest)(exchanges)
       return {
         model,

@@ -61,7 +61,7 @@ const onFile = <A>(file: string, work: () => Promise<A>): Effect.Effect<A, Inval
     catch: (cause) => badFile(`The recording ${file} cannot be used: ${messageOf(cause)}`, cause)
   })
 
-export const readTape = (
+export const readRecording = (
   file: string
 ): Effect.Effect<{ readonly model: ModelInfo; readonly exchanges: ReadonlyArray<Exchange> }, InvalidConfig> =>
   Effect.gen(function* () {
@@ -78,7 +78,7 @@ export const readTape = (
   })
 
 /** Starts a recording in place of an earlier one, but of no other file. Gives the function that adds to it. */
-export const startTape = (
+export const startRecording = (
   file: string,
   model: ModelInfo
 ): Effect.Effect<(exchange: Exchange) => Effect.Effect<void, InvalidConfig>, InvalidConfig, Scope.Scope> =>
