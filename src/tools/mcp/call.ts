@@ -19,7 +19,7 @@ export interface Line {
 }
 
 /** One call of a server's tool. */
-export interface Errand {
+export interface Invocation {
   readonly line: Line
   readonly listed: Listed
   readonly sideEffect: SideEffect
@@ -47,21 +47,21 @@ const play = (call: Call, round: number, move: Move): Effect.Effect<Outcome | nu
   })
 
 /** Takes a call through as many questions as the server has. Each pause runs this again, and no request goes out twice. */
-export const callTool = (errand: Errand): Effect.Effect<unknown, ToolFailure> =>
+export const callTool = (invocation: Invocation): Effect.Effect<unknown, ToolFailure> =>
   Effect.gen(function* () {
-    const { call, line, sideEffect } = errand
+    const { call, line, sideEffect } = invocation
     const { name } = line.target.server
     let given: Array<readonly [question: string, response: ElicitResult]> = []
     let repeats: typeof given = []
     const answered = new Set<string>()
-    let move = send(errand)
+    let move = send(invocation)
     for (let round = 1; round <= maxRounds; round++) {
       const outcome = yield* play(call, round, move)
       switch (outcome?._tag) {
         case "Done":
           return yield* resultOf(outcome.result)
         case "Input":
-          move = send(errand, {
+          move = send(invocation, {
             requestState: outcome.state,
             inputResponses: yield* answerAll(call, name, outcome.requests)
           })
@@ -69,7 +69,7 @@ export const callTool = (errand: Errand): Effect.Effect<unknown, ToolFailure> =>
         case "Task": {
           const responses = yield* answerAll(call, name, outcome.requests)
           for (const key of Object.keys(responses)) answered.add(key)
-          move = awaitTask(errand, outcome.id, responses, answered)
+          move = awaitTask(invocation, outcome.id, responses, answered)
           break
         }
         case "Asked": {
@@ -77,7 +77,7 @@ export const callTool = (errand: Errand): Effect.Effect<unknown, ToolFailure> =>
           const repeat = repeats.shift()
           const response = repeat?.[0] === question ? repeat[1] : yield* elicit(call, name, outcome.question)
           given.push([question, response])
-          move = goOn(errand, response)
+          move = goOn(invocation, response)
           break
         }
         case "Lost": {
@@ -88,7 +88,7 @@ export const callTool = (errand: Errand): Effect.Effect<unknown, ToolFailure> =>
             yield* Effect.mapError(call.approve(`${lost} Send it again from its start?`), () => stopped)
           repeats = given
           given = []
-          move = send(errand)
+          move = send(invocation)
         }
       }
     }

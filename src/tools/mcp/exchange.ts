@@ -8,7 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises"
 import { type McpFailed, ToolFailure } from "../../domain/Errors.js"
 import { isJsonObject, type Json, JsonObject, toJson } from "../../domain/Json.js"
 import { unknownOutcome } from "../../journal/closing.js"
-import type { Errand } from "./call.js"
+import type { Invocation } from "./call.js"
 import { isAnswer, mcpFailed } from "./failures.js"
 import { Flight } from "./Flight.js"
 import type { Link } from "./Link.js"
@@ -35,7 +35,7 @@ const objectOf = (value: unknown): JsonObject => {
 }
 
 /** Tells the model of a call that went out and got no answer. */
-const unanswered = ({ sideEffect }: Errand, { message }: McpFailed): ToolFailure =>
+const unanswered = ({ sideEffect }: Invocation, { message }: McpFailed): ToolFailure =>
   new ToolFailure({ message: sideEffect === "none" ? message : `${unknownOutcome(message).output}` })
 
 const isTask = Schema.is(Struct({ kind: Literal("task"), task: Struct({ taskId: String }) }))
@@ -56,14 +56,14 @@ const outcomeOf = (reply: unknown): Outcome => {
 }
 
 /** Waits for a result or a question. Being interrupted, or waiting too long, cancels the request. */
-const follow = (errand: Errand, link: Link, flight: Flight): Effect.Effect<Outcome, ToolFailure> =>
+const follow = (invocation: Invocation, link: Link, flight: Flight): Effect.Effect<Outcome, ToolFailure> =>
   Effect.gen(function* () {
-    const { server, callMillis } = errand.line.target
+    const { server, callMillis } = invocation.line.target
     while (true) {
       const event = Option.getOrUndefined(yield* Effect.timeoutOption(flight.next, callMillis))
       if (event?._tag === "Asked") return { ...event, question: objectOf(event.question) }
       if (event?._tag === "Progress") {
-        yield* errand.call.progress(jsonOf(event.progress))
+        yield* invocation.call.progress(jsonOf(event.progress))
         continue
       }
       flight.close()
@@ -72,7 +72,7 @@ const follow = (errand: Errand, link: Link, flight: Flight): Effect.Effect<Outco
       if (isAnswer(cause)) return yield* new ToolFailure({ message: link.failure(cause).message })
       link.suspect = true
       const silent = `sent nothing for ${callMillis} ms, and was told to cancel the call.`
-      return yield* unanswered(errand, event ? link.failure(cause) : mcpFailed(server, "timeout", silent))
+      return yield* unanswered(invocation, event ? link.failure(cause) : mcpFailed(server, "timeout", silent))
     }
   }).pipe(Effect.onInterrupt(() => Effect.sync(() => flight.close())))
 
@@ -105,9 +105,9 @@ const asLegacyTask = async ({ client }: Link, params: Record<string, unknown>, o
 }
 
 /** Sends the call. */
-export const send = (errand: Errand, more?: object): Effect.Effect<Outcome, ToolFailure> =>
+export const send = (invocation: Invocation, more?: object): Effect.Effect<Outcome, ToolFailure> =>
   Effect.gen(function* () {
-    const { line, listed, input, call } = errand
+    const { line, listed, input, call } = invocation
     const link = yield* Effect.mapError(
       line.current,
       ({ message }) =>
@@ -125,27 +125,27 @@ export const send = (errand: Errand, more?: object): Effect.Effect<Outcome, Tool
     )
     link.flights.get(call.idempotencyKey)?.close()
     link.flights.set(call.idempotencyKey, flight)
-    return yield* follow(errand, link, flight)
+    return yield* follow(invocation, link, flight)
   })
 
 /** Answers the question of a call that is still open, and goes on waiting for it. */
-export const goOn = (errand: Errand, response: ElicitResult): Effect.Effect<Outcome, ToolFailure> =>
+export const goOn = (invocation: Invocation, response: ElicitResult): Effect.Effect<Outcome, ToolFailure> =>
   Effect.suspend(() => {
-    const link = errand.line.latest()
-    const flight = link?.flights.get(errand.call.idempotencyKey)
+    const link = invocation.line.latest()
+    const flight = link?.flights.get(invocation.call.idempotencyKey)
     if (!link?.alive || flight === undefined) return Effect.succeed({ _tag: "Lost" })
     flight.answer(response)
-    return follow(errand, link, flight)
+    return follow(invocation, link, flight)
   })
 
 /** Gives a task its answers, and polls until it ends or wants others. Being interrupted cancels it. */
 export const awaitTask = (
-  errand: Errand,
+  invocation: Invocation,
   id: string,
   responses: Record<string, ElicitResult>,
   answered: ReadonlySet<string>
 ): Effect.Effect<Outcome, ToolFailure> => {
-  const { current, target } = errand.line
+  const { current, target } = invocation.line
   const via = <A>(act: (tasks: Link["tasks"], options: RequestOptions) => Promise<A>) =>
     Effect.flatMap(current, (link) => link.request((options) => act(link.tasks, options)))
   return Effect.gen(function* () {
@@ -161,11 +161,11 @@ export const awaitTask = (
       const open = Object.entries(task.status === "input_required" ? objectOf(task.inputRequests) : {})
       const requests = open.filter(([key]) => !answered.has(key))
       if (requests.length > 0) return { _tag: "Task", id, requests: Object.fromEntries(requests) } as const
-      yield* errand.call.progress({ message: task.statusMessage ?? task.status })
+      yield* invocation.call.progress({ message: task.statusMessage ?? task.status })
       yield* Effect.sleep(pollMillis(task.pollIntervalMs))
     }
   }).pipe(
-    Effect.mapError((error) => unanswered(errand, error)),
+    Effect.mapError((error) => unanswered(invocation, error)),
     Effect.onInterrupt(() => Effect.ignore(via((tasks) => tasks.cancel(id, { timeout: 1000 }))))
   )
 }
