@@ -25,7 +25,7 @@ export const follow = (
   options: ConnectionOptions,
   { session, until, patienceMs, ...from }: Following
 ): Stream.Stream<SessionEvent, SurefootError> =>
-  lockstep((tell: Take<SessionEvent>) =>
+  lockstep((emit: Take<SessionEvent>) =>
     Effect.gen(function* () {
       let { after } = from
       let waited = 0
@@ -62,7 +62,7 @@ export const follow = (
             else batch.push({ ...json, cursor: (after = id) } as SessionEvent)
             if (failure) break
           }
-          if (batch.length > 0) yield* tell(batch)
+          if (batch.length > 0) yield* emit(batch)
           if (failure) return yield* failure
           if (until === "end" && batch.at(-1)?._tag === "TurnEnded") return
           waited = 0

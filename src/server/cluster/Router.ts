@@ -86,7 +86,7 @@ export const makeRouter = (
       })
 
     const follow: Router["follow"] = (from, stop) =>
-      lockstep((tell: (batch: ReadonlyArray<Numbered>) => Effect.Effect<void>) =>
+      lockstep((emit: (batch: ReadonlyArray<Numbered>) => Effect.Effect<void>) =>
         Effect.gen(function* () {
           const { session, until } = from
           let reading = { ...from, reader: randomUUID() }
@@ -98,7 +98,7 @@ export const makeRouter = (
             }
             const last = read.right.at(-1)
             reading = { ...reading, after: last?.id ?? reading.after }
-            yield* tell(read.right)
+            yield* emit(read.right)
             if (until === "end" && last?.event._tag === "TurnEnded") return
           }
         }).pipe(Effect.raceFirst(stop))

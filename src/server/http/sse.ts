@@ -17,9 +17,9 @@ export const eventStream = (
   frames: Batches.Push<string, never, never>,
   headers?: Readonly<Record<string, string>>
 ): Response => {
-  const bytes = lockstep((tell: Batches.Take<Uint8Array>) =>
+  const bytes = lockstep((emit: Batches.Take<Uint8Array>) =>
     Effect.gen(function* () {
-      const write = (text: string) => tell([Buffer.from(text)])
+      const write = (text: string) => emit([Buffer.from(text)])
       // Node sends the headers with the first write.
       yield* write(":\n\n")
       yield* Effect.fork(Effect.forever(Effect.zipRight(Effect.sleep(keepAliveMillis), write(":\n\n"))))
