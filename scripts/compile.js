@@ -12,7 +12,14 @@ const digestOfSources = () => {
   const sources = readdirSync(join(root, "src"), { recursive: true, withFileTypes: true })
     .filter((entry) => entry.isFile())
     .map((entry) => join(entry.parentPath, entry.name))
-  const settings = ["package.json", "package-lock.json", "tsconfig.json", "scripts/compile.js", "scripts/inspector.js"]
+  const settings = [
+    "package.json",
+    "package-lock.json",
+    "tsconfig.json",
+    "tsconfig.build.json",
+    "scripts/compile.js",
+    "scripts/inspector.js"
+  ]
   const hash = createHash("sha256")
   for (const path of [...sources.sort(), ...settings.map((name) => join(root, name)).filter(existsSync)]) {
     hash.update(`${path.slice(root.length)}\0`).update(readFileSync(path))
@@ -68,7 +75,8 @@ export const compile = async ({ declaration }) => {
   const digest = digestOfSources()
   rmSync(dist, { recursive: true, force: true })
   const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc")
-  step(process.execPath, [tsc, "--noCheck", ...(declaration ? [] : ["--declaration", "false", "--isolatedModules"])])
+  const withoutTypes = declaration ? [] : ["--declaration", "false", "--isolatedModules"]
+  step(process.execPath, [tsc, "--project", "tsconfig.build.json", "--noCheck", ...withoutTypes])
   await inlineExporters()
   await bundle()
   await buildInspector()

@@ -4,7 +4,7 @@ FROM node:22-bookworm-slim AS package
 WORKDIR /source
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
-COPY tsconfig.json ./
+COPY tsconfig.json tsconfig.build.json ./
 COPY scripts scripts
 COPY src src
 RUN npm pack && mv surefoot-*.tgz surefoot.tgz

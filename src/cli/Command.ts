@@ -23,7 +23,12 @@ const common = {
 type Arguments<Names> = { readonly [I in keyof Names]: Names[I] extends `[${string}` ? string | undefined : string }
 
 /** The error for a command line that is wrong. */
-export const misuse = (command: string, field: string, message: string, reason = "invalid"): InvalidConfig =>
+export const misuse = (
+  command: string,
+  field: string,
+  message: string,
+  reason: InvalidConfig["reason"] = "invalid"
+): InvalidConfig =>
   new InvalidConfig({ reason, field, message, remedy: `See \`surefoot ${command && `${command} `}--help\`.` })
 
 const help = (name: string, about: string, args: ReadonlyArray<string>, flags: Flag.Flags): string => {

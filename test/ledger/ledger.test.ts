@@ -1,5 +1,5 @@
 import { Cause, Effect, Logger } from "effect"
-import { existsSync, readdirSync, readFileSync } from "node:fs"
+import { existsSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { Errors, Session } from "surefoot"
 import { describe, expect, it } from "vitest"
@@ -71,14 +71,6 @@ it("every tag and reason is provoked, and none is provoked that the reference la
   const promises = [...Object.values(runtimes).flatMap((rows) => rows.flatMap(({ promises }) => promises)), ...others]
   const provoked = new Set(promises.flatMap(({ error }) => error ?? []))
   expect(Array.from(provoked).sort()).toEqual(known.toSorted())
-})
-
-it("the source spells no reason that the reference lacks, which the open type of reasons would let through", () => {
-  const files = readdirSync(join(root, "src"), { recursive: true, encoding: "utf8" }).filter((f) => /\.tsx?$/.test(f))
-  const source = files.map((file) => readFileSync(join(root, "src", file), "utf8")).join("\n")
-  const spelt = Array.from(source.matchAll(/new (\w+)\(\{[^{}]*?\breason: "(.*?)"/g), ([, tag, why]) => `${tag} ${why}`)
-  expect(spelt.length).toBeGreaterThan(0)
-  expect(spelt.filter((error) => !known.includes(error))).toEqual([])
 })
 
 it("docs/coming-from.md says what the table says", async () => {

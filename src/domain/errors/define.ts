@@ -46,8 +46,15 @@ interface Overrides {
   readonly report?: PartialReport | undefined
 }
 
+/** Empty in the package. closedReasons.d.ts adds `closed` to it while Surefoot's own source is checked. */
+// eslint-disable-next-line @typescript-eslint/no-empty-object-type
+export interface ReasonCheck {}
+
+/** A later release may add a reason, so a user's code must allow for any string. */
+type LaterReason = "closed" extends keyof ReasonCheck ? never : string & {}
+
 type Fields<Known, Own extends Schema.Struct.Fields> = Schema.Struct.Type<Own> &
-  ([Known] extends [never] ? unknown : { readonly reason: Known | (string & {}) })
+  ([Known] extends [never] ? unknown : { readonly reason: Known | LaterReason })
 
 export interface ErrorClass<Tag extends string, F> {
   new (...props: object extends F ? [props?: F & Overrides] : [props: F & Overrides]): ErrorBase<Tag> & F

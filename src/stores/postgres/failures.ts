@@ -23,8 +23,11 @@ export const toStoreError = (name: string, failure: SqlFailure): DatabaseError =
   const detail = excerpt(messageOf(failure.cause))
   // A copy, because pg hangs its client on some errors, and the client knows the password.
   const cause = Object.assign(new Error(detail), { code })
-  const unavailable = (reason: string, what: string, more?: { retryable: boolean; remedy: string }) =>
-    new StoreUnavailable({ reason, message: `${name} ${what}: ${detail}.`, cause, ...more })
+  const unavailable = (
+    reason: StoreUnavailable["reason"],
+    what: string,
+    more?: { retryable: boolean; remedy: string }
+  ) => new StoreUnavailable({ reason, message: `${name} ${what}: ${detail}.`, cause, ...more })
   if (isDisconnected(failure)) return unavailable("connect", "could not be reached")
   if (code === "53100") return unavailable("full", "is full")
   if (code === "55P03" || wasUndone(failure)) return unavailable("locked", "is locked by another transaction")

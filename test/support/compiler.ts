@@ -1,0 +1,25 @@
+import { join } from "node:path"
+import ts from "typescript"
+import { paths, root } from "./bundle.js"
+
+/** What the compiler says of a module, under one of our configurations. By default that is a user's view of the types. */
+export const complaintsAbout = (source: string, config = "tsconfig.build.json") => {
+  const { fileNames, options } = ts.getParsedCommandLineOfConfigFile(
+    join(root, config),
+    { noEmit: true, declaration: false, paths },
+    {
+      ...ts.sys,
+      onUnRecoverableConfigFileDiagnostic: ({ messageText }) => {
+        throw new Error(String(messageText))
+      }
+    }
+  )!
+  const file = join(root, "src/sample.ts")
+  const host = ts.createCompilerHost(options)
+  host.readFile = (name) => (name === file ? source : ts.sys.readFile(name))
+  const program = ts.createProgram([file, ...fileNames.filter((name) => name.endsWith(".d.ts"))], options, host)
+  const sample = program.getSourceFile(file)
+  return [...program.getSyntacticDiagnostics(sample), ...program.getSemanticDiagnostics(sample)].map(
+    ({ messageText }) => ts.flattenDiagnosticMessageText(messageText, "\n")
+  )
+}
