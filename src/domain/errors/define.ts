@@ -51,10 +51,10 @@ interface Overrides {
 export interface ReasonCheck {}
 
 /** A later release may add a reason, so a user's code must allow for any string. */
-type LaterReason = "closed" extends keyof ReasonCheck ? never : string & {}
+type Reasons<Known> = [keyof ReasonCheck] extends [never] ? Known | (string & {}) : Known
 
 type Fields<Known, Own extends Schema.Struct.Fields> = Schema.Struct.Type<Own> &
-  ([Known] extends [never] ? unknown : { readonly reason: Known | LaterReason })
+  ([Known] extends [never] ? unknown : { readonly reason: Reasons<Known> })
 
 export interface ErrorClass<Tag extends string, F> {
   new (...props: object extends F ? [props?: F & Overrides] : [props: F & Overrides]): ErrorBase<Tag> & F
