@@ -1,14 +1,13 @@
 import { Effect, FastCheck } from "effect"
-import { existsSync, readFileSync } from "node:fs"
+import { readFileSync } from "node:fs"
 import { join } from "node:path"
 import { type Delta, Errors } from "surefoot"
-import { expect, it } from "vitest"
-import { root } from "../support/bundle.js"
+import { describe, expect, it } from "vitest"
 import { modelServer } from "../support/ModelServer.js"
-import { describeWith } from "../support/needs.js"
 import { modelAt, replaying, respond, textIn, wires } from "./ask.js"
 
-const folder = [join(root, "../shared/recorded")].find(existsSync)
+/** The recordings are not part of the repository, so not even `.ci/run` can insist on them. */
+const folder = process.env.SUREFOOT_RECORDINGS
 
 // eslint-disable-next-line @typescript-eslint/no-explicit-any
 type Vendor = any
@@ -52,11 +51,11 @@ const offsets = (below: number, count: number, seed: number) =>
 const splitAt = (bytes: Buffer, cuts: Array<number>) =>
   [0, ...cuts].map((from, index) => bytes.subarray(from, cuts[index]))
 
-describeWith("the recorded streams", folder, "streams recorded from vendors", () => {
-  const all: Record<string, Vendor> = JSON.parse(readFileSync(join(folder!, "expected.json"), "utf8"))
+const suite = () => {
+  const all: Record<string, Vendor> = JSON.parse(readFileSync(join(folder, "expected.json"), "utf8"))
   for (const [file, expected] of Object.entries(all)) {
     const wire = file.split("/")[0] as keyof typeof wires
-    const bytes = readFileSync(join(folder!, file))
+    const bytes = readFileSync(join(folder, file))
 
     const check = Effect.gen(function* () {
       if (failures[file]) return expect(yield* Effect.flip(respond())).toMatchObject(failures[file])
@@ -101,4 +100,7 @@ describeWith("the recorded streams", folder, "streams recorded from vendors", ()
       }).pipe(Effect.provide(replaying(wires[wire], () => [bytes.subarray(0, length)])), Effect.runPromise)
     })
   }
-})
+}
+
+if (folder) describe("streams recorded from vendors", suite)
+else it.skip("streams recorded from vendors (needs their folder in SUREFOOT_RECORDINGS)")
