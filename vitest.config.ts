@@ -18,6 +18,7 @@ const alias = Object.entries<{ default?: string }>(exports).flatMap(([subpath, t
 export const system = [
   "test/cli/!(explain).test.ts",
   "test/cluster/*.test.ts",
+  "test/ledger/system.test.ts",
   "test/providers/Local.test.ts",
   "test/sandboxes/Container.test.ts",
   "test/server/inspector.test.ts",

@@ -1,3 +1,5 @@
+import { expect } from "vitest"
+
 /**
  * The ledger's vocabulary. A row is another runtime's error, the situation, and what Surefoot promises in it. Each
  * promise holds its own proof, so the tests and docs/coming-from.md cannot drift apart.
@@ -15,12 +17,16 @@ export const tells = (note: string, words: RegExp, provoke) => ({ kind: "tells",
 /** Behaviour that is no error. `prove` makes its own assertions. */
 export const shows = (note: string, prove) => ({ kind: "shows", note, prove })
 
-/** A test elsewhere proves it, because it needs a part that is slow or may be absent. */
-export const cites = (claim: { error?: string; note?: string }, file: string, title: string) => ({
-  kind: "cites",
-  ...claim,
-  file,
-  title
-})
+/** The proof needs something that is slow or may be absent. system.test.ts runs it, and adds that to what it is given. */
+export const needing = (needs: string, promise) => ({ ...promise, needs })
+
+/** The compiler has one complaint about this program, which matches `words`. */
+export const doesNotCompile = (note: string, words: RegExp, program: string) =>
+  needing(
+    "compiler",
+    shows(note, function* ({ complaintsAbout }) {
+      expect(complaintsAbout(program)).toEqual([expect.stringMatching(words)])
+    })
+  )
 
 export const row = (theirs: string, situation: string, ...promises) => ({ theirs, situation, promises })

@@ -1,5 +1,5 @@
-import { Effect, Layer, Redacted, Stream } from "effect"
-import { readdirSync } from "node:fs"
+import { Effect, Exit, Fiber, Layer, Redacted, Stream } from "effect"
+import { existsSync, readdirSync, readlinkSync } from "node:fs"
 import { dirname } from "node:path"
 import { Run, Session, Store } from "surefoot"
 import * as Model from "surefoot/providers/Model"
@@ -12,7 +12,7 @@ import { agentWith, tool } from "../support/agents.js"
 import { testDirectory } from "../support/directory.js"
 import { repository, skill, turnIn } from "../workspace/repository.js"
 import * as P from "./provoke.js"
-import { cites, fails, row, shows } from "./Row.js"
+import { fails, row, shows } from "./Row.js"
 
 const { hi, plain, session } = P
 
@@ -31,6 +31,11 @@ const broken = (reason: string, file: string, content, note?, line?) =>
   )
 
 const inDirectory = (turn) => Effect.provide(turn, Host.layer({ directory: testDirectory() }))
+
+const openFilesUnder = (directory: string) =>
+  readdirSync("/proc/self/fd")
+    .map((fd) => `/proc/self/fd/${fd}`)
+    .filter((link) => existsSync(link) && readlinkSync(link).startsWith(directory))
 
 export const basis = [
   row(
@@ -110,11 +115,23 @@ export const basis = [
     "Memory, MemoryDiscovery",
     "A memory file cannot be used, or the search for them is interrupted.",
     broken("memory", ".surefoot/memory/a.md", "---\ndescription: Never closed\n"),
-    cites(
-      { note: "An interrupt closes every file." },
-      "memory/files.test.ts",
-      "an interrupted discovery of memory files leaves no file open"
-    )
+    shows("An interrupt closes every file.", function* () {
+      const { root, survey } = repository(
+        Object.fromEntries(Array.from({ length: 200 }, (_, n) => [`memory/${n}.md`, "x"]))
+      )
+      // Each round lets the survey go further before it is interrupted, until one finishes.
+      let interrupted = 0
+      for (; ; interrupted++) {
+        const fiber = yield* Effect.fork(Effect.withMaxOpsBeforeYield(survey(), 16))
+        yield* Effect.replicateEffect(Effect.yieldNow(), 2 ** interrupted)
+        const exit = yield* Fiber.interrupt(fiber)
+        if (process.platform === "linux") expect(openFilesUnder(root)).toEqual([])
+        if (Exit.isInterrupted(exit)) continue
+        expect((yield* exit).memories).toHaveLength(200)
+        break
+      }
+      expect(interrupted).toBeGreaterThan(3)
+    })
   ),
   row(
     "ResolvedModelProviderMismatch",

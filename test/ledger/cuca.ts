@@ -1,8 +1,9 @@
 import { Effect, Exit, Layer, Redacted, Schema } from "effect"
+import { execFileSync } from "node:child_process"
 import { readdirSync } from "node:fs"
 import { createServer } from "node:http"
 import { join } from "node:path"
-import { Hooks, Run, Session } from "surefoot"
+import { Answer, Errors, Hooks, Run, Session } from "surefoot"
 import * as Guards from "surefoot/hooks/Guards"
 import * as Redaction from "surefoot/hooks/Redaction"
 import * as Cache from "surefoot/providers/Cache"
@@ -21,20 +22,21 @@ import * as Web from "surefoot/tools/Web"
 import { expect } from "vitest"
 import loadWabt from "wabt"
 import { barrier } from "../durable/support/scene.js"
-import { archiveOf } from "../memory/fixtures.js"
+import { archiveOf, embedderOf, open as openMemory } from "../memory/fixtures.js"
 import { modelAt, wires, withVariables } from "../providers/ask.js"
 import { ask } from "../providers/asking.js"
+import { failNextForwardPass, tiny, using } from "../providers/localModel.js"
+import { connect, testFile, worker } from "../stores/support/harness.js"
 import { agentWith, resultsIn, tool } from "../support/agents.js"
+import { bundle } from "../support/bundle.js"
 import { testDirectory } from "../support/directory.js"
 import { modelServer, sse } from "../support/ModelServer.js"
 import { plain as mcpServer } from "../tools/mcp/servers.js"
 import { sqlite } from "../workspace/stored/support.js"
 import * as P from "./provoke.js"
-import { cites, fails, row, shows, tells } from "./Row.js"
+import { doesNotCompile, fails, needing, row, shows, tells } from "./Row.js"
 
 const { hi, plain, session } = P
-
-const local = "providers/Local.test.ts"
 
 /** Each of these must be refused, and the refusal must name the field. */
 const refusals = (attempts: Record<string, () => Effect.Effect<unknown, unknown, unknown>>) =>
@@ -150,7 +152,11 @@ export const cuca = [
   row(
     "ProviderNotEnabled",
     "A provider needs a package that is not installed.",
-    cites({ error: "InvalidConfig not-installed" }, local, "without the package, the layer says what to install")
+    fails("InvalidConfig not-installed", function* () {
+      // With no NODE_PATH, the package is nowhere to be found.
+      const program = bundle(new URL("../providers/fixtures/localWithoutPackage.ts", import.meta.url))
+      yield* Errors.decode(JSON.parse(execFileSync(process.execPath, [program], { env: {}, encoding: "utf8" })))
+    })
   ),
   row(
     "Plugin, HookFailure",
@@ -173,10 +179,12 @@ export const cuca = [
       refusals({ model: modelOf(""), baseUrl: modelOf("compatible/a"), OPENAI_API_KEY: modelOf("openai/a") }),
       "`field` names it."
     ),
-    cites(
-      { note: "A missing layer does not compile." },
-      "types/Run.ts",
-      "@ts-expect-error None of the four services is provided."
+    doesNotCompile(
+      "A missing layer does not compile.",
+      /Type '(Provider|Store|Sandbox|Hooks)' is not assignable to type 'never'/,
+      `import { Effect } from "effect"
+       import { Agent, Run } from "surefoot"
+       void Effect.runPromise(Run.prompt(Agent.make({ name: "a" }), "Go"))`
     )
   ),
   row(
@@ -244,25 +252,46 @@ export const cuca = [
   row(
     "Provider, Io: local",
     "A local model cannot be fetched, loaded or run.",
-    cites(
-      { error: "ModelUnavailable load", note: "For the file and its checksum." },
-      local,
-      "a missing, malformed or altered file is ModelUnavailable, and a wrong window or device InvalidConfig"
+    needing(
+      "node-llama-cpp",
+      fails(
+        "ModelUnavailable load",
+        function* () {
+          const model = yield* tiny()
+          const absent = yield* Effect.flip(using({ model: `${model}.absent` })(ask()))
+          expect(absent).toMatchObject({ _tag: "ModelUnavailable", reason: "load" })
+          yield* using({ model, sha256: "0".repeat(64) })(ask())
+        },
+        "For the file and its checksum."
+      )
     ),
-    cites(
-      { error: "ProviderUnavailable server", note: "For the hub." },
-      local,
-      "a download that fails its checksum leaves no file, and the hub's failures are typed"
+    needing(
+      "node-llama-cpp",
+      fails(
+        "ProviderUnavailable server",
+        function* () {
+          const download = { hubUrl: yield* serving(503, "text/plain", "Later"), directory: testDirectory() }
+          yield* using({ model: "hf:a/b/c.gguf", download })(ask())
+        },
+        "For the hub."
+      )
     ),
-    cites(
-      { error: "ProviderUnavailable server", note: "For a forward pass." },
-      local,
-      "a forward pass that fails is ProviderUnavailable, and the model serves on"
+    needing(
+      "node-llama-cpp",
+      fails(
+        "ProviderUnavailable server",
+        function* () {
+          yield* failNextForwardPass
+          yield* using({ model: yield* tiny() })(ask())
+        },
+        "For a forward pass."
+      )
     ),
-    cites(
-      { error: "ContextOverflow" },
-      local,
-      "it streams, counts, stops at a limit, refuses what it cannot take, and serves on"
+    needing(
+      "node-llama-cpp",
+      fails("ContextOverflow", function* () {
+        yield* using({ model: yield* tiny() })(ask("x".repeat(2100)))
+      })
     )
   ),
   row(
@@ -316,10 +345,16 @@ export const cuca = [
     fails("StoreCorrupt format", () => P.built(Sqlite.layer({ path: P.fileOf("A diary. ".repeat(100)) }))),
     fails("StoreCorrupt version", () => P.importing((text) => text.replace('"version":1', '"version":99'))),
     fails("StoreCorrupt integrity", () => P.importing((text) => text.slice(0, -100))),
-    cites(
-      { note: "A crash never costs an entry whose append had returned." },
-      "stores/shared.test.ts",
-      "a holder that is killed frees its session at once, and what it appended stays"
+    shows("A crash never costs an entry whose append had returned.", () =>
+      Effect.promise(async () => {
+        const [path, writer] = [testFile(), worker()]
+        await writer.call("connect", path)
+        await writer.call("open", session)
+        expect(await writer.call("append", 1)).toBe("ok")
+        await writer.kill()
+        const { store } = await connect(Sqlite.layer({ path }))
+        expect(await Effect.runPromise(store.read(session))).toMatchObject([{ seq: 1 }])
+      })
     ),
     fails("InvalidInput options", () => Effect.zipRight(hi(), Session.fork(session, { turn: 9 })))
   ),
@@ -378,11 +413,12 @@ export const cuca = [
     fails("InvalidWorkspace mcp", () =>
       P.opening({ ".mcp.json": { mcpServers: { s: { type: "ws", url: "ws://127.0.0.1" } } } })
     ),
-    cites(
-      { note: "A question suspends the turn, and a task is followed to its end." },
-      "tools/Mcp.test.ts",
-      "has a 2026 task awaited, through a pause for its question"
-    )
+    shows("A question suspends the turn, and a task is followed to its end.", function* () {
+      const agent = agentWith(...(yield* (yield* Mcp.connect(mcpServer("tasks").server)).tools))
+      const { requests } = yield* Effect.flip(Run.prompt(agent, "+mcp__s__put", { session }))
+      const answers = { [requests[0].request]: Answer.reply({ pick: "blue" }) }
+      expect((yield* Run.resume(agent, session, { answers })).text).toBe("picked blue")
+    })
   ),
   row(
     "NotSupported: others",
@@ -410,10 +446,15 @@ export const cuca = [
   row(
     "Internal: caps",
     "There is no room for another entry, or for another subagent.",
-    cites(
-      { error: "StoreUnavailable full", note: "For the journal, which holds the audit trail." },
-      "stores/Sqlite.test.ts",
-      "says that the disk is full, keeps what it had, and goes on when there is room"
+    fails(
+      "StoreUnavailable full",
+      () =>
+        // SQLite reports this cap as it does a full disk.
+        Effect.provide(
+          Effect.zipRight(P.sql("PRAGMA max_page_count = 1"), Run.prompt(plain, "x".repeat(100_000))),
+          sqlite
+        ),
+      "For the journal, which holds the audit trail."
     ),
     fails(
       "StoreUnavailable full",
@@ -523,10 +564,20 @@ export const cuca = [
         expect(message).toContain("user:ann, text")
       }
     ),
-    cites(
-      { error: "InvalidConfig not-installed", note: "For vectors, in a PostgreSQL without pgvector." },
-      "memory/contract.test.ts",
-      "without pgvector, words still work, and vectors are InvalidConfig (not-installed)"
+    needing(
+      "postgres",
+      fails(
+        "InvalidConfig not-installed",
+        function* ({ server, freshUrl }) {
+          // This role may not add an extension, so it makes no difference whether the server has pgvector to offer.
+          const url = Redacted.value(yield* freshUrl)
+          yield* Effect.promise(() =>
+            server().psql(url, "CREATE ROLE app LOGIN PASSWORD 'app'; GRANT CREATE ON SCHEMA public TO app")
+          )
+          yield* openMemory(url.replace(/\/\/.*@/, "//app:app@"), { embedder: embedderOf() })
+        },
+        "For vectors, in a PostgreSQL without pgvector."
+      )
     ),
     fails("StoreUnavailable io", () => Effect.zipRight(hi(), Session.export(session, join(P.fileOf(""), "export"))))
   ),

@@ -6,7 +6,7 @@ import { modelAt } from "../providers/ask.js"
 import { serve } from "../server/serving.js"
 import { agentWith, tool } from "../support/agents.js"
 import * as P from "./provoke.js"
-import { cites, fails, row, shows, tells } from "./Row.js"
+import { doesNotCompile, fails, row, shows, tells } from "./Row.js"
 
 const { hi, session } = P
 
@@ -99,7 +99,17 @@ export const klieo = [
   row(
     "AppBuildError",
     "A service was never provided.",
-    cites({ note: "The program does not compile." }, "types/Run.ts", "@ts-expect-error Payments is not provided.")
+    doesNotCompile(
+      "The program does not compile.",
+      /Type 'Bank' is not assignable to type 'never'/,
+      `import { Context, Effect, Schema } from "effect"
+       import { Agent, Run, Tool } from "surefoot"
+       import { Scripted } from "surefoot/testing"
+       class Bank extends Context.Tag("Bank")<Bank, string>() {}
+       const pay = Tool.make({ name: "pay", description: "Pay", input: Schema.Struct({}), run: () => Bank })
+       const turn = Run.prompt(Agent.make({ name: "a", tools: [pay] }), "Go")
+       void Effect.runPromise(Effect.provide(turn, Scripted.make([]).layer))`
+    )
   ),
   row(
     "ModelSunset",

@@ -9,13 +9,18 @@ import { agentWith, collect, tool } from "../support/agents.js"
 import { testDirectory } from "../support/directory.js"
 import { agent, bash, boxOf, inTurn, pathsOf, turn } from "../workspace/stored/support.js"
 import * as P from "./provoke.js"
-import { cites, fails, row, shows } from "./Row.js"
+import { doesNotCompile, fails, needing, row, shows } from "./Row.js"
 
 const { hi, plain, session, stored } = P
 
-const containers = "sandboxes/Container.test.ts"
-const refusedByEngine =
-  "a limit that the engine refuses is SandboxUnavailable, and a command that it cannot run is SandboxFailed"
+const container = ({ socket, image }, options = {}) =>
+  Effect.flatMap(Container.make({ socket, image, pull: false, directory: testDirectory(), ...options }), (sandbox) =>
+    sandbox.acquire(session)
+  )
+
+/** Acts on the one running container, through the engine. */
+const behindItsBack = ({ docker }, act) =>
+  Effect.promise(async () => act(docker.getContainer((await docker.listContainers())[0].Id)))
 
 /** A turn in the stored workspace that has run a command, and waits for approval. */
 const drafted = (command: string, options = {}) =>
@@ -117,10 +122,13 @@ export const nativeharness = [
   row(
     "store unsupported",
     "The store cannot do what a feature needs.",
-    cites(
-      { note: "The feature needs a service that this store does not give, so it does not compile." },
-      "types/StoredWorkspaces.ts",
-      "@ts-expect-error The store in memory has no database to keep workspaces in."
+    doesNotCompile(
+      "The feature needs a service that this store does not give, so it does not compile.",
+      /Type 'Database' is not assignable to type 'never'/,
+      `import { Effect, Layer } from "effect"
+       import * as InMemory from "surefoot/stores/InMemory"
+       import * as StoredWorkspaces from "surefoot/workspace/StoredWorkspaces"
+       void Effect.runPromise(Effect.provide(Effect.void, Layer.provide(StoredWorkspaces.layer(), InMemory.layer)))`
     )
   ),
   row(
@@ -134,26 +142,53 @@ export const nativeharness = [
         expect(remedy).toContain("Start Docker")
       }
     ),
-    cites(
-      { error: "SandboxUnavailable image" },
-      containers,
-      "a missing image is pulled with progress, and one that cannot be had is SandboxUnavailable"
+    needing(
+      "podman",
+      fails("SandboxUnavailable image", ({ podman }) => container(podman(), { image: "localhost/absent:test" }))
     ),
-    cites({ error: "SandboxUnavailable limit" }, containers, refusedByEngine)
+    needing(
+      "podman",
+      fails("SandboxUnavailable limit", ({ podman }) => container(podman(), { maxProcesses: 2 ** 40 }))
+    )
   ),
   row(
     "sandbox gone",
     "Something removed the container.",
-    cites(
-      { error: "SandboxGone", note: "The next sandbox finds the same files." },
-      containers,
-      "a container removed in mid-command or between commands is SandboxGone, and the next acquire finds the files"
+    needing(
+      "podman",
+      fails(
+        "SandboxGone",
+        function* ({ podman }) {
+          const directory = testDirectory()
+          const box = yield* container(podman(), { directory })
+          yield* box.exec("echo kept > file")
+          yield* behindItsBack(podman(), (running) => running.remove({ force: true }))
+          const error = yield* Effect.flip(box.exec("true"))
+          expect((yield* (yield* container(podman(), { directory })).exec("cat file")).stdout).toBe("kept\n")
+          yield* error
+        },
+        "The next sandbox finds the same files."
+      )
     )
   ),
   row(
     "sandbox exec, internal",
     "The sandbox fails, and not the command.",
-    cites({ error: "SandboxFailed exec", note: "The message quotes the engine." }, containers, refusedByEngine)
+    needing(
+      "podman",
+      fails(
+        "SandboxFailed exec",
+        function* ({ podman }) {
+          const box = yield* container(podman())
+          yield* behindItsBack(podman(), (running) => running.pause())
+          yield* box.exec("true")
+        },
+        "The message quotes the engine.",
+        function* ({ message }) {
+          expect(message).toContain("paused")
+        }
+      )
+    )
   ),
   row(
     "sandbox timeout, cancelled; a non-zero exit",

@@ -1,6 +1,9 @@
 import { Effect, Redacted, Schema } from "effect"
+import { symlinkSync } from "node:fs"
+import { join } from "node:path"
 import { Agent, Answer, Errors, Run, Session } from "surefoot"
 import * as Client from "surefoot/client"
+import * as Bubblewrap from "surefoot/sandboxes/Bubblewrap"
 import * as Host from "surefoot/sandboxes/Host"
 import { expect } from "vitest"
 import { wires } from "../providers/ask.js"
@@ -8,7 +11,7 @@ import { providerOf } from "../providers/asking.js"
 import { agentWith, tool } from "../support/agents.js"
 import { testDirectory } from "../support/directory.js"
 import * as P from "./provoke.js"
-import { cites, fails, row, shows, tells } from "./Row.js"
+import { fails, needing, row, shows, tells } from "./Row.js"
 
 const { hi, plain, session } = P
 
@@ -190,10 +193,17 @@ export const nylorun = [
     "sandbox.runtime-only, unsupported, unknown-option",
     "A tool needs a sandbox and has none, or the sandbox cannot do as it is told.",
     fails("SandboxUnavailable none", () => P.calling((_, call) => call.sandbox)),
-    cites(
-      { error: "SandboxUnavailable unsupported" },
-      "sandboxes/isolation.ts",
-      "a protected path that is a symbolic link is refused, since a command could replace it"
+    needing(
+      "bubblewrap",
+      fails("SandboxUnavailable unsupported", function* () {
+        // A command could replace a protected path that is a link.
+        const directory = testDirectory()
+        symlinkSync("elsewhere.json", join(directory, ".mcp.json"))
+        yield* Effect.provide(
+          P.calling((_, call) => call.sandbox),
+          Bubblewrap.layer({ directory })
+        )
+      })
     ),
     fails(
       "InvalidConfig invalid",

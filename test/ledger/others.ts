@@ -1,6 +1,7 @@
-import { Effect, Redacted, Schema } from "effect"
-import { Run } from "surefoot"
+import { Effect, Exit, Redacted, Schema, Scope } from "effect"
+import { Errors, Run } from "surefoot"
 import * as Client from "surefoot/client"
+import * as Cluster from "surefoot/server/Cluster"
 import * as Postgres from "surefoot/stores/Postgres"
 import * as Bus from "surefoot/team/Bus"
 import * as Mcp from "surefoot/tools/Mcp"
@@ -10,8 +11,9 @@ import { serve } from "../server/serving.js"
 import { agentWith, tool } from "../support/agents.js"
 import { plain as mcpServer } from "../tools/mcp/servers.js"
 import { repository } from "../workspace/repository.js"
+import { sqlite } from "../workspace/stored/support.js"
 import * as P from "./provoke.js"
-import { cites, fails } from "./Row.js"
+import { fails, needing } from "./Row.js"
 
 const { hi, plain } = P
 
@@ -23,10 +25,11 @@ export const others = [
       replaying(wires.chat, () => ["data: ", ...Array(33).fill("x".repeat(2 ** 20))])
     )
   ),
-  cites(
-    { error: "SessionBusy lease-lost" },
-    "stores/shared.test.ts",
-    "a frozen holder loses its lease, and on waking cannot write even to a session made anew"
+  fails("SessionBusy lease-lost", () =>
+    Effect.provide(
+      P.calling(() => Effect.as(P.sql("DELETE FROM surefoot_leases"), "done")),
+      sqlite
+    )
   ),
   fails("StoreUnavailable connect", function* () {
     yield* P.built(Postgres.layer({ url: Redacted.make(`postgres://nobody@${(yield* P.stopped).host}/none`) }))
@@ -45,10 +48,18 @@ export const others = [
   fails("BusFailed timeout", () =>
     P.onBus((bus) => bus.request(Bus.endpoint("nobody", Schema.String, Schema.String), "a", { timeout: 5 }))
   ),
-  cites(
-    { error: "ServerUnavailable joining" },
-    "cluster/Cluster.test.ts",
-    "is not ready before it has shards, and clears away the nodes that died"
+  needing(
+    "postgres",
+    fails("ServerUnavailable joining", function* ({ server, freshUrl }) {
+      const url = yield* freshUrl
+      const node = yield* P.built(Cluster.layer({ url }))
+      const holdEveryShard =
+        "INSERT INTO surefoot_cluster_locks SELECT 'default:' || n, 'other', now() + '1 day' FROM generate_series(1, 300) n"
+      yield* Effect.promise(() => server().psql(Redacted.value(url), holdEveryShard))
+      const { call } = yield* Effect.provide(serve([plain]), node)
+      const response = yield* call("GET", "/v1/ready")
+      yield* Errors.decode(yield* Effect.promise(() => response.json()))
+    })
   ),
   fails("ServerUnavailable protocol", function* () {
     const fetch = async () => new Response("<html>")
@@ -61,9 +72,14 @@ export const others = [
     yield* point.start(client.prompt(agent, "+t"))
     yield* Effect.ensuring(client.prompt(agent, "Hi"), point.open)
   }),
-  cites(
-    { error: "ServerUnavailable draining" },
-    "server/Server.test.ts",
-    "ends during a drain, in which no new one starts"
-  )
+  fails("ServerUnavailable draining", function* () {
+    const point = barrier()
+    const agent = agentWith(tool("t", () => point.wait))
+    const scope = yield* Scope.make()
+    const { client, call } = yield* Scope.extend(serve([agent], { drain: "1 minute" }), scope)
+    yield* point.start(client.prompt(agent, "+t"))
+    const closing = yield* Effect.fork(Scope.close(scope, Exit.void))
+    yield* Effect.repeat(call("GET", "/v1/health"), { until: ({ status }) => status === 503 })
+    yield* Effect.ensuring(client.prompt(agent, "Hi"), Effect.zipRight(point.open, closing.await))
+  })
 ]

@@ -6,8 +6,9 @@ Find the error that you handle today in basis, klieo, nativeharness, cuca or nyl
 place. A word in parentheses is the error's \`reason\`, and the [reference](errors.md) has each one's fields and remedy.
 An **error result** is no failure of the turn: the model is told what went wrong, and goes on.
 
-This page is generated from the table in \`test/ledger\`, in which each statement is a test. To change it, edit the table
-and run \`npx vitest run test/ledger --update\`.`
+This page is generated from the table in \`test/ledger\`, in which each statement is a test. Those that need PostgreSQL,
+a sandbox, a local model or the compiler are part of \`npm run test:system\`. To change the page, edit the table and run
+\`npx vitest run test/ledger --update\`.`
 
 /** Promises in a row that have one tag, or are all error results, are told as one. */
 const grouped = (promises) =>

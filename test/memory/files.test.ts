@@ -1,6 +1,6 @@
 import { expect, it } from "@effect/vitest"
-import { Effect, Exit, Fiber } from "effect"
-import { existsSync, readdirSync, readlinkSync, symlinkSync } from "node:fs"
+import { Effect } from "effect"
+import { symlinkSync } from "node:fs"
 import { join } from "node:path"
 import { Hooks, Run } from "surefoot"
 import { Scripted } from "surefoot/testing"
@@ -65,32 +65,6 @@ it.scopedLive("a wrong memory file is InvalidWorkspace (memory), and costs only 
       reason: "memory",
       file: join(root, "memory/blank.md")
     })
-  })
-)
-
-it.live("an interrupted discovery of memory files leaves no file open", () =>
-  Effect.gen(function* () {
-    const { root, survey } = repository(
-      Object.fromEntries(Array.from({ length: 200 }, (_, n) => [`memory/${n}.md`, "x"]))
-    )
-    const held = () =>
-      readdirSync("/proc/self/fd").filter(
-        (fd) => existsSync(`/proc/self/fd/${fd}`) && readlinkSync(`/proc/self/fd/${fd}`).startsWith(root)
-      )
-    // Each round lets the survey go further before it is interrupted, until one finishes.
-    let interrupted = 0
-    for (let turns = 1; ; turns *= 2) {
-      const fiber = yield* Effect.fork(Effect.withMaxOpsBeforeYield(survey(), 16))
-      yield* Effect.replicateEffect(Effect.yieldNow(), turns)
-      const exit = yield* Fiber.interrupt(fiber)
-      if (process.platform === "linux") expect(held()).toEqual([])
-      if (Exit.isSuccess(exit)) {
-        expect(exit.value.memories).toHaveLength(200)
-        break
-      }
-      interrupted++
-    }
-    expect(interrupted).toBeGreaterThan(3)
   })
 )
 

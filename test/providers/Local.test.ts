@@ -5,36 +5,21 @@ import { createHash } from "node:crypto"
 import { once } from "node:events"
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs"
 import { createServer, type RequestListener } from "node:http"
-import { createRequire } from "node:module"
 import type { AddressInfo } from "node:net"
 import { join } from "node:path"
-import { pathToFileURL } from "node:url"
 import { inspect, promisify } from "node:util"
 import { Agent, Provider, Run, Surefoot } from "surefoot"
 import * as Local from "surefoot/providers/Local"
 import * as InMemory from "surefoot/stores/InMemory"
-import { onTestFinished, vi } from "vitest"
 import { bundle } from "../support/bundle.js"
 import { scopedDirectory } from "../support/directory.js"
-import { type Lines, writeTinyModel } from "../support/llama.js"
 import { describeWith } from "../support/needs.js"
 import { proxyTo } from "../support/proxy.js"
 import { ask, requestOf } from "./asking.js"
 import { continued, read } from "./bridged.js"
+import { failNextForwardPass, installed, small, tiny, using } from "./localModel.js"
 
-const libraryPath = () => createRequire(import.meta.url).resolve("node-llama-cpp")
-const installed = Effect.runSync(Effect.isSuccess(Effect.try(libraryPath)))
 const hello = "Hello from a tiny model."
-const small = { device: "cpu", threads: 1, contextWindow: 2048 } as const
-const tiny = (lines?: Lines) =>
-  Effect.map(scopedDirectory, (directory) => writeTinyModel(join(directory, "tiny.gguf"), lines))
-const using =
-  (options: Local.Options) =>
-  <A, E, R>(effect: Effect.Effect<A, E, R>) =>
-    effect.pipe(
-      Effect.provide(Local.layer({ ...small, ...options })),
-      Effect.withConfigProvider(ConfigProvider.fromJson({}))
-    )
 const services = Effect.provide(Surefoot.layer({ model: "ollama/unused", store: InMemory.layer }))
 const sha256Of = (bytes: Buffer) => createHash("sha256").update(bytes).digest("hex")
 
@@ -159,16 +144,7 @@ describeWith("node-llama-cpp on NODE_PATH", installed, "Local", () => {
 
   it.scopedLive("a forward pass that fails is ProviderUnavailable, and the model serves on", () =>
     Effect.gen(function* () {
-      const { LlamaChat } = yield* Effect.promise(() => import(pathToFileURL(libraryPath()).href))
-      const { generateResponse } = LlamaChat.prototype
-      // No small model runs out of memory, so the native call beneath the library fails once in its place.
-      const spy = vi.spyOn(LlamaChat.prototype, "generateResponse").mockImplementationOnce(function (...given) {
-        const native = this.sequence.context._ctx
-        const decodeBatch = () => (delete native.decodeBatch, Promise.reject(new Error("Eval has failed")))
-        Object.defineProperty(native, "decodeBatch", { value: decodeBatch, configurable: true })
-        return generateResponse.apply(this, given)
-      })
-      onTestFinished(() => spy.mockRestore())
+      yield* failNextForwardPass
       const [error, reply] = yield* using({ model: yield* tiny() })(Effect.all([Effect.flip(ask()), ask()]))
       expect(error).toMatchObject({ _tag: "ProviderUnavailable", reason: "server", retryable: true })
       expect([error.message, reply.text]).toEqual(["The local model failed: Eval has failed", hello])
