@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
 import { createReadStream } from "node:fs"
-import * as Archive from "../run/Archive.js"
+import * as Archive from "../archive/Archive.js"
+import * as Envelope from "../archive/Envelope.js"
 import * as Location from "../stores/Location.js"
 import { dump, kind } from "../stores/transfer/dump.js"
-import * as Lines from "../stores/transfer/Lines.js"
 import { load } from "../stores/transfer/load.js"
 import type { Counts } from "../stores/transfer/Part.js"
 import { parts } from "./parts.js"
@@ -46,7 +46,7 @@ export const importAll = (file: string, { json, store }: Flags): Effect.Effect<v
       try: async () => (await chunks.next()).value,
       catch: (cause) => Archive.unreadable(source, cause)
     })
-    const archive = yield* Lines.read(kind, source, pull)
+    const archive = yield* Envelope.read(kind, source, pull)
     const rows = yield* Effect.provide(load(parts, archive), Location.layer(store))
     yield* Screen.result(json, { rows }, `Imported ${inBrief(rows)}.`)
   }).pipe(Effect.scoped)

@@ -13,7 +13,7 @@ import * as StoredWorkspaces from "surefoot/workspace/StoredWorkspaces"
 import { expect, it } from "vitest"
 import { parts } from "../../src/cli/parts.js"
 import { dump, kind } from "../../src/stores/transfer/dump.js"
-import * as Lines from "../../src/stores/transfer/Lines.js"
+import * as Envelope from "../../src/archive/Envelope.js"
 import { load } from "../../src/stores/transfer/load.js"
 import { agentOf, barrier, echo, fails, tool } from "../durable/support/scene.js"
 import { connect, failure, run, summary, testFile } from "../stores/support/harness.js"
@@ -61,7 +61,7 @@ const importing = (text, location) => {
   const bytes = Buffer.from(text)
   let at = 0
   const pull = Effect.sync(() => (at < bytes.length ? bytes.subarray(at, (at += 61)) : undefined))
-  return Effect.flatMap(Lines.read(kind, "a.jsonl", pull), (archive) =>
+  return Effect.flatMap(Envelope.read(kind, "a.jsonl", pull), (archive) =>
     Effect.provide(load(parts, archive), Location.layer(location))
   )
 }

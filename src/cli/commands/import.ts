@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import { maxArchiveBytes } from "../../run/Archive.js"
+import { maxArchiveBytes } from "../../archive/Archive.js"
 import * as Session from "../../run/Session.js"
 import { restore } from "../../run/session/transfer.js"
 import * as Location from "../../stores/Location.js"

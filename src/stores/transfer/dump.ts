@@ -1,15 +1,14 @@
 import * as Effect from "effect/Effect"
 import { type InvalidConfig, SessionBusy } from "../../domain/Errors.js"
 import type { Json } from "../../domain/Json.js"
-import type { Kind } from "../../run/Archive.js"
+import * as Envelope from "../../archive/Envelope.js"
 import { Database, type DatabaseError, type Row, type Value } from "../Database.js"
 import { named } from "../rules.js"
 import { CurrentDriver, type Driver, type Query } from "../sql/Driver.js"
 import { anyHeld, type Column, columnsOf, versionsOf } from "./catalogue.js"
-import * as Lines from "./Lines.js"
 import { batch, type Counts, type Part, type Table } from "./Part.js"
 
-export const kind: Kind = { name: "store", version: 1 }
+export const kind: Envelope.Kind = { name: "store", version: 1 }
 
 const bufferOf = (bytes: Uint8Array) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)
 
@@ -20,7 +19,7 @@ const toJson = ({ special }: Table, { kind, name }: Column, stored: Value): Json
 }
 
 /** Writes a table in the order of its key. It asks for the sizes of rows first, since one may be over 100 MB. */
-const dumpTable = <E>(driver: Driver, query: Query, table: Table, write: Lines.Write<E>) =>
+const dumpTable = <E>(driver: Driver, query: Query, table: Table, write: Envelope.Write<E>) =>
   Effect.gen(function* () {
     const columns = yield* columnsOf(driver, query, table.name)
     const primary = columns.filter(({ place }) => place > 0).toSorted((a, b) => a.place - b.place)
@@ -80,7 +79,7 @@ export const dump = <E>(
     const versions = yield* versionsOf(query)
     const present = among(versions)
     const components = Object.fromEntries(present.map(({ component }) => [component, versions.get(component)]))
-    const counts = yield* Lines.write(kind, send, (write) =>
+    const counts = yield* Envelope.write(kind, send, (write) =>
       Effect.zipRight(
         write([{ components }]),
         Effect.forEach(

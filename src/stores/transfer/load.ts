@@ -9,10 +9,10 @@ import {
 } from "../../domain/Errors.js"
 import type { Json } from "../../domain/Json.js"
 import { excerpt } from "../../domain/Text.js"
+import type { Reader } from "../../archive/Envelope.js"
 import { Database, type DatabaseError, type DatabaseService, type Value } from "../Database.js"
 import { CurrentDriver, type Driver, type Query, type Transaction } from "../sql/Driver.js"
 import { anyHeld, type Column, columnsOf, versionsOf } from "./catalogue.js"
-import type { Reader } from "./Lines.js"
 import { batch, type Counts, type Part, type Table } from "./Part.js"
 
 const isContents = Schema.is(Schema.Struct({ components: Schema.Record({ key: Schema.String, value: Schema.Int }) }))

@@ -11,7 +11,7 @@ import {
 } from "../../domain/Errors.js"
 import type { Json } from "../../domain/Json.js"
 import { decodeShape } from "../../domain/Shape.js"
-import * as Archive from "../../run/Archive.js"
+import * as Archive from "../../archive/Archive.js"
 import type { StoreService } from "../../services/Store.js"
 import type { DatabaseError } from "../../stores/Database.js"
 import * as Blobs from "./Blobs.js"

@@ -7,7 +7,7 @@ import { deflateRawSync } from "node:zlib"
 import { Database } from "surefoot/stores/Database"
 import * as StoredWorkspaces from "surefoot/workspace/StoredWorkspaces"
 import { describe, expect } from "vitest"
-import { pack } from "../../../src/run/Archive.js"
+import { pack } from "../../../src/archive/Archive.js"
 import { scopedDirectory } from "../../support/directory.js"
 import { sqlite } from "./support.js"
 

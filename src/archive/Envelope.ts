@@ -1,11 +1,17 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { createHash } from "node:crypto"
-import { LimitExceeded, StoreCorrupt } from "../../domain/Errors.js"
-import { isJsonObject, type Json, parseJson } from "../../domain/Json.js"
-import type { Kind } from "../../run/Archive.js"
+import { LimitExceeded, StoreCorrupt } from "../domain/Errors.js"
+import { isJsonObject, type Json, parseJson } from "../domain/Json.js"
 
-// The envelope of run/Archive.ts, for an archive that is never in memory whole.
+// The envelope of every archive: a header line, one line of JSON for each record, and a line with their checksum.
+// It is written and read a piece at a time, so that a whole store need not fit in memory.
+
+/** What an archive holds, and the newest version of that which this release knows. */
+export interface Kind {
+  readonly name: string
+  readonly version: number
+}
 
 /** Above the largest file of a stored workspace in Base64, and below the longest string that V8 can make. */
 const maxLineBytes = 400 * 1024 * 1024
@@ -46,7 +52,9 @@ export interface Reader<E> {
 
 type ReadError = StoreCorrupt | LimitExceeded
 
-/** Splits bytes into lines. Their ends, blank ones and a byte order mark are dropped, since an editor may change those. */
+const decoder = new TextDecoder()
+
+/** Splits bytes into lines. It drops line ends, blank lines and a byte order mark, which an editor may change. */
 const splitter = <E>(pull: Effect.Effect<Uint8Array | undefined, E>) => {
   let chunk: Buffer = Buffer.alloc(0)
   let number = 0
@@ -57,14 +65,16 @@ const splitter = <E>(pull: Effect.Effect<Uint8Array | undefined, E>) => {
       while (true) {
         const end = chunk.indexOf(10)
         const piece = end < 0 ? chunk : chunk.subarray(0, end)
-        if ((size += piece.length) > limit) return yield* Effect.fail(tooLong(size))
+        size += piece.length
+        if (size > limit) return yield* Effect.fail(tooLong(size))
         pieces.push(piece)
         const more = end < 0 ? yield* pull : chunk.subarray(end + 1)
         chunk = more === undefined ? Buffer.alloc(0) : Buffer.from(more.buffer, more.byteOffset, more.length)
         if (end < 0 && more !== undefined) continue
         number++
-        const line = Buffer.concat(pieces).toString().trim()
-        if (line !== "" || more === undefined) return line || undefined
+        const line = decoder.decode(Buffer.concat(pieces))
+        if (line.trim() !== "") return line.endsWith("\r") ? line.slice(0, -1) : line
+        if (more === undefined) return undefined
         pieces = []
         size = 0
       }
@@ -103,28 +113,32 @@ export const read = <E>(
       return new LimitExceeded({ limit: maxLineBytes, actual, message })
     })
     let verdict: Effect.Effect<undefined, StoreCorrupt> | undefined
-    const checked = Effect.gen(function* () {
+    const nextRecordLine = Effect.gen(function* () {
       if (verdict !== undefined) return yield* verdict
       const line = yield* nextLine
-      if (line !== undefined && !line.startsWith('{"sha256"')) return (hash.update(line).update("\n"), line)
+      // No kind of archive may have a record whose first key is sha256.
+      if (line !== undefined && !line.startsWith('{"sha256"')) {
+        hash.update(line).update("\n")
+        return line
+      }
       const isWhole = objectIn(line).sha256 === hash.digest("hex") && (yield* nextLine) === undefined
       verdict = isWhole
         ? Effect.succeed(undefined)
         : corrupt("integrity", "fails its checksum: it was cut short or changed")
       return yield* verdict
     })
+    const verify = Effect.asVoid(Effect.repeat(nextRecordLine, { until: (line) => line === undefined }))
+    const next = Effect.gen(function* () {
+      const line = yield* nextRecordLine
+      if (line === undefined) return undefined
+      const record = parseJson(line)
+      if (Either.isRight(record)) return { record: record.right, bytes: line.length }
+      const notJson = corrupt("format", `holds a line that is not JSON (line ${lines.number()})`)
+      // Damage is the likelier cause, so a wrong checksum is reported first.
+      yield* verify
+      return yield* notJson
+    })
     const wrong = (why: string) =>
       new StoreCorrupt({ reason: "format", message: `${source}:${lines.number()}: ${why}.` })
-    return {
-      wrong,
-      verify: Effect.asVoid(Effect.repeat(checked, { until: (line) => line === undefined })),
-      next: Effect.flatMap(checked, (line) =>
-        line === undefined
-          ? Effect.succeed(undefined)
-          : Effect.mapBoth(parseJson(line), {
-              onSuccess: (record) => ({ record, bytes: line.length }),
-              onFailure: () => wrong("the line is not JSON")
-            })
-      )
-    }
+    return { next, verify, wrong }
   })

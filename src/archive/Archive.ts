@@ -1,18 +1,13 @@
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
-import { createHash } from "node:crypto"
 import * as Fs from "node:fs/promises"
 import { InvalidState, LimitExceeded, PathNotFound, StoreCorrupt, StoreUnavailable } from "../domain/Errors.js"
-import { isJsonObject, type Json, parseJson } from "../domain/Json.js"
+import type { Json } from "../domain/Json.js"
 import { messageOf } from "../domain/Text.js"
+import * as Envelope from "./Envelope.js"
 
-// The envelope of every export: a header line, one line of JSON for each record, and a line with their checksum.
+// Archives that are in memory whole, and the files that hold archives.
 
-/** What an archive holds, and the newest version of that which this release knows. */
-export interface Kind {
-  readonly name: string
-  readonly version: number
-}
+export type Kind = Envelope.Kind
 
 /** An archive is handled in memory, and V8's strings end at about twice this. */
 export const maxArchiveBytes = 256 * 1024 * 1024
@@ -24,54 +19,36 @@ const tooLarge = (what: string, actual: number) =>
     message: `${what} is over the limit of ${maxArchiveBytes} bytes.`
   })
 
-const checksum = (lines: ReadonlyArray<string>): string =>
-  lines.reduce((hash, line) => hash.update(line).update("\n"), createHash("sha256")).digest("hex")
-
 export const pack = (kind: Kind, records: Iterable<Json>): Effect.Effect<string, LimitExceeded> =>
-  Effect.suspend(() => {
-    const lines = [JSON.stringify({ format: "surefoot", kind: kind.name, version: kind.version })]
-    let size = 200
-    for (const record of records) {
-      const line = JSON.stringify(record)
-      if ((size += Buffer.byteLength(line) + 1) > maxArchiveBytes) return tooLarge("The archive", size)
-      lines.push(line)
+  Effect.gen(function* () {
+    const pieces: Array<string> = []
+    let size = 0
+    const keep = (text: string) => {
+      pieces.push(text)
+      size += Buffer.byteLength(text)
+      return size > maxArchiveBytes ? tooLarge("The archive", size) : Effect.void
     }
-    return Effect.succeed([...lines, JSON.stringify({ sha256: checksum(lines) }), ""].join("\n"))
+    yield* Envelope.write(kind, keep, (write) =>
+      Effect.gen(function* () {
+        for (const record of records) yield* write([record])
+      })
+    )
+    return pieces.join("")
   })
 
 /** The records of an archive, once its kind, version and checksum have been checked. `source` names it in errors. */
 export const unpack = (kind: Kind, text: string, source: string): Effect.Effect<ReadonlyArray<Json>, StoreCorrupt> =>
-  Effect.suspend(() => {
-    const corrupt = (reason: StoreCorrupt["reason"], why: string) =>
-      new StoreCorrupt({ reason, message: `${source} ${why}.` })
-    const objectIn = (line = "") => {
-      const json = Either.getOrNull(parseJson(line))
-      return isJsonObject(json) ? json : {}
-    }
-    // JSON escapes its own line ends, so those that an editor or git has changed are no damage.
-    const lines = text.split(/\r?\n/).filter((line) => line !== "")
-    const header = objectIn(lines[0])
-    if (header.format !== "surefoot") return corrupt("format", "is not a Surefoot archive")
-    if (objectIn(lines.pop()).sha256 !== checksum(lines)) {
-      return typeof header.version === "number" && header.version > kind.version
-        ? corrupt(
-            "version",
-            `is damaged, or has format version ${header.version}; this release reads up to ${kind.version}`
-          )
-        : corrupt("integrity", "fails its checksum: it was cut short or changed")
-    }
-    if (header.kind !== kind.name)
-      return corrupt("format", `holds a ${JSON.stringify(header.kind)}, not a ${kind.name}`)
-    if (typeof header.version !== "number" || header.version > kind.version) {
-      return corrupt(
-        "version",
-        `has format version ${JSON.stringify(header.version)}; this release reads up to ${kind.version}`
-      )
-    }
-    return Effect.mapError(Either.all(lines.slice(1).map(parseJson)), () =>
-      corrupt("format", "holds a line that is not JSON")
+  Effect.gen(function* () {
+    const chunks = [Buffer.from(text)]
+    const archive = yield* Envelope.read(
+      kind,
+      source,
+      Effect.sync(() => chunks.pop())
     )
-  })
+    const records: Array<Json> = []
+    for (let line = yield* archive.next; line !== undefined; line = yield* archive.next) records.push(line.record)
+    return records
+  }).pipe(Effect.catchTag("LimitExceeded", ({ message }) => new StoreCorrupt({ reason: "format", message })))
 
 const codeOf = (cause: unknown): unknown => (cause instanceof Error && "code" in cause ? cause.code : undefined)
 
