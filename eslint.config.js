@@ -13,6 +13,7 @@ const rows = [
   ["providers", "stores", "sandboxes", "hooks", "tools"],
   ["workspace", "memory", "team"],
   ["testing"],
+  ["host"],
   ["server", "cli"]
 ]
 

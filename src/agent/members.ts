@@ -11,7 +11,7 @@ import { compile } from "./compile.js"
 export const membersOf = (agent: Any): ReadonlyArray<Any> => agent.team?.members ?? [agent]
 
 /** The member that has this name. A session is listed under the name of the member that ran last. */
-export const memberNamed = (agent: Any, name: string): Any | undefined =>
+export const memberNamed = (agent: Any, name: string | undefined): Any | undefined =>
   membersOf(agent).find((member) => member.name === name)
 
 /** Changes an agent, or each member of a team. */
@@ -19,11 +19,11 @@ export const mapMembers = <Output, E, R>(
   agent: Agent<Output, E, R>,
   change: (member: Agent<Output, E, R>) => Agent<Output, E, R>
 ): Agent<Output, E, R> => {
-  const { team } = agent
+  const { team, ...own } = agent
   if (team === undefined) return change(agent)
   // A team's type is the union of its members' types, so each member fits it.
   const members = (team.members as ReadonlyArray<Agent<Output, E, R>>).map((member) => change(member))
-  return { ...(members[0] ?? agent), team: { ...team, members } }
+  return { ...change(own), team: { ...team, members } }
 }
 
 /** Checks these agents, and gives each under the names of all its members. */

@@ -12,18 +12,18 @@ import { pathToFileURL } from "node:url"
 import { InvalidConfig, isSurefootError } from "../domain/Errors.js"
 import * as Agent from "../agent/Agent.js"
 import { type HookOrMaker, Hooks } from "../services/Hooks.js"
-import type { Services, Setup } from "./Setup.js"
+import type { CliAgent, Services, Setup } from "./Setup.js"
 
 /** What a module exports. The compiler cannot see it, so a service that it lacks is found only when a tool asks. */
 interface Exports {
-  readonly default?: Setup["agent"] | Setup["agents"]
+  readonly default?: CliAgent | ReadonlyArray<CliAgent>
   readonly authenticator?: Setup["authenticator"]
   readonly layer?: Layer.Layer<never, unknown, Services>
   readonly hooks?: ReadonlyArray<HookOrMaker> | Layer.Layer<Hooks, unknown, Services>
 }
 
-/** What a module gives a command. Those that run one agent take the first. */
-export type Loaded = Pick<Setup, "agent" | "agents" | "layer" | "authenticator">
+/** What a module gives a command. */
+export type Loaded = Pick<Setup, "agents" | "layer" | "authenticator">
 
 // As guards, these would widen the types that `Exports` states.
 const isLayer: (value: unknown) => boolean = Layer.isLayer
@@ -66,9 +66,8 @@ export const load = (file: string, base: Setup["layer"]): Effect.Effect<Loaded, 
       }
     })
     const { default: given = [], layer = Layer.empty, hooks, authenticator } = exported
-    const agents = Arr.ensure<Setup["agent"]>(given)
-    const [agent] = agents
-    if (agent === undefined || !agents.every((one) => Predicate.hasProperty(one, "tools"))) {
+    const agents = Arr.ensure<CliAgent>(given)
+    if (!Arr.isNonEmptyArray(agents) || !agents.every((one) => Predicate.hasProperty(one, "tools"))) {
       return yield* refuse("has no agent as its default export", "End it with `export default Agent.make({ … })`.")
     }
     if (!isLayer(layer)) {
@@ -89,5 +88,5 @@ export const load = (file: string, base: Setup["layer"]): Effect.Effect<Loaded, 
     const own = Layer.mapError(Layer.provideMerge(hooked, layer), (cause) =>
       isSurefootError(cause) ? cause : refuse("has a layer that failed", "Correct what the cause names.", cause)
     )
-    return { agent, agents, authenticator, layer: Layer.provideMerge(own, base) }
+    return { agents, authenticator, layer: Layer.provideMerge(own, base) }
   })

@@ -13,7 +13,7 @@ type Make = (directory: string) => Effect.Effect<SandboxService, InvalidConfig |
 const host: Make = (directory) =>
   Effect.flatMap(
     Effect.promise(() => import("../sandboxes/Host.js")),
-    (Host) => Host.make({ directory })
+    (HostSandbox) => HostSandbox.make({ directory })
   )
 
 const engineOptions = () => {

@@ -1,9 +1,11 @@
+import type { NonEmptyReadonlyArray } from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { InvalidConfig, type InvalidWorkspace } from "../domain/Errors.js"
 import * as Model from "../providers/Model.js"
 import * as Agent from "../agent/Agent.js"
+import { mapMembers } from "../agent/members.js"
 import type { Authenticator } from "../server/Authenticator.js"
 import { Hooks } from "../services/Hooks.js"
 import type { Provider } from "../services/Provider.js"
@@ -35,19 +37,20 @@ export const flags = {
 
 export type Services = Provider | Store | Sandbox | Hooks
 
-/** An agent, and everything that it needs. */
+export type CliAgent = Agent.Agent<unknown, unknown, Services>
+
+/** The agents of a command, and everything that they need. */
 export interface Setup {
-  readonly agent: Agent.Agent<unknown, unknown, Services>
-  /** That agent, and the others where a module exports a list. */
-  readonly agents: ReadonlyArray<Setup["agent"]>
+  /** There are several where a module exports a list. A new session is the first one's. */
+  readonly agents: NonEmptyReadonlyArray<CliAgent>
   /** The module's own way to know a server's callers. */
   readonly authenticator?: Layer.Layer<Authenticator, unknown, Services> | undefined
   readonly layer: Layer.Layer<Services, unknown>
   readonly directory: string
   /** Where the agent's files can be read for a diff. A stored workspace has no such place. */
   readonly files: string | undefined
-  /** The agent with the tools that its servers have now. */
-  readonly latest: Effect.Effect<Setup["agent"]>
+  /** The agents, with the tools that their MCP servers have now. */
+  readonly latest: Effect.Effect<Setup["agents"]>
   /** What the flags, the environment and the files come to. */
   readonly settings: Workspace.Settings
   /** The skills and templates that `expand` knows. */
@@ -64,7 +67,7 @@ export const noModel = new InvalidConfig({
 })
 
 /** The subagent has all that the agent has but this tool. Two at once could overwrite each other's edits. */
-const delegating = (agent: Setup["agent"]): Setup["agent"] => {
+const delegating = (agent: CliAgent): CliAgent => {
   const description =
     "Give a self-contained task to a subagent that has your other tools and a fresh context, and get its report. " +
     "Use it for work whose details you need not keep, such as a wide search."
@@ -106,18 +109,20 @@ export const make = (
           )
     const own: Loaded =
       given.agent === undefined
-        ? { agent: Workspace.coder, agents: [Workspace.coder], layer: base }
+        ? { agents: [Workspace.coder], layer: base }
         : yield* (yield* Effect.promise(() => import("./AgentModule.js"))).load(given.agent, base)
     const layer = hooks.length === 0 ? own.layer : Layer.provideMerge(Opening.hooksAfter(hooks), own.layer)
     const schema = given["output-schema"]
     const output = schema && (yield* (yield* Effect.promise(() => import("./OutputSchema.js"))).load(schema))
-    const equipped = equip(own.agent)
-    const whole = given.agent === undefined ? Effect.map(equipped, delegating) : equipped
-    const latest = Effect.map(whole, (agent) => (output ? { ...agent, output } : agent))
+    const latest = Effect.forEach(own.agents, (agent) =>
+      Effect.map(equip(agent), (equipped) => {
+        const whole = given.agent === undefined ? delegating(equipped) : equipped
+        return output ? mapMembers(whole, (member) => ({ ...member, output })) : whole
+      })
+    )
     const files = workspace === undefined ? directory : undefined
-    const agent = yield* latest
-    const agents = [agent, ...(yield* Effect.forEach(own.agents.slice(1), (other) => equip(other)))]
+    const agents = yield* latest
     const { authenticator } = own
     const commands = [...found.skills, ...found.templates]
-    return { agent, agents, authenticator, latest, layer, directory, files, settings, commands, expand }
+    return { agents, authenticator, latest, layer, directory, files, settings, commands, expand }
   })

@@ -1,14 +1,13 @@
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import * as Stream from "effect/Stream"
-import { InvalidInput, TurnCancelled } from "../domain/Errors.js"
-import type { RunEvent } from "../domain/Event.js"
+import { memberNamed, membersOf } from "../agent/members.js"
+import { TurnCancelled } from "../domain/Errors.js"
 import type { EncodedReport } from "../domain/Report.js"
 import { Answer } from "../domain/Request.js"
-import { cancel } from "../run/session/control.js"
+import { type Reader, runTurn, type TurnRequest } from "../host/runTurn.js"
+import { agentNamed, agentOf, listingOf } from "../host/sessions.js"
 import { Approver, type ApproverService } from "../services/Approver.js"
-import { Store } from "../services/Store.js"
 import type { Typed } from "./Command.js"
 import * as Events from "./Events.js"
 import { Advised } from "./failure.js"
@@ -18,7 +17,7 @@ import * as Setup from "./Setup.js"
 import * as Keyboard from "./terminal/Keyboard.js"
 import * as Screen from "./terminal/Screen.js"
 import { counted, jsonLine, plain, seconds, spending } from "./terminal/text.js"
-import { Transcript } from "./terminal/Transcript.js"
+import { EventPrinter } from "./terminal/EventPrinter.js"
 
 /** The flags of `run` and `resume`. */
 export const flags = {
@@ -31,20 +30,15 @@ export const flags = {
 /** The flags that a printed command repeats. With `--trust`, it would accept files that have changed since. */
 export const repeated: ReadonlyArray<string> = Object.keys(flags).filter((flag) => flag !== "trust")
 
-/** A session, and how its turns are run and shown. */
-export interface Host {
+/** One use of `run` or `resume`: its session, and the flags that say how turns are run and shown. */
+export interface Invocation {
   readonly setup: Setup.Setup
   readonly session: string
   readonly flags: Flag.Values<typeof flags> & { readonly json: boolean }
   readonly typed: Typed
 }
 
-export const boundsOf = ({ flags }: Host): { maxSteps: number | undefined; deadline: number | undefined } => ({
-  maxSteps: flags["max-steps"],
-  deadline: flags.deadline
-})
-
-export const approverOf = (setup: Setup.Setup): ApproverService => ({
+export const approverOf = (setup: Setup.Setup, agent = setup.agents[0]): ApproverService => ({
   ask: (request) => {
     if (request.kind === "approval" && setup.settings.approve === "always") return Effect.succeedSome(Answer.allow())
     if (request.kind === "approval" && setup.settings.approve === "never") {
@@ -53,91 +47,100 @@ export const approverOf = (setup: Setup.Setup): ApproverService => ({
     if (!Keyboard.isPresent()) return Effect.succeedNone
     return Effect.flatMap(
       Effect.promise(() => import("./terminal/person.js")),
-      (person) => person.ask(setup.agent, setup.files, request)
+      (person) => person.ask(agent, setup.files, request)
     )
   }
 })
 
-/** The first Ctrl-C cancels the turn. This fails if there is no turn yet to cancel, or at a second Ctrl-C. */
-const cancelOnInterrupt = (session: string, hasStarted: () => boolean) =>
+/** The first Ctrl-C asks to cancel the turn. This fails if no turn has started yet, or at a second Ctrl-C. */
+const watchInterrupts = (session: string, hasStarted: () => boolean, cancelled: Effect.Latch) =>
   Effect.gen(function* () {
     yield* Interrupts.next
     if (!hasStarted()) return yield* new TurnCancelled({ message: "The turn was cancelled before it began." })
-    // A turn is announced just before it is stored, so one try could find nothing to cancel.
-    const cancelling = Effect.forever(Effect.zipRight(Effect.ignore(cancel(session)), Effect.sleep(100)))
-    yield* Effect.raceFirst(cancelling, Interrupts.next)
+    yield* Effect.zipRight(cancelled.open, Interrupts.next)
     return yield* new TurnCancelled({
       message: `The turn of session ${session} was stopped before it could be closed.`,
       remedy: "Close it with `surefoot cancel`, or resume it."
     })
   })
 
-const transcriptOf = ({ setup }: Host): Transcript => {
-  // With typed output, stdout holds that and nothing else.
-  const isResult = setup.agent.output === undefined
-  return new Transcript({
+const printerOf = (isTyped: boolean): EventPrinter =>
+  new EventPrinter({
     ...Screen,
-    text: isResult ? Screen.write : Screen.aside,
+    text: isTyped ? Screen.aside : Screen.write,
     line: Screen.note,
-    streams: (isResult ? process.stdout : process.stderr).isTTY
+    streams: (isTyped ? process.stderr : process.stdout).isTTY
   })
+
+/** The agent that goes on with the session. Only a module that `--agent` names may take over another agent's. */
+const agentFor = ({ session, flags, setup }: Invocation, handedTo: string | undefined) =>
+  Effect.gen(function* () {
+    const agents = yield* setup.latest
+    const listed = yield* listingOf(session)
+    if (listed === undefined) return agents[0]
+    if (flags.agent === undefined) return yield* agentOf(agents, listed, "Give that agent's module with --agent.")
+    return agentNamed(agents, handedTo) ?? agentNamed(agents, listed.agent) ?? agents[0]
+  })
+
+interface Options {
+  /** A chat names its session once, and not after each turn. */
+  readonly inChat?: boolean
+  /** The agent that the open turn's `Handoff` names. */
+  readonly handedTo?: string | undefined
 }
 
-/** A forgotten `--agent` must not give a session the coding agent's tools, without that module's hooks. */
-const checkAgent = ({ session, flags, setup }: Host) =>
-  Effect.gen(function* () {
-    if (flags.agent !== undefined) return
-    const [listed] = (yield* (yield* Store).list({ session }, { limit: 1 })).items
-    if (listed === undefined || listed.agent === setup.agent.name) return
-    return yield* new InvalidInput({
-      reason: "options",
-      message: `Session ${session} belongs to the agent ${listed.agent}, not to ${setup.agent.name}.`,
-      remedy: "Give that agent's module with --agent."
-    })
-  })
-
 /** Runs one turn and shows it. When it fails, the failure says how to go on. */
-export const show = (
-  host: Host,
-  events: Stream.Stream<RunEvent, unknown, Setup.Services>,
-  options: { readonly namesSession: boolean } = { namesSession: true }
+export const run = (
+  invocation: Invocation,
+  request: TurnRequest,
+  options: Options = {}
 ): Effect.Effect<void, Advised, Setup.Services> =>
   Effect.gen(function* () {
-    const { session, flags, setup } = host
+    const { session, flags, setup } = invocation
     const began = yield* Clock.currentTimeMillis
-    const transcript = flags.json ? undefined : transcriptOf(host)
-    let started = false
+    const agent = yield* Effect.mapError(agentFor(invocation, options.handedTo), (error) => new Advised(error, []))
+    // Where the output may be typed, stdout holds the output and nothing else.
+    const isTyped = membersOf(agent).some(({ output }) => output !== undefined)
+    const printer = flags.json ? undefined : printerOf(isTyped)
+    const cancelled = yield* Effect.makeLatch()
+    let member: string | undefined
     let report: EncodedReport | undefined
 
-    const shown = Stream.runForEachChunk(events, (batch) => {
+    const show: Reader["show"] = (batch) => {
       for (const event of batch) {
-        started ||= event._tag === "TurnStarted"
+        if (event._tag === "TurnStarted") member = event.agent
         if (event._tag === "TurnEnded") report = event.report
-        transcript?.show(event)
+        printer?.show(event)
       }
-      return transcript ? Screen.drained : Events.print(batch)
-    })
+      return printer ? Screen.drained : Events.print(batch)
+    }
+    const bounds = { maxSteps: flags["max-steps"], deadline: flags.deadline }
+    const turn = runTurn(agent, session, { ...request, ...bounds }, { show, cancelled })
     const exit = yield* Effect.exit(
       Effect.raceFirst(
-        Effect.zipRight(checkAgent(host), transcript ? Screen.spinning(shown, transcript.activities) : shown),
-        cancelOnInterrupt(session, () => started)
-      ).pipe(Effect.provideService(Approver, approverOf(setup)))
+        printer ? Screen.spinning(turn, printer.activities) : turn,
+        watchInterrupts(session, () => member !== undefined, cancelled)
+      ).pipe(Effect.provideService(Approver, approverOf(setup, agent)))
     )
 
     // A run that was refused has the report of an earlier one.
-    if (transcript && report && (started || exit._tag === "Success")) {
-      if (setup.agent.output && report.output !== undefined) yield* Screen.print(jsonLine(report.output))
+    if (printer && report && (member !== undefined || exit._tag === "Success")) {
+      const { output } = report
+      const isText = member !== undefined && memberNamed(agent, member)?.output === undefined
+      if (isTyped && output !== undefined) {
+        yield* Screen.print(isText && typeof output === "string" ? plain(output) : jsonLine(output))
+      }
       const time = seconds((yield* Clock.currentTimeMillis) - began)
-      const name = options.namesSession ? [plain(session)] : []
+      const name = options.inChat ? [] : [plain(session)]
       Screen.note(Screen.paint("dim", [counted(report.steps, "step"), ...spending(report), time, ...name].join(" · ")))
     }
     if (exit._tag === "Success") {
-      if (transcript === undefined || report === undefined || flags.workspace === undefined) return
+      if (printer === undefined || report === undefined || flags.workspace === undefined) return
       const { outcomeOf } = yield* Effect.promise(() => import("./workspace/choice.js"))
-      for (const line of yield* outcomeOf(flags.workspace, report, host.typed)) Screen.note(line)
+      for (const line of yield* outcomeOf(flags.workspace, report, invocation.typed)) Screen.note(line)
       return
     }
     const failure = Cause.squash(exit.cause)
     const { adviceAfter } = yield* Effect.promise(() => import("./advice.js"))
-    return yield* Effect.fail(new Advised(failure, yield* adviceAfter(host, failure)))
+    return yield* Effect.fail(new Advised(failure, yield* adviceAfter(invocation, failure)))
   })

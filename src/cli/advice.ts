@@ -2,14 +2,14 @@ import * as Effect from "effect/Effect"
 import { isAbsolute } from "node:path"
 import { isSurefootError } from "../domain/Errors.js"
 import type { CallInDoubt, InputRequest } from "../domain/Request.js"
-import { get } from "../run/session/inspect.js"
+import * as Session from "../run/Session.js"
 import type { Store } from "../services/Store.js"
 import type { Typed } from "./Command.js"
 import { commandLine, credentialNotes, flagsOf } from "./commandLine.js"
 import { inputLines, textLines } from "./terminal/request.js"
 import { paint } from "./terminal/Screen.js"
 import { exact } from "./terminal/text.js"
-import { type Host, repeated } from "./Turn.js"
+import { type Invocation, repeated } from "./Turn.js"
 
 type Extra = ReadonlyArray<readonly [flag: string, value?: string]>
 
@@ -101,10 +101,10 @@ export const adviceOn = (
 }
 
 /** How to go on after a turn has failed in this way. */
-export const adviceAfter = (host: Host, failure: unknown): Effect.Effect<Array<string>, never, Store> =>
+export const adviceAfter = (invocation: Invocation, failure: unknown): Effect.Effect<Array<string>, never, Store> =>
   Effect.gen(function* () {
-    const { session } = host
-    const typed = { ...host.typed, directory: host.setup.directory }
+    const { session } = invocation
+    const typed = { ...invocation.typed, directory: invocation.setup.directory }
     const again = (title: string, changed: Typed = {}) => [
       ...step(title, resume(session, { ...typed, ...changed })),
       ...credentialNotes(typed)
@@ -114,7 +114,10 @@ export const adviceAfter = (host: Host, failure: unknown): Effect.Effect<Array<s
     if (failure._tag === "ResumeReplayBlocked")
       return adviceOn(session, typed, { requests: [], inDoubt: failure.calls })
     if (failure._tag === "InvalidState" && failure.reason === "suspended") {
-      return yield* Effect.match(get(session), { onFailure: () => [], onSuccess: (it) => adviceOn(session, typed, it) })
+      return yield* Effect.match(Session.get(session), {
+        onFailure: () => [],
+        onSuccess: (it) => adviceOn(session, typed, it)
+      })
     }
     if (failure._tag === "WorkspaceMismatch") {
       const { sessionWorkspace: id } = failure
@@ -123,8 +126,8 @@ export const adviceAfter = (host: Host, failure: unknown): Effect.Effect<Array<s
       if (own.workspace === undefined && !isAbsolute(id)) return []
       return [`The flags for that one: ${flagsOf(own, Object.keys(own)).join(" ")}`]
     }
-    if (failure._tag === "SandboxFailed" && failure.reason === "conflict" && host.flags.workspace !== undefined) {
-      return [...forConflict(host.flags.workspace, session, typed), ...again("Then:")]
+    if (failure._tag === "SandboxFailed" && failure.reason === "conflict" && invocation.flags.workspace !== undefined) {
+      return [...forConflict(invocation.flags.workspace, session, typed), ...again("Then:")]
     }
     if (failure._tag === "MaxStepsExceeded") {
       return again("To go on with twice the steps:", { "max-steps": String(2 * failure.steps) })

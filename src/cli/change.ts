@@ -3,12 +3,16 @@ import type * as Option from "effect/Option"
 import type { SurefootError } from "../domain/Errors.js"
 import type { InputRequest } from "../domain/Request.js"
 import type * as Agent from "../agent/Agent.js"
-import * as Host from "../sandboxes/Host.js"
+import { membersOf } from "../agent/members.js"
+import * as HostSandbox from "../sandboxes/Host.js"
 import * as Coding from "../tools/Coding.js"
 
-/** A tool of the user's own may share a name with ours, and do something else with the same input. */
-const isCoding = (agent: Agent.Any, { request, call, name }: InputRequest): boolean =>
-  request === call && !call.includes("/") && Coding.all.some((tool) => tool.name === name && agent.tools.includes(tool))
+/** A tool of the user's own, in any member of a team, may share a name with ours and do something else with its input. */
+const isCoding = (agent: Agent.Any, { request, call, name }: InputRequest): boolean => {
+  const named = membersOf(agent).flatMap(({ tools }) => tools.filter((tool) => tool.name === name))
+  const isOurs = named.length > 0 && named.every((tool) => Coding.all.some((ours) => ours === tool))
+  return isOurs && request === call && !call.includes("/")
+}
 
 /** What the call that waits for approval would do to a file, if it is our `write` or `edit`. */
 export const changeOf = (
@@ -19,8 +23,8 @@ export const changeOf = (
   directory === undefined || !isCoding(agent, request)
     ? Effect.succeedNone
     : // The files are read where they lie, since a second box beside the turn's own could disturb it.
-      Host.make({ directory }).pipe(
-        Effect.flatMap((host) => host.acquire(request.session)),
+      HostSandbox.make({ directory }).pipe(
+        Effect.flatMap((sandbox) => sandbox.acquire(request.session)),
         Effect.flatMap((box) => Coding.preview(request.name, request.input, box)),
         Effect.scoped
       )

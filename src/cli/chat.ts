@@ -1,6 +1,5 @@
 import * as Effect from "effect/Effect"
 import { encode, TurnCancelled } from "../domain/Errors.js"
-import * as Run from "../run/Run.js"
 import { commandLine, credentialNotes } from "./commandLine.js"
 import * as Failure from "./failure.js"
 import type { Services, Setup } from "./Setup.js"
@@ -12,13 +11,10 @@ import * as Turn from "./Turn.js"
 const { note, paint } = Screen
 
 /** Runs one turn. A chat outlives a failure, unless no new prompt could follow it. */
-const say = (host: Turn.Host, prompt: string) =>
-  Effect.gen(function* () {
-    const { setup, session } = host
-    const expanded = yield* Effect.mapError(setup.expand(prompt), (error) => new Failure.Advised(error, []))
-    const events = Run.stream(yield* setup.latest, expanded, { session, ...Turn.boundsOf(host) })
-    yield* Turn.show(host, events, { namesSession: false })
-  }).pipe(
+const runPrompt = (invocation: Turn.Invocation, prompt: string) =>
+  invocation.setup.expand(prompt).pipe(
+    Effect.mapError((error) => new Failure.Advised(error, [])),
+    Effect.flatMap((input) => Turn.run(invocation, { input }, { inChat: true })),
     Effect.catchAll((advised) => {
       if (advised.failure instanceof TurnCancelled) return Effect.sync(() => note(paint("yellow", "Cancelled.")))
       const { _tag } = encode(advised.failure)
@@ -38,9 +34,9 @@ const help = ({ commands }: Setup): ReadonlyArray<string> => {
 }
 
 /** Reads prompts from the terminal and runs a turn for each, in one session. */
-export const chat = (host: Turn.Host): Effect.Effect<void, Failure.Advised, Services> =>
+export const chat = (invocation: Turn.Invocation): Effect.Effect<void, Failure.Advised, Services> =>
   Effect.gen(function* () {
-    const { setup, session } = host
+    const { setup, session } = invocation
     note(`${paint("bold", "Surefoot")} ${paint("dim", plain(`· ${setup.settings.model} · ${setup.directory}`))}`)
     note(paint("dim", "Ctrl-C cancels a turn. Ctrl-D leaves. /help lists commands."))
     const history: Array<string> = []
@@ -53,12 +49,12 @@ export const chat = (host: Turn.Host): Effect.Effect<void, Failure.Advised, Serv
       else if (entered.trim() === "/exit") break
       else if (entered.trim() === "/help") for (const line of help(setup)) note(line)
       else if (entered.trim() !== "") {
-        yield* say(host, entered)
+        yield* runPrompt(invocation, entered)
         hasTurns = true
       }
     }
     if (!hasTurns) return
-    const typed = { ...host.typed, directory: setup.directory, session }
+    const typed = { ...invocation.typed, directory: setup.directory, session }
     note(paint("dim", "To go on with this chat:"))
     note(`  ${commandLine("run", [], typed, ["session", ...Turn.repeated])}`)
     for (const line of credentialNotes(typed)) note(line)

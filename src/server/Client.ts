@@ -11,11 +11,12 @@ import * as Stream from "effect/Stream"
 import * as Errors from "../domain/Errors.js"
 import type { RunEvent, SessionEvent } from "../domain/Event.js"
 import { type Json, JsonObject } from "../domain/Json.js"
-import type { Report } from "../domain/Report.js"
+import type { PartialReport, Report } from "../domain/Report.js"
 import { positiveMillis } from "../domain/Settings.js"
 import type { Page } from "../domain/Stored.js"
 import type { Agent, Manifest } from "../agent/Agent.js"
 import { codecOf } from "../agent/Codec.js"
+import { memberNamed, membersOf } from "../agent/members.js"
 import type { Input, PromptOptions, ResumeOptions } from "../run/Run.js"
 import type * as Session from "../run/Session.js"
 import { type Call, type ConnectionOptions, foreign, sendFor, sendForText, sessionPath } from "./client/Connection.js"
@@ -164,23 +165,31 @@ export const make = (options: Options): ClientService => {
   const streamResume = (agent: Target, session: string, given: ResumeOptions = {}) =>
     turn({ method: "POST", path: sessionPath(session, "/resume"), body: { ...boundsOf(given), agent: nameOf(agent) } })
 
+  const getSession = (session: string): Effect.Effect<Session.Info, unknown> =>
+    sendFor(options, { method: "GET", path: sessionPath(session) }, Body.Info)
+
+  /** The member of a team that ended a turn. Only the session says which, when a key gives an earlier turn's result. */
+  const lastMember = (agent: Exclude<Target, string>, started: string | undefined, { session, turn }: PartialReport) =>
+    started !== undefined || membersOf(agent).length === 1
+      ? Effect.succeed(memberNamed(agent, started) ?? agent)
+      : Effect.map(getSession(session), ({ turns }) => memberNamed(agent, turns[turn - 1]?.agent) ?? agent)
+
   const reportOf = (agent: Target, events: Stream.Stream<RunEvent, Errors.SurefootError>) =>
     Effect.gen(function* () {
-      const last = Option.getOrUndefined(yield* Stream.runLast(events))
+      let started: string | undefined
+      const seen = Stream.map(events, (event) => {
+        if (event._tag === "TurnStarted") started = event.agent
+        return event
+      })
+      const last = Option.getOrUndefined(yield* Stream.runLast(seen))
       if (last?._tag !== "TurnEnded" || last.report === undefined) return yield* foreign("the turn has no report")
       const { report } = last
-      const schemas = typeof agent === "string" ? [] : (agent.team?.members ?? [agent]).map(({ output }) => output)
-      const decoders = schemas.map((schema): Effect.Effect<unknown, unknown> =>
-        schema
-          ? Effect.flatMap(codecOf(schema), (codec): Effect.Effect<unknown, unknown> => codec.decode(report.output))
-          : Schema.decodeUnknown(Schema.String)(report.output)
-      )
-      const output =
-        decoders.length === 0
-          ? report.output
-          : yield* Effect.mapError(Effect.firstSuccessOf(decoders), () =>
-              foreign("its output does not fit this agent's schema")
-            )
+      if (typeof agent === "string") return report
+      const { output: schema } = yield* lastMember(agent, started, report)
+      const decoded: Effect.Effect<unknown, unknown> = schema
+        ? Effect.flatMap(codecOf(schema), (codec): Effect.Effect<unknown, unknown> => codec.decode(report.output))
+        : Schema.decodeUnknown(Schema.String)(report.output)
+      const output = yield* Effect.mapError(decoded, () => foreign("its output does not fit this agent's schema"))
       return { ...report, output }
     })
 
@@ -195,8 +204,7 @@ export const make = (options: Options): ClientService => {
     resume: (agent: Target, session: string, given?: ResumeOptions) =>
       reportOf(agent, streamResume(agent, session, given)),
     session: {
-      get: (session: string): Effect.Effect<Session.Info, unknown> =>
-        sendFor(options, { method: "GET", path: sessionPath(session) }, Body.Info),
+      get: getSession,
       list: (query: Session.ListOptions = {}): Effect.Effect<Page<Session.Item>, unknown> =>
         sendFor(options, { method: "GET", path: "/sessions", query }, Body.Page),
       events: (session: string, { after = "0.0", follow: more = true }: Session.EventsOptions = {}) =>

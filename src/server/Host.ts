@@ -21,6 +21,7 @@ import { compile, type Manifest } from "../agent/compile.js"
 import type { Input } from "../agent/input.js"
 import { type PromptOptions, promptStart, type ResumeOptions, resumeStart } from "../run/options.js"
 import { byMemberName } from "../agent/members.js"
+import { agentOf, listingOf } from "../host/sessions.js"
 import { Store } from "../services/Store.js"
 import type { Actor } from "./Authenticator.js"
 import type { Started } from "./http/bodies.js"
@@ -41,7 +42,7 @@ export interface HostOptions {
   readonly wake?: boolean | undefined
 }
 
-/** What each way of serving agents is built on: their turns and events, for an actor. */
+/** The HTTP server's agents, turns and events. The routes and the front ends' protocols act through it, for an actor. */
 export interface Host {
   readonly manifests: ReadonlyArray<Manifest>
   readonly turns: Turns
@@ -63,7 +64,7 @@ export interface Host {
     session: string,
     options: ResumeOptions
   ) => Effect.Effect<Started, SurefootError>
-  /** Takes one of the subscribers' places until the scope closes. The stream ends when the server has drained. */
+  /** Counts against `maxSubscribers` until the scope closes. The stream ends when the server has drained. */
   readonly follow: (
     actor: Actor,
     session: string,
@@ -92,15 +93,19 @@ export const makeHost = (
     })
     yield* Effect.addFinalizer(() => turns.drain)
 
-    const agentNamed = (name = agents.length === 1 ? agents[0]?.name : undefined) =>
-      Effect.mapError(Effect.fromNullable(byName.get(name ?? "")), () => {
-        const message = `The server has no agent ${JSON.stringify(excerpt(name ?? "", 100))}. It has: ${[...byName.keys()].join(", ") || "none"}.`
+    /** A client may name another agent than the session's own, which is how it follows a handoff. */
+    const agentFor = (given: string | undefined, listed: Listed | undefined) => {
+      if (given === undefined && listed !== undefined) return agentOf(agents, listed)
+      const name = given ?? (agents.length === 1 ? manifests[0]?.name : undefined) ?? ""
+      return Effect.mapError(Effect.fromNullable(byName.get(name)), () => {
+        const message = `The server has no agent ${JSON.stringify(excerpt(name, 100))}. It has: ${[...byName.keys()].join(", ") || "none"}.`
         return new InvalidInput({ reason: "options", message })
       })
+    }
 
     const authorize: Host["authorize"] = (actor, session) =>
       Effect.gen(function* () {
-        const [listed] = (yield* store.list({ session }, { limit: 1 })).items
+        const listed = yield* Effect.provideService(listingOf(session), Store, store)
         if (listed === undefined)
           return yield* new NoSuchSession({ session, message: `There is no session ${session}.` })
         if (actor.operator || listed.owner === actor.id) return listed
@@ -132,7 +137,7 @@ export const makeHost = (
             session === undefined
               ? undefined
               : yield* Effect.catchTag(authorize(actor, session), "NoSuchSession", () => Effect.succeed(undefined))
-          const agent = yield* agentNamed(name ?? existing?.agent)
+          const agent = yield* agentFor(name, existing)
           // The run checks the owner again under its lease, so a session that is made meanwhile is refused too.
           const owner = existing === undefined ? actor.id : existing.owner
           return yield* turns.start(agent, yield* promptStart(agent, input, { ...given, owner }))
@@ -140,7 +145,7 @@ export const makeHost = (
       resume: (actor, name, session, given) =>
         Effect.gen(function* () {
           const listed = yield* authorize(actor, session)
-          return yield* turns.start(yield* agentNamed(name ?? listed.agent), yield* resumeStart(session, given))
+          return yield* turns.start(yield* agentFor(name, listed), yield* resumeStart(session, given))
         }),
       follow: (actor, session, after, until) =>
         Effect.gen(function* () {

@@ -15,6 +15,7 @@ import { invalidSetting } from "../domain/Settings.js"
 import * as Rules from "../hooks/Rules.js"
 import * as Model from "../providers/Model.js"
 import * as Agent from "../agent/Agent.js"
+import { mapMembers } from "../agent/members.js"
 import { type Hook, Hooks } from "../services/Hooks.js"
 import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"
@@ -47,7 +48,7 @@ export interface Workspace {
   readonly found: Survey
   /** A coding agent with the workspace's instructions and tools. Read it for each turn: a server's tools may change. */
   readonly agent: Effect.Effect<Agent.Agent<string, SandboxError, Sandbox>>
-  /** Gives an agent of your own the workspace's instructions, skills, tools and bounds. */
+  /** Gives an agent of your own, or each member of a team, the workspace's instructions, skills, tools and bounds. */
   readonly equip: <Output, E, R>(agent: Agent.Agent<Output, E, R>) => Effect.Effect<Agent.Agent<Output, E, R>>
   /** Turns `/name arguments` into the prompt of that template or skill, and leaves other text alone. */
   readonly expand: (prompt: string) => Effect.Effect<string, InvalidWorkspace>
@@ -176,13 +177,15 @@ export const open = <E = never, R = never>(
     const { model = "", baseUrl, retries, stallTimeout, maxSteps, deadline } = found.settings
 
     const equip: Workspace["equip"] = (agent) =>
-      Effect.map(servers.tools, (served) => ({
-        ...agent,
-        instructions: [agent.instructions, ...texts].filter(Boolean).join("\n\n"),
-        tools: [...agent.tools, ...own, ...served],
-        maxSteps: maxSteps ?? agent.maxSteps,
-        deadline: deadline ?? agent.deadline
-      }))
+      Effect.map(servers.tools, (served) =>
+        mapMembers(agent, (member) => ({
+          ...member,
+          instructions: [member.instructions, ...texts].filter(Boolean).join("\n\n"),
+          tools: [...member.tools, ...own, ...served],
+          maxSteps: maxSteps ?? member.maxSteps,
+          deadline: deadline ?? member.deadline
+        }))
+      )
     const sandbox = sandboxOf(found)
     // The store comes last, so that a wrong model leaves no empty database behind.
     const layer = Layer.provideMerge(

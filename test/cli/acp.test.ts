@@ -1,28 +1,9 @@
-import * as Acp from "@agentclientprotocol/sdk"
-import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { existsSync, readFileSync, realpathSync } from "node:fs"
 import { join } from "node:path"
-import { Readable, Writable } from "node:stream"
-import { expect, it, onTestFinished } from "vitest"
-import { bash, main, until, user } from "./cli.js"
-
-/** An editor that starts the agent outside the project, and allows whatever it is asked. */
-const editorOf = async (me) => {
-  const child = spawn(process.execPath, [main(), "acp", ...me.model], { cwd: me.home, env: me.env })
-  onTestFinished(() => void child.kill("SIGKILL"))
-  const [updates, asked] = [[], []]
-  const { agent } = Acp.client({ name: "editor" })
-    .onNotification("session/update", ({ params }) => void updates.push(params.update))
-    .onRequest("session/request_permission", ({ params }) => {
-      asked.push(params.toolCall)
-      return { outcome: { outcome: "selected", optionId: params.options[0].optionId } }
-    })
-    .connect(Acp.ndJsonStream(Writable.toWeb(child.stdin), Readable.toWeb(child.stdout) as ReadableStream<Uint8Array>))
-  await agent.request("initialize", { protocolVersion: Acp.PROTOCOL_VERSION })
-  const prompt = (sessionId, text) => agent.request("session/prompt", { sessionId, prompt: [{ type: "text", text }] })
-  return { child, agent, asked, prompt, seen: () => updates.map((update) => update.status ?? update.content.text) }
-}
+import { expect, it } from "vitest"
+import { bash, until, user } from "./cli.js"
+import { editorOf } from "./editor.js"
 
 it("the ACP SDK's client approves a diff in its directory, cancels a turn, and loads the session again", async () => {
   const write = { calls: [{ name: "write", input: { path: "a.txt", content: "new" } }] }

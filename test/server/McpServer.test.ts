@@ -1,16 +1,12 @@
 import { it } from "@effect/vitest"
-import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client"
-import { toNodeHandler } from "@modelcontextprotocol/node"
-import { StdioServerTransport } from "@modelcontextprotocol/server/stdio"
-import { Effect, Fiber, Schema } from "effect"
-import { once } from "node:events"
-import { createServer } from "node:http"
+import { Deferred, Effect, Fiber, Schema } from "effect"
 import { PassThrough } from "node:stream"
 import { Agent, Errors, Run, Session, Tool } from "surefoot"
 import * as McpServer from "surefoot/server/McpServer"
 import { Scripted } from "surefoot/testing"
 import { describe, expect, vi } from "vitest"
 import { given, hooksOf, tool } from "../support/agents.js"
+import { overHttp, overStreams } from "../support/mcp.js"
 
 const add = Tool.make({
   name: "add",
@@ -20,40 +16,6 @@ const add = Tool.make({
   sideEffect: "none",
   run: ({ a, b }, call) => Effect.as(call.progress("adding"), { sum: a + b })
 })
-
-const clientOn = (transport, mode, answer?) =>
-  Effect.acquireRelease(
-    Effect.promise(async () => {
-      const client = new Client(
-        { name: "test", version: "1" },
-        { versionNegotiation: { mode }, capabilities: answer && { elicitation: { form: {} } } }
-      )
-      if (answer) client.setRequestHandler("elicitation/create", ({ params }) => answer(params))
-      await client.connect(transport)
-      return client
-    }),
-    (client) => Effect.promise(() => client.close())
-  )
-
-const overStreams = (mode) => (options, answer?) =>
-  Effect.gen(function* () {
-    const [input, output] = [new PassThrough(), new PassThrough()]
-    yield* Effect.forkScoped(McpServer.stdio(options, { input, output }))
-    // It only frames messages, so it serves either end of a pair of streams.
-    return yield* clientOn(new StdioServerTransport(output, input), mode, answer)
-  })
-
-const overHttp = (options, answer?) =>
-  Effect.gen(function* () {
-    const server = createServer(toNodeHandler({ fetch: yield* McpServer.handler(options) })).listen(0, "127.0.0.1")
-    yield* Effect.addFinalizer(() => Effect.sync(() => server.close().closeAllConnections()))
-    yield* Effect.promise(() => once(server, "listening"))
-    return yield* clientOn(
-      new StreamableHTTPClientTransport(new URL(`http://127.0.0.1:${server.address().port}`)),
-      "auto",
-      answer
-    )
-  })
 
 const call = (client, name, input = {}, options = {}) =>
   Effect.promise(() => client.callTool({ name, arguments: input }, options))
@@ -174,5 +136,19 @@ it.live("serving ends when the client hangs up, and refuses what cannot be serve
       refusal
     )
     expect(refusals).toEqual(["InvalidConfig", "InvalidConfig", "InvalidAgent"])
+  })
+)
+
+it.scopedLive("an observer sees the end of a turn that the client cancelled", () =>
+  given([], function* () {
+    const controller = new AbortController()
+    const ended = yield* Deferred.make()
+    const hooks = hooksOf({
+      observe: (event) => (event._tag === "TurnEnded" ? Deferred.succeed(ended, event) : Effect.void)
+    })
+    const wait = tool("wait", () => (controller.abort(), Effect.never))
+    const client = yield* Effect.provide(overStreams("legacy")({ tools: [wait] }), hooks)
+    yield* Effect.ignore(Effect.tryPromise(() => client.callTool({ name: "wait" }, { signal: controller.signal })))
+    expect(yield* Effect.timeout(ended, "20 seconds")).toMatchObject({ error: { _tag: "TurnCancelled" } })
   })
 )

@@ -7,9 +7,10 @@ import {
   type UIMessage
 } from "ai"
 import { Effect, Schema } from "effect"
-import { Errors, Provider } from "surefoot"
+import { Agent, Errors, Provider } from "surefoot"
+import * as Team from "surefoot/team/Team"
 import { Scripted } from "surefoot/testing"
-import { agentWith, given, tool } from "../support/agents.js"
+import { agentWith, given, hooksOf, tool } from "../support/agents.js"
 import { serve, tokens } from "./serving.js"
 
 const headers = { authorization: `Bearer ${tokens.ann}` }
@@ -103,6 +104,37 @@ describe("@ag-ui/client", () => {
       expect([paid.length, agent.messages.at(-1).content]).toEqual([0, "Done."])
     })
   )
+
+  it.scopedLive("has a turn's beginning once when a message that is sent again leads to a handoff", () => {
+    const down = new Errors.ProviderUnavailable({ reason: "overloaded" })
+    const script = [
+      { text: "Looking.", ...Scripted.call("look") },
+      down,
+      Scripted.call("transfer_to_b", { reason: "" }),
+      "Done."
+    ]
+    return given(script, function* () {
+      const lead = agentWith(
+        tool("look", () => Effect.succeed("seen")),
+        Team.handoff("b", "B")
+      )
+      // The pause makes the handoff the first event of a batch.
+      const slow = hooksOf({ observe: (event) => (event._tag === "TurnStarted" ? Effect.sleep(50) : Effect.void) })
+      const { url } = yield* Effect.provide(serve([Team.make([lead, Agent.make({ name: "b" })])]), slow)
+      yield* Effect.ignore(Effect.tryPromise(() => agUi(url).runAgent()))
+      const types = []
+      const agent = agUi(url)
+      yield* Effect.promise(() => agent.runAgent({}, { onEvent: ({ event }) => void types.push(event.type) }))
+      expect(types.filter((type) => type === "TOOL_CALL_RESULT")).toHaveLength(2)
+      expect(agent.messages.map(({ content }) => content).filter(Boolean)).toEqual([
+        "go",
+        "Looking.",
+        "seen",
+        "Transferred to b. ",
+        "Done."
+      ])
+    })
+  })
 
   it.scopedLive("has a retried step's text once", () =>
     retrying(["Hel", "p"], ["Hello"], async (url) => {

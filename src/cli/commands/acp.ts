@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import { mapMembers } from "../../agent/members.js"
 import * as Acp from "../../server/acp/Acp.js"
 import { replyTo } from "../answers.js"
 import { changeOf } from "../change.js"
@@ -29,16 +30,21 @@ export const command: Command.Command = Command.make({
         return {
           directory: setup.directory,
           // The workspace may name the same server as the editor.
-          agent: Effect.zipWith(setup.latest, added, (agent, tools) => ({
-            ...agent,
-            tools: [...agent.tools, ...tools.flat().filter(({ name }) => !agent.tools.some((own) => own.name === name))]
-          })),
+          agent: Effect.zipWith(setup.latest, added, ([agent], tools) =>
+            mapMembers(agent, (member) => ({
+              ...member,
+              tools: [
+                ...member.tools,
+                ...tools.flat().filter(({ name }) => !member.tools.some((own) => own.name === name))
+              ]
+            }))
+          ),
           services: yield* Layer.build(setup.layer),
           expand: setup.expand,
-          settled: Turn.approverOf(setup).ask,
-          changeOf: (request) => changeOf(setup.agent, setup.files, request),
+          answerBySettings: Turn.approverOf(setup).ask,
+          changeOf: (request) => changeOf(setup.agents[0], setup.files, request),
           replyTo
-        } satisfies Acp.Place
+        } satisfies Acp.Project
       })
     )
 })

@@ -20,7 +20,7 @@ export const command: Command.Command = Command.make({
         return yield* Command.misuse("mcp", "--no-discovery", message)
       }
       const setup = yield* Setup.make(flags)
-      yield* McpServer.stdio({ version, agents: [setup.latest] }).pipe(
+      yield* McpServer.stdio({ version, agents: [Effect.map(setup.latest, ([agent]) => agent)] }).pipe(
         Effect.provideService(Approver, Turn.approverOf(setup)),
         Effect.provide(setup.layer)
       )

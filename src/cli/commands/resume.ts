@@ -1,5 +1,4 @@
 import * as Effect from "effect/Effect"
-import * as Run from "../../run/Run.js"
 import * as Session from "../../run/Session.js"
 import * as Location from "../../stores/Location.js"
 import { answersOf } from "../answers.js"
@@ -19,12 +18,11 @@ export const command: Command.Command = Command.make({
   run: ([session], flags, typed) =>
     Effect.flatMap(Setup.make(flags, Location.layer(flags.store, { create: flags.store === undefined })), (setup) =>
       Effect.gen(function* () {
-        const host = { setup, session, flags, typed }
-        const answers = yield* answersOf((yield* Session.get(session)).requests, flags)
-        yield* Turn.show(
-          host,
-          Run.streamResume(setup.agent, session, { ...(answers && { answers }), ...Turn.boundsOf(host) })
-        )
+        const { requests, turns } = yield* Session.get(session)
+        const answers = yield* answersOf(requests, flags)
+        const error = turns.at(-1)?.error
+        const handedTo = error?._tag === "Handoff" ? String(error.agent) : undefined
+        yield* Turn.run({ setup, session, flags, typed }, { answers }, { handedTo })
       }).pipe(Effect.provide(setup.layer))
     ).pipe(Effect.scoped)
 })

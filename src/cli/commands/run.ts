@@ -2,7 +2,6 @@ import * as Effect from "effect/Effect"
 import { randomUUID } from "node:crypto"
 import { EmptyPrompt } from "../../domain/Errors.js"
 import { maxContent } from "../../agent/input.js"
-import * as Run from "../../run/Run.js"
 import * as Command from "../Command.js"
 import * as Flag from "../Flag.js"
 import { readText } from "../readText.js"
@@ -16,10 +15,10 @@ export const command: Command.Command = Command.make({
   run: ([given], flags, typed) =>
     Effect.gen(function* () {
       const setup = yield* Setup.make(flags)
-      const host = { setup, session: flags.session ?? randomUUID(), flags, typed }
+      const invocation = { setup, session: flags.session ?? randomUUID(), flags, typed }
       if (given === undefined && !flags.json && Keyboard.isPresent()) {
         const { chat } = yield* Effect.promise(() => import("../chat.js"))
-        return yield* Effect.provide(chat(host), setup.layer)
+        return yield* Effect.provide(chat(invocation), setup.layer)
       }
       const prompt =
         given === "-" ? yield* readText("Standard input", maxContent / 2 ** 20, () => process.stdin) : given
@@ -28,10 +27,6 @@ export const command: Command.Command = Command.make({
           remedy: "Give a prompt, or - to read one from standard input. A chat needs a terminal, and no --json."
         })
       }
-      const events = Run.stream(setup.agent, yield* setup.expand(prompt), {
-        session: host.session,
-        ...Turn.boundsOf(host)
-      })
-      yield* Effect.provide(Turn.show(host, events), setup.layer)
+      yield* Effect.provide(Turn.run(invocation, { input: yield* setup.expand(prompt) }), setup.layer)
     }).pipe(Effect.scoped)
 })

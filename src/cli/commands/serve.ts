@@ -48,7 +48,7 @@ const clusterOf = (given: Flag.Values<typeof flags>) =>
     return Cluster.layer({ url: Redacted.make(store), host, port, lease })
   })
 
-type Served = Pick<Setup.Setup, "agents" | "layer" | "authenticator">
+type Served = Pick<Setup.Setup, "layer" | "authenticator"> & { readonly agents: ReadonlyArray<Setup.CliAgent> }
 
 /** With no model there is no agent, so nothing asks the provider or the sandbox. */
 const forReading = (store: string | undefined): Served => ({

@@ -9,7 +9,7 @@ import * as Setup from "../Setup.js"
 import { store, withStore } from "../store.js"
 import * as Screen from "../terminal/Screen.js"
 import { counted, jsonLine, plain, spending } from "../terminal/text.js"
-import { Transcript } from "../terminal/Transcript.js"
+import { EventPrinter } from "../terminal/EventPrinter.js"
 
 const paint = Screen.paintResult
 const line = (text: string) => Screen.write(`${text}\n`)
@@ -37,9 +37,9 @@ export const command: Command.Command = Command.make({
       const about = [info.status, info.agent, counted(info.turns.length, "turn"), ...spending(info)]
       line(paint("bold", plain(session)))
       line(paint("dim", plain([...about, ...(info.workspace ? [info.workspace] : [])].join(" · "))))
-      const transcript = new Transcript({ ...Screen, text: Screen.write, line, paint, streams: false })
+      const printer = new EventPrinter({ ...Screen, text: Screen.write, line, paint, streams: false })
       yield* Stream.runForEach(Session.events(session, { follow: false }), (event) => {
-        transcript.show(event)
+        printer.show(event)
         frame(event)
         return Screen.drained
       })

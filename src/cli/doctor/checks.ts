@@ -4,7 +4,7 @@ import * as Model from "../../providers/Model.js"
 import * as Session from "../../run/Session.js"
 import * as Bubblewrap from "../../sandboxes/Bubblewrap.js"
 import * as Container from "../../sandboxes/Container.js"
-import * as Host from "../../sandboxes/Host.js"
+import * as HostSandbox from "../../sandboxes/Host.js"
 import { Provider } from "../../services/Provider.js"
 import * as Location from "../../stores/Location.js"
 import * as Mcp from "../../tools/Mcp.js"
@@ -45,7 +45,7 @@ export const store = (location: string | undefined): Effect.Effect<Finding> =>
 /** Each is tried, but only the one that runs would use is a problem when it fails. */
 export const sandboxes = ({ sandbox = "auto" }: Settings): Effect.Effect<ReadonlyArray<Finding>> =>
   Effect.forEach(
-    Object.entries({ bubblewrap: Bubblewrap.check, container: Container.check(), host: Host.check }),
+    Object.entries({ bubblewrap: Bubblewrap.check, container: Container.check(), host: HostSandbox.check }),
     ([name, attempt]) =>
       Effect.match(attempt, {
         onSuccess: () => ok("sandbox", `${name} works`),

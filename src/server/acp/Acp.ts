@@ -11,13 +11,13 @@ import { encode, InvalidInput, NoSuchSession } from "../../domain/Errors.js"
 import type * as Mcp from "../../tools/Mcp.js"
 import * as Conversation from "./Conversation.js"
 
-export type { Place } from "./Conversation.js"
+export type { Project } from "./Conversation.js"
 
 /** Prepares an agent for a directory, with the MCP servers that the editor adds. */
 export type Open = (
   directory: string,
   servers: ReadonlyArray<Mcp.Server>
-) => Effect.Effect<Conversation.Place, unknown, Scope.Scope>
+) => Effect.Effect<Conversation.Project, unknown, Scope.Scope>
 
 const recordOf = (pairs: ReadonlyArray<{ readonly name: string; readonly value: string }>) =>
   Object.fromEntries(pairs.map(({ name, value }) => [name, value]))
@@ -29,7 +29,7 @@ const serverOf = (server: Sdk.McpServer, cwd: string): Mcp.Server =>
 
 const codes: Readonly<Record<string, number>> = { InvalidInput: -32602, EmptyPrompt: -32602, NoSuchSession: -32002 }
 
-const refusal = (cause: Cause.Cause<unknown>): Sdk.RequestError => {
+const toRequestError = (cause: Cause.Cause<unknown>): Sdk.RequestError => {
   const error = encode(Cause.squash(cause))
   return new Sdk.RequestError(codes[error._tag] ?? -32603, `${error.message} ${error.remedy}`, error)
 }
@@ -42,27 +42,27 @@ export const stdio = (open: Open): Effect.Effect<void> =>
     const runPromise = yield* FiberSet.makeRuntimePromise()
     const run = <A>(effect: Effect.Effect<A, unknown>): Promise<A> =>
       runPromise(Effect.exit(effect)).then((exit) =>
-        Exit.isSuccess(exit) ? exit.value : Promise.reject(refusal(exit.cause))
+        Exit.isSuccess(exit) ? exit.value : Promise.reject(toRequestError(exit.cause))
       )
 
-    const places = new Map<string, Conversation.Place>()
+    const projects = new Map<string, Conversation.Project>()
     const conversations = new Map<string, Conversation.Conversation>()
     const opening = yield* Effect.makeSemaphore(1)
 
     /** Sessions in one directory share its servers, store and sandbox. A failure is tried again by the next. */
-    const placeOf = ({ cwd, mcpServers }: Sdk.NewSessionRequest) =>
+    const projectOf = ({ cwd, mcpServers }: Sdk.NewSessionRequest) =>
       Effect.gen(function* () {
         if (!isAbsolute(cwd)) return yield* new InvalidInput({ reason: "options", message: "cwd must be absolute." })
         const key = JSON.stringify([cwd, mcpServers])
-        const known = places.get(key)
+        const known = projects.get(key)
         if (known) return known
         const scope = yield* Scope.fork(opened, { _tag: "Sequential" })
         const servers = mcpServers.map((server) => serverOf(server, cwd))
-        const place = yield* Effect.onError(Scope.extend(open(cwd, servers), scope), () =>
+        const project = yield* Effect.onError(Scope.extend(open(cwd, servers), scope), () =>
           Scope.close(scope, Exit.void)
         )
-        places.set(key, place)
-        return place
+        projects.set(key, project)
+        return project
       }).pipe(opening.withPermits(1))
 
     const connection: Sdk.AgentConnection = Sdk.agent({ name: "surefoot" })
@@ -76,9 +76,9 @@ export const stdio = (open: Open): Effect.Effect<void> =>
       }))
       .onRequest("session/new", ({ params }) =>
         run(
-          Effect.map(placeOf(params), (place) => {
+          Effect.map(projectOf(params), (project) => {
             const sessionId = randomUUID()
-            conversations.set(sessionId, Conversation.make(connection.client, sessionId, place))
+            conversations.set(sessionId, Conversation.make(connection.client, sessionId, project))
             return { sessionId }
           })
         )
@@ -86,7 +86,7 @@ export const stdio = (open: Open): Effect.Effect<void> =>
       .onRequest("session/load", ({ params }) =>
         run(
           Effect.gen(function* () {
-            const conversation = Conversation.make(connection.client, params.sessionId, yield* placeOf(params))
+            const conversation = Conversation.make(connection.client, params.sessionId, yield* projectOf(params))
             yield* conversation.replay
             if (!conversations.has(params.sessionId)) conversations.set(params.sessionId, conversation)
             return {}

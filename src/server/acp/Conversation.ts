@@ -6,39 +6,40 @@ import type {
   SessionUpdate,
   StopReason
 } from "@agentclientprotocol/sdk"
+import * as Chunk from "effect/Chunk"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { resolve } from "node:path"
 import { InvalidInput, isSurefootError, SessionBusy } from "../../domain/Errors.js"
-import type { RunEvent } from "../../domain/Event.js"
 import { textOf } from "../../domain/Message.js"
 import { Answer, type InputRequest } from "../../domain/Request.js"
 import type * as Agent from "../../agent/Agent.js"
 import type { InputPart } from "../../agent/input.js"
-import * as Run from "../../run/Run.js"
+import { runTurn, type TurnRequest } from "../../host/runTurn.js"
+import { agentOf, listingOf } from "../../host/sessions.js"
 import * as Session from "../../run/Session.js"
 import { Approver } from "../../services/Approver.js"
 import type { Hooks } from "../../services/Hooks.js"
 import type { Provider } from "../../services/Provider.js"
 import type { Sandbox } from "../../services/Sandbox.js"
-import { Store } from "../../services/Store.js"
+import type { Store } from "../../services/Store.js"
 import type { Change } from "../../tools/Coding.js"
-import { callOf, said, translator } from "./updates.js"
+import { callOf, textChunk, translator } from "./updates.js"
 
 type Services = Provider | Store | Sandbox | Hooks
 type Request = InputRequest & { readonly session: string }
 
-/** An agent at work in a directory that an editor has named. */
-export interface Place {
+/** A directory that an editor has opened, with the agent and the services for it. */
+export interface Project {
   readonly directory: string
   readonly agent: Effect.Effect<Agent.Agent<unknown, unknown, Services>, unknown>
   readonly services: Context.Context<Services>
   /** Fills in a prompt that names a template. */
   readonly expand: (prompt: string) => Effect.Effect<string, unknown>
-  /** The answer to an approval that needs nobody, if the settings give one. */
-  readonly settled: (request: Request) => Effect.Effect<Option.Option<Answer>>
+  /** Answers an approval without asking the editor, where the settings say to. */
+  readonly answerBySettings: (request: Request) => Effect.Effect<Option.Option<Answer>>
   readonly changeOf: (request: Request) => Effect.Effect<Option.Option<Change>, unknown>
   /** Reads what a person typed as the reply to a tool's question. */
   readonly replyTo: (request: InputRequest, text: string) => Effect.Effect<Answer, unknown>
@@ -74,26 +75,23 @@ const choices: ReadonlyArray<PermissionOption & { readonly answer: Answer }> = [
   { optionId: "deny", kind: "reject_once", name: "Deny", answer: Answer.deny() }
 ]
 
-export const make = (editor: AgentContext, sessionId: string, place: Place): Conversation => {
+export const make = (editor: AgentContext, sessionId: string, project: Project): Conversation => {
   const withDiff = new Set<string>()
   let running: Effect.Latch | undefined
 
   // An editor that has gone closes the connection, which ends the run.
-  const tell = (update: SessionUpdate) =>
+  const notify = (update: SessionUpdate) =>
     Effect.ignore(Effect.tryPromise(() => editor.notify("session/update", { sessionId, update })))
-
-  const show = <E, R>(events: Stream.Stream<RunEvent, E, R>, source: "live" | "replay") =>
-    Stream.runForEach(Stream.mapConcat(events, translator(source, withDiff)), tell)
 
   const askEditor = (request: Request): Effect.Effect<Option.Option<Answer>> =>
     Effect.gen(function* () {
-      const change = Option.getOrUndefined(yield* Effect.orElse(place.changeOf(request), () => Effect.succeedNone))
+      const change = Option.getOrUndefined(yield* Effect.orElse(project.changeOf(request), () => Effect.succeedNone))
       if (change) withDiff.add(request.call)
       const text = [request.message, JSON.stringify(request.input, null, 2)].filter(Boolean).join("\n\n")
       const content = change
         ? ({
             type: "diff",
-            path: resolve(place.directory, change.path),
+            path: resolve(project.directory, change.path),
             oldText: change.before,
             newText: change.after
           } as const)
@@ -112,29 +110,32 @@ export const make = (editor: AgentContext, sessionId: string, place: Place): Con
   const ask = (request: Request): Effect.Effect<Option.Option<Answer>> =>
     request.kind === "approval"
       ? Effect.flatMap(
-          place.settled(request),
+          project.answerBySettings(request),
           Option.match({ onSome: Effect.succeedSome, onNone: () => askEditor(request) })
         )
       : Effect.succeedNone
 
-  const listed = Effect.flatMap(Store, (store) => store.list({ session: sessionId }, { limit: 1 }))
-
-  const turn = (blocks: ReadonlyArray<ContentBlock>) =>
+  /** A prompt answers the question that the session waits on, if there is one. */
+  const requestOf = (blocks: ReadonlyArray<ContentBlock>): Effect.Effect<TurnRequest, unknown, Store> =>
     Effect.gen(function* () {
-      const agent = yield* place.agent
       const parts = yield* Effect.forEach(blocks, partOf)
-      if ((yield* listed).items[0]?.status === "suspended") {
+      if ((yield* listingOf(sessionId))?.status === "suspended") {
         const question = (yield* Session.get(sessionId)).requests.find(({ kind }) => kind === "question")
-        if (question) {
-          const answers = { [question.request]: yield* place.replyTo(question, textOf(parts)) }
-          return yield* show(Run.streamResume(agent, sessionId, { answers }), "live")
-        }
-        // An editor has no way to resume, so the person's new prompt takes the waiting turn's place.
+        if (question) return { answers: { [question.request]: yield* project.replyTo(question, textOf(parts)) } }
+        // An editor has no way to resume, so the person's new prompt replaces the waiting turn.
         yield* Session.cancel(sessionId)
       }
       const [first, ...rest] = parts
-      const input = first?.type === "text" ? [yield* place.expand(first.text), ...rest] : parts
-      yield* show(Run.stream(agent, input, { session: sessionId }), "live")
+      return { input: first?.type === "text" ? [yield* project.expand(first.text), ...rest] : parts }
+    })
+
+  const turn = (blocks: ReadonlyArray<ContentBlock>, cancelled: Effect.Latch) =>
+    Effect.gen(function* () {
+      const translate = translator("live", withDiff)
+      yield* runTurn(yield* project.agent, sessionId, yield* requestOf(blocks), {
+        show: (events) => Effect.forEach(Chunk.toReadonlyArray(events).flatMap(translate), notify, { discard: true }),
+        cancelled
+      })
     })
 
   const prompt: Conversation["prompt"] = (blocks) =>
@@ -145,37 +146,26 @@ export const make = (editor: AgentContext, sessionId: string, place: Place): Con
           session: sessionId,
           message: "The last prompt is still running."
         })
-      const cancelled = (running = Effect.unsafeMakeLatch())
-      let isCancelled = false
-      const cancel = Effect.ignore(Session.cancel(sessionId))
-      // The turn may not be stored yet, so one try could find nothing to cancel.
-      const cancelling = cancelled.await.pipe(
-        Effect.tap(() => void (isCancelled = true)),
-        Effect.zipRight(Effect.forever(Effect.zipRight(cancel, Effect.sleep(100))))
-      )
-      return yield* Effect.raceFirst(turn(blocks), cancelling).pipe(
+      running = Effect.unsafeMakeLatch()
+      return yield* turn(blocks, running).pipe(
         Effect.as<StopReason>("end_turn"),
-        Effect.catchAll((error): Effect.Effect<StopReason, unknown, Store> => {
-          if (isCancelled) return Effect.as(cancel, "cancelled")
+        Effect.catchAll((error): Effect.Effect<StopReason, unknown> => {
           if (!isSurefootError(error)) return Effect.fail(error)
           if (error._tag === "TurnCancelled") return Effect.succeed("cancelled")
           if (error._tag !== "Suspended") return Effect.fail(error)
           const asked = error.requests.some(({ kind }) => kind === "question")
-          return Effect.as(asked ? Effect.void : tell(said(`\n\n${error.message}`)), "end_turn")
+          return Effect.as(asked ? Effect.void : notify(textChunk(`\n\n${error.message}`)), "end_turn")
         }),
         Effect.ensuring(Effect.sync(() => (running = undefined)))
       )
-    }).pipe(Effect.provideService(Approver, { ask }), Effect.provide(place.services))
+    }).pipe(Effect.provideService(Approver, { ask }), Effect.provide(project.services))
 
   const replay = Effect.gen(function* () {
-    const [{ name }, [stored]] = [yield* place.agent, (yield* listed).items]
-    // Another agent's session must not get this one's tools, without its own hooks.
-    if (stored !== undefined && stored.agent !== name) {
-      const message = `Session ${sessionId} belongs to the agent ${stored.agent}, not to ${name}.`
-      return yield* new InvalidInput({ reason: "options", message })
-    }
-    yield* show(Session.events(sessionId, { follow: false }), "replay")
-  }).pipe(Effect.provide(place.services))
+    const listed = yield* listingOf(sessionId)
+    if (listed !== undefined) yield* agentOf([yield* project.agent], listed)
+    const events = Session.events(sessionId, { follow: false })
+    yield* Stream.runForEach(Stream.mapConcat(events, translator("replay")), notify)
+  }).pipe(Effect.provide(project.services))
 
   return { prompt, replay, cancel: Effect.suspend(() => running?.open ?? Effect.void) }
 }

@@ -4,7 +4,7 @@ import { type Content, textOf } from "../../domain/Message.js"
 import type { InputRequest } from "../../domain/Request.js"
 import { shownOf } from "../../domain/Result.js"
 import { excerpt } from "../../domain/Text.js"
-import { type Addition, Draft } from "../frontEnds/Draft.js"
+import { replyText, type TextUpdate } from "../../host/replyText.js"
 
 const kinds = new Map<string, ToolKind>([
   ["read", "read"],
@@ -27,17 +27,10 @@ const blockOf = (part: Content): ContentBlock =>
     ? { type: "image", mimeType: part.mediaType, data: part.data }
     : { type: "text", text: part.type === "text" ? part.text : `[${part.name ?? part.mediaType}]` }
 
-type Voice = "agent_message_chunk" | "agent_thought_chunk"
-
-export const said = (text: string, sessionUpdate: Voice = "agent_message_chunk"): SessionUpdate => ({
-  sessionUpdate,
+export const textChunk = (text: string, kind: TextUpdate["kind"] = "text"): SessionUpdate => ({
+  sessionUpdate: kind === "text" ? "agent_message_chunk" : "agent_thought_chunk",
   content: { type: "text", text }
 })
-
-const added = (voice: Voice, { stale, text }: Addition): ReadonlyArray<SessionUpdate> => {
-  const whole = stale ? `\n\n*The reply above was discarded.*\n\n${text}` : text
-  return whole === "" ? [] : [said(whole, voice)]
-}
 
 /**
  * Turns one run's events, or a replay's, into updates. An editor has shown the prompts of a live run itself, and the
@@ -47,7 +40,7 @@ export const translator = (
   source: "live" | "replay",
   withDiff: ReadonlySet<string> = new Set()
 ): ((event: RunEvent) => ReadonlyArray<SessionUpdate>) => {
-  const [thought, text] = [new Draft(), new Draft()]
+  const textUpdates = replyText("continue")
   return (event) => {
     switch (event._tag) {
       case "TurnStarted":
@@ -55,16 +48,6 @@ export const translator = (
         return source === "live" && event._tag === "TurnStarted"
           ? []
           : event.input.map((part) => ({ sessionUpdate: "user_message_chunk", content: blockOf(part) }))
-      case "TextDelta":
-        return added("agent_message_chunk", text.add(event.text))
-      case "ReasoningDelta":
-        return added("agent_thought_chunk", thought.add(event.text))
-      case "StepRetried":
-        thought.retry()
-        text.retry()
-        return []
-      case "StepEnded":
-        return [...added("agent_thought_chunk", thought.end()), ...added("agent_message_chunk", text.end())]
       case "ToolCalled":
         return [{ sessionUpdate: "tool_call", ...callOf(event), status: "pending" }]
       case "ToolEnded": {
@@ -75,9 +58,11 @@ export const translator = (
         return [{ sessionUpdate: "tool_call_update", toolCallId: call, status, ...(!keepsDiff && { content }) }]
       }
       case "InputRequested":
-        return event.kind === "question" ? [said(`\n\n${event.message ?? ""}`)] : []
+        return event.kind === "question" ? [textChunk(`\n\n${event.message ?? ""}`)] : []
       default:
-        return []
+        return textUpdates(event).map(({ kind, discard, text }) =>
+          textChunk(discard ? `\n\n*The reply above was discarded.*\n\n${text}` : text, kind)
+        )
     }
   }
 }

@@ -7,9 +7,10 @@ import { textOf } from "../../domain/Message.js"
 import { Answer, type InputRequest } from "../../domain/Request.js"
 import { shownOf } from "../../domain/Result.js"
 import { checked, type InputPart } from "../../agent/input.js"
+import { replyText, type TextUpdate } from "../../host/replyText.js"
 import { open } from "../http/bodies.js"
 import { frame } from "../http/sse.js"
-import { attachment, type Exchange, type News, noMessage, openRequests, type TurnEnded } from "./Thread.js"
+import { attachment, type Exchange, type NewInput, noMessage, openRequests, type TurnEnded } from "./Thread.js"
 
 const Resumption = open({ interruptId: String, status: Literal("resolved", "cancelled"), payload: optional(Json) })
 
@@ -64,7 +65,7 @@ const answerOf = ({
   )
 }
 
-const newsOf = ({ messages, resume = [] }: Body): Effect.Effect<News, InvalidInput> =>
+const newInputOf = ({ messages, resume = [] }: Body): Effect.Effect<NewInput, InvalidInput> =>
   Effect.gen(function* () {
     if (resume.length > 0) {
       const entries = yield* Effect.forEach(resume, (entry) =>
@@ -78,7 +79,7 @@ const newsOf = ({ messages, resume = [] }: Body): Effect.Effect<News, InvalidInp
     return { key: last.id, input: typeof content === "string" ? content : yield* Effect.forEach(content, partOf) }
   })
 
-interface Made {
+interface Message {
   readonly id: string
   readonly role: "assistant" | "reasoning" | "tool"
   content: string
@@ -86,7 +87,7 @@ interface Made {
   readonly toolCallId?: string
 }
 
-const kinds = {
+const eventTypes = {
   assistant: { starts: ["TEXT_MESSAGE_START"], adds: "TEXT_MESSAGE_CONTENT", ends: ["TEXT_MESSAGE_END"] },
   reasoning: {
     starts: ["REASONING_START", "REASONING_MESSAGE_START"],
@@ -94,48 +95,58 @@ const kinds = {
     ends: ["REASONING_MESSAGE_END", "REASONING_END"]
   }
 }
-type Speaker = keyof typeof kinds
+type StreamedRole = keyof typeof eventTypes
 
-const translator = ({ threadId, runId, messages }: Body, news: News): Exchange["translate"] => {
+const translator = ({ threadId, runId, messages }: Body, newInput: NewInput): Exchange["translate"] => {
   // What follows a message that is sent again is an earlier try at this very response.
-  const given = news.answers ? messages : messages.slice(0, messages.findLastIndex(({ role }) => role === "user") + 1)
-  const made = new Map<string, Made>()
+  const given = newInput.answers
+    ? messages
+    : messages.slice(0, messages.findLastIndex(({ role }) => role === "user") + 1)
+  const sent = new Map<string, Message>()
   const calls = new Set<string>()
+  const textUpdates = replyText("restart")
   let begun = false
   let turn = 0
   let step = 0
-  let speaking: Speaker | undefined
+  let streaming: StreamedRole | undefined
 
-  const idOf = (role: Speaker) => `${role}-${turn}-${step}`
-  const messageOf = (role: Speaker): Made => {
+  const idOf = (role: StreamedRole) => `${role}-${turn}-${step}`
+  const messageOf = (role: StreamedRole): Message => {
     const id = idOf(role)
-    const message = made.get(id) ?? { id, role, content: "" }
-    made.set(id, message)
+    const message = sent.get(id) ?? { id, role, content: "" }
+    sent.set(id, message)
     return message
   }
   const snapshot = () => ({
     type: "MESSAGES_SNAPSHOT",
-    messages: [...given.filter(({ id }) => !made.has(id)), ...made.values()]
+    messages: [...given.filter(({ id }) => !sent.has(id)), ...sent.values()]
   })
-  const turnTo = (role?: Speaker): ReadonlyArray<object> => {
-    const last = speaking
+  /** Ends the message that is streaming, and starts one of this role. */
+  const switchTo = (role?: StreamedRole): ReadonlyArray<object> => {
+    const last = streaming
     if (role === last) return []
-    speaking = role
-    const ends = last ? kinds[last].ends.map((type) => ({ type, messageId: idOf(last) })) : []
-    const starts = role ? kinds[role].starts : []
+    streaming = role
+    const ends = last ? eventTypes[last].ends.map((type) => ({ type, messageId: idOf(last) })) : []
+    const starts = role ? eventTypes[role].starts : []
     return [
       ...ends,
       ...starts.map((type) => ({ type, messageId: role && idOf(role), ...(type.includes("MESSAGE") && { role }) }))
     ]
   }
-  const say = (role: Speaker, delta: string) => {
-    if (delta === "") return []
+  const append = (role: StreamedRole, delta: string) => {
     // The client has this message from an earlier try, and would add to it.
-    const isOld = !made.has(idOf(role)) && given.some(({ id }) => id === idOf(role))
+    const isOld = !sent.has(idOf(role)) && given.some(({ id }) => id === idOf(role))
     const message = messageOf(role)
-    const before = [...(isOld ? [...turnTo(), structuredClone(snapshot())] : []), ...turnTo(role)]
+    const before = [...(isOld ? [...switchTo(), structuredClone(snapshot())] : []), ...switchTo(role)]
     message.content += delta
-    return [...before, { type: kinds[role].adds, messageId: message.id, delta }]
+    return [...before, { type: eventTypes[role].adds, messageId: message.id, delta }]
+  }
+  const write = ({ kind, discard, text }: TextUpdate): ReadonlyArray<object> => {
+    const role = kind === "text" ? "assistant" : kind
+    if (!discard) return append(role, text)
+    // It is emptied and not removed, since a client keeps the reasoning that a snapshot leaves out.
+    messageOf(role).content = ""
+    return [...switchTo(), snapshot()]
   }
   const finish = (event: TurnEnded) => {
     const { status, error, report } = event
@@ -152,22 +163,16 @@ const translator = ({ threadId, runId, messages }: Body, news: News): Exchange["
         turn = event.turn
         return []
       case "StepStarted": {
-        const ends = turnTo()
+        const ends = switchTo()
         step = event.step
         return ends
       }
       case "TextDelta":
-        return say("assistant", event.text)
       case "ReasoningDelta":
-        return say("reasoning", event.text)
-      case "StepRetried": {
-        // They are emptied and not removed, since a client keeps the reasoning that a snapshot leaves out.
-        const spoken = [made.get(idOf("assistant")), made.get(idOf("reasoning"))].filter((one) => one !== undefined)
-        for (const message of spoken) message.content = ""
-        return spoken.length > 0 ? [...turnTo(), snapshot()] : []
-      }
+      case "StepRetried":
+        return []
       case "StepEnded":
-        return turnTo()
+        return switchTo()
       case "ToolCalled": {
         const { call: toolCallId, name } = event
         // A resumed run first names the calls that were open, which its client has.
@@ -186,11 +191,11 @@ const translator = ({ threadId, runId, messages }: Body, news: News): Exchange["
       case "ToolEnded": {
         const { call: toolCallId } = event
         const [id, content] = [`result-${toolCallId}`, textOf(shownOf(event.output))]
-        made.set(id, { id, role: "tool", toolCallId, content })
+        sent.set(id, { id, role: "tool", toolCallId, content })
         return [{ type: "TOOL_CALL_RESULT", messageId: id, toolCallId, content, role: "tool" }]
       }
       case "TurnEnded":
-        return [...turnTo(), finish(event)]
+        return [...switchTo(), finish(event)]
       default:
         return [{ type: "CUSTOM", name: `surefoot.${event._tag}`, value: event }]
     }
@@ -201,9 +206,13 @@ const translator = ({ threadId, runId, messages }: Body, news: News): Exchange["
       ? []
       : [{ type: "RUN_STARTED", threadId, runId }, ...(given.length < messages.length ? [snapshot()] : [])]
     begun = true
-    return [...opening, ...eventsOf(event)].map((one) => frame(one))
+    return [...opening, ...textUpdates(event).flatMap(write), ...eventsOf(event)].map((one) => frame(one))
   }
 }
 
 export const exchangeOf = (body: Body): Effect.Effect<Exchange, InvalidInput> =>
-  Effect.map(newsOf(body), (news) => ({ session: body.threadId, news, translate: translator(body, news) }))
+  Effect.map(newInputOf(body), (newInput) => ({
+    session: body.threadId,
+    newInput,
+    translate: translator(body, newInput)
+  }))

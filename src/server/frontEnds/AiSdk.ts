@@ -6,10 +6,10 @@ import { textOf } from "../../domain/Message.js"
 import { Answer, AnswerSchema, type InputRequest } from "../../domain/Request.js"
 import { shownOf } from "../../domain/Result.js"
 import type { InputPart } from "../../agent/input.js"
+import { replyText, type TextUpdate } from "../../host/replyText.js"
 import { open } from "../http/bodies.js"
 import { frame } from "../http/sse.js"
-import { type Addition, Draft } from "./Draft.js"
-import { attachment, type Exchange, type News, noMessage, openRequests, type TurnEnded } from "./Thread.js"
+import { attachment, type Exchange, type NewInput, noMessage, openRequests, type TurnEnded } from "./Thread.js"
 
 const Part = open({
   type: String,
@@ -28,7 +28,7 @@ export const Body = open({
   messages: Array(open({ id: String, role: String, parts: Array(Part) })),
   /** Answers by request id, for the requests that the protocol has no form for. */
   answers: optional(Record({ key: String, value: AnswerSchema })),
-  /** Sends each step's text only once it stands. */
+  /** Sends each step's text only when the step ends, so that a retry never shows. */
   hold: optional(Boolean)
 })
 type Body = typeof Body.Type
@@ -38,7 +38,7 @@ const partOf = ({ type, text = "", url = "", mediaType = "" }: Part): Effect.Eff
     ? Effect.succeed(text)
     : attachment(mediaType, /^data:[^,]*;base64,/.test(url) ? url.slice(url.indexOf(",") + 1) : undefined)
 
-const newsOf = ({ messages, answers }: Body): Effect.Effect<News, InvalidInput> => {
+const newInputOf = ({ messages, answers }: Body): Effect.Effect<NewInput, InvalidInput> => {
   const last = messages.at(-1)
   if (last?.role === "user") {
     const parts = last.parts.filter(({ type }) => type === "text" || type === "file")
@@ -53,10 +53,8 @@ const newsOf = ({ messages, answers }: Body): Effect.Effect<News, InvalidInput> 
   return Object.keys(all).length > 0 ? Effect.succeed({ answers: all }) : noMessage()
 }
 
-/** The text or the reasoning of a step, as parts of the message. */
-const speaker = (kind: "text" | "reasoning", hold: boolean) => {
-  const draft = new Draft()
-  let held = ""
+/** Writes the text or the reasoning of each step as parts of the message. */
+const partWriter = (kind: TextUpdate["kind"]) => {
   let count = 0
   let id: string | undefined
 
@@ -65,38 +63,30 @@ const speaker = (kind: "text" | "reasoning", hold: boolean) => {
     id = undefined
     return chunks
   }
-  const write = ({ stale, text }: Addition): ReadonlyArray<object> => {
-    const ends = stale ? close({ providerMetadata: { surefoot: { discarded: true } } }) : []
+  const write = ({ discard, text }: TextUpdate): ReadonlyArray<object> => {
+    const ends = discard ? close({ providerMetadata: { surefoot: { discarded: true } } }) : []
     if (text === "") return ends
     const starts = id === undefined ? [{ type: `${kind}-start`, id: (id = `${kind}-${++count}`) }] : []
     return [...ends, ...starts, { type: `${kind}-delta`, id, delta: text }]
   }
-  return {
-    add: (text: string) => (hold ? ((held += text), []) : write(draft.add(text))),
-    retry: () => ((held = ""), draft.retry()),
-    end: () => {
-      const last = hold ? { stale: false, text: held } : draft.end()
-      held = ""
-      return [...write(last), ...close()]
-    }
-  }
+  return { write, close }
 }
 
-const translator = ({ messages, hold = false }: Body, { answers }: News): Exchange["translate"] => {
+const translator = ({ messages, hold = false }: Body, { answers }: NewInput): Exchange["translate"] => {
   // A response to answers goes on with the last message, which has its calls already.
   const parts = answers ? (messages.at(-1)?.parts ?? []) : []
   const calls = new Set(parts.map(({ toolCallId }) => toolCallId))
   const denied = new Set(parts.flatMap(({ toolCallId, approval }) => (approval?.approved === false ? toolCallId : [])))
-  const [reasoning, text] = [speaker("reasoning", hold), speaker("text", hold)]
+  const textUpdates = replyText(hold ? "hold" : "continue")
+  const writers = { reasoning: partWriter("reasoning"), text: partWriter("text") }
   let begun = false
   let inStep = false
 
   const endStep = () => {
-    const chunks = inStep ? [...reasoning.end(), ...text.end(), { type: "finish-step" }] : []
+    const chunks = inStep ? [...writers.reasoning.close(), ...writers.text.close(), { type: "finish-step" }] : []
     inStep = false
     return chunks
   }
-  const retry = () => (reasoning.retry(), text.retry(), [])
   const called = ({ call, name, input }: Pick<InputRequest, "call" | "name" | "input">) =>
     calls.has(call)
       ? []
@@ -115,17 +105,14 @@ const translator = ({ messages, hold = false }: Body, { answers }: News): Exchan
   const chunksOf = (event: RunEvent): ReadonlyArray<object> => {
     switch (event._tag) {
       case "StepStarted": {
-        // A step that starts again without having ended is being replayed from the journal.
-        if (inStep) return retry()
+        if (inStep) return []
         inStep = true
         return [{ type: "start-step" }]
       }
       case "TextDelta":
-        return text.add(event.text)
       case "ReasoningDelta":
-        return reasoning.add(event.text)
       case "StepRetried":
-        return retry()
+        return []
       case "StepEnded":
         return endStep()
       case "ToolCalled":
@@ -139,15 +126,15 @@ const translator = ({ messages, hold = false }: Body, { answers }: News): Exchan
           : [{ type: "tool-output-available", toolCallId, output }]
       }
       case "TurnEnded":
-        // A reply that was cut off is no part of the session.
-        return [...retry(), ...endStep(), ...finish(event)]
+        return [...endStep(), ...finish(event)]
       default:
         return [{ type: "data-surefoot", data: event, transient: true }]
     }
   }
 
   return (event) => {
-    const chunks = [...(begun ? [] : [{ type: "start" }]), ...chunksOf(event)].map((chunk) => frame(chunk))
+    const text = textUpdates(event).flatMap((update) => writers[update.kind].write(update))
+    const chunks = [...(begun ? [] : [{ type: "start" }]), ...text, ...chunksOf(event)].map((chunk) => frame(chunk))
     begun = true
     return event._tag === "TurnEnded" ? [...chunks, "data: [DONE]\n\n"] : chunks
   }
@@ -156,4 +143,9 @@ const translator = ({ messages, hold = false }: Body, { answers }: News): Exchan
 const headers = { "x-vercel-ai-ui-message-stream": "v1" }
 
 export const exchangeOf = (body: Body): Effect.Effect<Exchange, InvalidInput> =>
-  Effect.map(newsOf(body), (news) => ({ session: body.id, news, translate: translator(body, news), headers }))
+  Effect.map(newInputOf(body), (newInput) => ({
+    session: body.id,
+    newInput,
+    translate: translator(body, newInput),
+    headers
+  }))

@@ -6,22 +6,22 @@ import { decode, encode, InvalidInput, ServerUnavailable, type SurefootError } f
 import type { RunEvent } from "../../domain/Event.js"
 import type { Answer, InputRequest } from "../../domain/Request.js"
 import type { Input, InputPart } from "../../agent/input.js"
-import { events } from "../../run/session/inspect.js"
+import * as Session from "../../run/Session.js"
 import type { Store } from "../../services/Store.js"
 import type { Actor } from "../Authenticator.js"
 import type { Host } from "../Host.js"
 
 /** A front end sends its whole conversation each time. This is the part that is new: a message, or answers. */
-export type News =
+export type NewInput =
   | { readonly key: string; readonly input: Input; readonly answers?: undefined }
   | { readonly answers: Readonly<Record<string, Answer>> }
 
 export type TurnEnded = Extract<RunEvent, { _tag: "TurnEnded" }>
 
-/** One request of a front end, and how it wants to hear of the run. */
+/** One request of a front end, and how to turn the run's events into the response's frames. */
 export interface Exchange {
   readonly session: string
-  readonly news: News
+  readonly newInput: NewInput
   /** It remembers what it has sent, so it serves one response. */
   readonly translate: (event: RunEvent) => ReadonlyArray<string>
   readonly headers?: Readonly<Record<string, string>>
@@ -43,9 +43,9 @@ export const openRequests = ({ error }: TurnEnded): ReadonlyArray<InputRequest> 
   return failure?._tag === "Suspended" ? failure.requests : []
 }
 
-/** What a turn told before a cursor, from its start or from the run that took an answer, as if it had never paused. */
-const told = (session: string, turn: number, { answers }: News, upTo?: string) =>
-  Effect.map(Stream.runCollect(events(session, { follow: false })), (chunk) => {
+/** A turn's events up to a cursor, without its pauses: from its start, or from the run that took these answers. */
+const storedEvents = (session: string, turn: number, { answers }: NewInput, upTo?: string) =>
+  Effect.map(Stream.runCollect(Session.events(session, { follow: false })), (chunk) => {
     const kept: Array<RunEvent> = []
     let current = 0
     let answered = false
@@ -65,22 +65,24 @@ export const converse = (
   host: Host,
   actor: Actor,
   agent: string,
-  { session, news, translate }: Exchange
+  { session, newInput, translate }: Exchange
 ): Effect.Effect<Stream.Stream<string>, SurefootError, Store | Scope.Scope> =>
   Effect.gen(function* () {
     const context = yield* Effect.context<Store>()
-    const { after, ended } = yield* news.answers === undefined
-      ? host.prompt(actor, agent, news.input, { session, key: news.key })
-      : host.resume(actor, agent, session, news)
+    const { after, ended } = yield* newInput.answers === undefined
+      ? host.prompt(actor, agent, newInput.input, { session, key: newInput.key })
+      : host.resume(actor, agent, session, newInput)
+    let begun = false
     const run: Stream.Stream<RunEvent, SurefootError, Store> =
       ended?._tag === "TurnEnded"
-        ? Stream.fromChunk(Chunk.append(yield* told(session, ended.report?.turn ?? 0, news), ended))
+        ? Stream.fromChunk(Chunk.append(yield* storedEvents(session, ended.report?.turn ?? 0, newInput), ended))
         : Stream.mapChunksEffect(yield* host.follow(actor, session, after, "end"), (lines) => {
             const batch = Chunk.map(lines, ({ event }) => event)
-            const first = Chunk.get(batch, 0)
+            const [first] = begun ? [] : batch
+            begun ||= first !== undefined
             // A message that is sent again goes on with its open turn, and its sender has lost that turn's beginning.
-            return first._tag === "Some" && first.value._tag === "TurnStarted" && first.value.resumed && !news.answers
-              ? Effect.map(told(session, first.value.turn, news, after), (past) => Chunk.appendAll(past, batch))
+            return first?._tag === "TurnStarted" && first.resumed && !newInput.answers
+              ? Effect.map(storedEvents(session, first.turn, newInput, after), (past) => Chunk.appendAll(past, batch))
               : Effect.succeed(batch)
           })
     let over = false

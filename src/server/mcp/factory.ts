@@ -10,10 +10,8 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
-import * as FiberId from "effect/FiberId"
 import * as FiberSet from "effect/FiberSet"
 import type * as Scope from "effect/Scope"
-import * as Stream from "effect/Stream"
 import { randomUUID } from "node:crypto"
 import { encode, type InvalidAgent, type InvalidConfig, InvalidInput, Suspended } from "../../domain/Errors.js"
 import type { RunEvent } from "../../domain/Event.js"
@@ -23,7 +21,8 @@ import { type CallResult, errorResult } from "../../domain/Result.js"
 import { invalidSetting } from "../../domain/Settings.js"
 import { excerpt } from "../../domain/Text.js"
 import { unknownOutcome } from "../../journal/closing.js"
-import * as Run from "../../run/Run.js"
+import { type Reader, runTurn } from "../../host/runTurn.js"
+import { agentOf } from "../../host/sessions.js"
 import * as Session from "../../run/Session.js"
 import type { Hooks } from "../../services/Hooks.js"
 import { Provider } from "../../services/Provider.js"
@@ -31,7 +30,7 @@ import type { Sandbox } from "../../services/Sandbox.js"
 import type { Store } from "../../services/Store.js"
 import type { Options } from "../McpServer.js"
 import { answersIn, ask } from "./asking.js"
-import { ofAgent, type Offer, ofTool, toMcpResult } from "./offers.js"
+import { ofAgent, type ServedTool, ofTool, toMcpResult } from "./served.js"
 
 type Request = ServerContext["mcpReq"]
 type Reply = CallToolResult | InputRequiredResult
@@ -51,56 +50,55 @@ const progressOf = (event: RunEvent): string | undefined => {
       : undefined
 }
 
-const eventsOf = <R>(
-  { agent: current, caller, listed }: Offer<R>,
-  session: string,
-  input: JsonObject,
-  request: Request
-) =>
-  Effect.gen(function* () {
-    const agent = yield* current
-    if (!ownSession.test(session)) return yield* invalid("The session is not one that this server gave out.")
-    if (request.requestState() !== undefined) {
-      const stored = yield* Session.get(session)
-      if (stored.agent !== agent.name) return yield* invalid("The session is another tool's.")
-      return Run.streamResume(agent, session, { answers: answersIn(request.inputResponses, stored.requests) })
-    }
-    const prompt = caller ? `Call ${listed.name}.` : input.prompt
-    if (typeof prompt !== "string") return yield* invalid("prompt must be text.")
-    return Run.stream(agent, prompt, { session })
+const aborted = (signal: AbortSignal): Effect.Effect<void> =>
+  Effect.async((resume) => {
+    if (signal.aborted) resume(Effect.void)
+    else signal.addEventListener("abort", () => resume(Effect.void), { once: true })
   })
 
-const work = <R>(
-  offer: Offer<R>,
+const callTool = <R>(
+  { agent: latest, provider, listed }: ServedTool<R>,
   input: JsonObject,
   request: Request
 ): Effect.Effect<Reply, never, R | Store | Sandbox | Hooks> =>
   Effect.gen(function* () {
-    const { caller } = offer
-    const named = request.requestState<string>() ?? (caller ? undefined : input.session)
+    const named = request.requestState<string>() ?? (provider ? undefined : input.session)
     const session = typeof named === "string" && named !== "" ? named : `mcp-${randomUUID()}`
     const progressToken = request._meta?.progressToken
     let progress = 0
     let result: CallResult = errorResult("The call has no result.")
-    const follow = (event: RunEvent) => {
-      if (caller && event._tag === "ToolEnded") result = event
-      if (!caller && event._tag === "TurnEnded") result = { output: event.report?.output ?? "", isError: false }
+    const show = (event: RunEvent) => {
+      if (provider && event._tag === "ToolEnded") result = event
+      if (!provider && event._tag === "TurnEnded") result = { output: event.report?.output ?? "", isError: false }
       const message = progressOf(event)
       if (progressToken === undefined || message === undefined) return Effect.void
       const params = { progressToken, progress: ++progress, message }
       return Effect.ignore(Effect.tryPromise(() => request.notify({ method: "notifications/progress", params })))
     }
-    const turn = Stream.runForEach(Stream.unwrap(eventsOf(offer, session, input, request)), follow)
+    const reader: Reader = {
+      show: (events) => Effect.forEach(events, show, { discard: true }),
+      cancelled: aborted(request.signal)
+    }
+    const turn = Effect.gen(function* () {
+      const agent = yield* latest
+      if (!ownSession.test(session)) return yield* invalid("The session is not one that this server gave out.")
+      if (request.requestState() !== undefined) {
+        const stored = yield* Session.get(session)
+        const answers = answersIn(request.inputResponses, stored.requests)
+        return yield* runTurn(yield* agentOf([agent], stored), session, { answers }, reader)
+      }
+      const prompt = provider ? `Call ${listed.name}.` : input.prompt
+      if (typeof prompt !== "string") return yield* invalid("prompt must be text.")
+      yield* runTurn(agent, session, { input: prompt }, reader)
+    })
     // Where an agent is served, `Provider` is among the services in `R`.
-    const provided = (caller ? Effect.provideService(turn, Provider, caller(input)) : turn) as Effect.Effect<
+    const provided = (provider ? Effect.provideService(turn, Provider, provider(input)) : turn) as Effect.Effect<
       void,
       unknown,
       R | Store | Sandbox | Hooks
     >
-    const exit = yield* provided.pipe(
-      Effect.onInterrupt(() => Effect.ignore(Session.cancel(session))),
-      Effect.exit
-    )
+    // The server is stopping, and no client will come back for the turn.
+    const exit = yield* Effect.exit(Effect.onInterrupt(provided, () => Effect.ignore(Session.cancel(session))))
     const failure = Exit.isFailure(exit) ? Cause.squash(exit.cause) : undefined
     if (failure instanceof Suspended && failure.requests.some(needsPerson)) {
       return ask(session, failure.requests.filter(needsPerson))
@@ -110,7 +108,7 @@ const work = <R>(
       result = errorResult(`${String(tag)}: ${message}`)
     }
     const reply = toMcpResult(result)
-    if (caller || !ownSession.test(session)) return reply
+    if (provider || !ownSession.test(session)) return reply
     return {
       ...reply,
       content: [...reply.content, { type: "text", text: `[session: ${session}]` }],
@@ -118,7 +116,7 @@ const work = <R>(
     }
   })
 
-/** Checks what is to be served, and gives what makes a server for each connection or request. */
+/** Checks what is to be served, and gives a function that makes the server of one connection or request. */
 export const make = <R>(
   options: Options<R, R>
 ): Effect.Effect<() => Server, InvalidAgent | InvalidConfig, R | Store | Sandbox | Hooks | Scope.Scope> =>
@@ -128,30 +126,26 @@ export const make = <R>(
       ...(yield* Effect.forEach(tools, ofTool)).flat(),
       ...(yield* Effect.forEach(agents, (agent) => ofAgent<R>("tools" in agent ? Effect.succeed(agent) : agent)))
     ]
-    const offers = new Map(all.map((offer) => [offer.listed.name, offer]))
+    const byName = new Map(all.map((served) => [served.listed.name, served]))
     if (all.length === 0) return yield* invalidSetting("tools", "or agents must name something to serve")
-    const twice = all.find((offer) => offers.get(offer.listed.name) !== offer)
+    const twice = all.find((served) => byName.get(served.listed.name) !== served)
     if (twice !== undefined)
       return yield* invalidSetting("tools", `and agents have the name ${twice.listed.name} twice`)
     const fork = yield* FiberSet.makeRuntime<R | Store | Sandbox | Hooks, Reply, never>()
 
     const call = (tool: string, given: unknown, request: Request): Promise<Reply> => {
-      const offer = offers.get(tool)
-      if (offer === undefined) {
+      const served = byName.get(tool)
+      if (served === undefined) {
         return Promise.reject(
           new ProtocolError(ProtocolErrorCode.InvalidParams, `There is no tool ${excerpt(tool, 100)}.`)
         )
       }
       const input = Either.getOrNull(toJson(given ?? {}))
       if (!isJsonObject(input)) return Promise.resolve(toMcpResult(errorResult("The arguments are nested too deeply.")))
-      const fiber = fork(work(offer, input, request))
-      const cancel = () => fiber.unsafeInterruptAsFork(FiberId.none)
-      request.signal.addEventListener("abort", cancel)
       return new Promise((resolve) =>
-        fiber.addObserver((exit) => {
-          request.signal.removeEventListener("abort", cancel)
+        fork(callTool(served, input, request)).addObserver((exit) =>
           resolve(Exit.getOrElse(exit, () => toMcpResult(unknownOutcome("The call was stopped."))))
-        })
+        )
       )
     }
 

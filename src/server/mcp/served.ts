@@ -1,18 +1,18 @@
 import type { CallToolResult, Tool as Listed } from "@modelcontextprotocol/server"
 import * as Effect from "effect/Effect"
 import type { InvalidAgent } from "../../domain/Errors.js"
-import { isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
+import { canonicalJson, isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
 import { type CallResult, shownOf } from "../../domain/Result.js"
 import * as Agent from "../../agent/Agent.js"
 import type { Tool } from "../../agent/Tool.js"
 import type { ProviderService } from "../../services/Provider.js"
 
 /** One tool that a client sees, and the agent whose turn does its work. */
-export interface Offer<R> {
+export interface ServedTool<R> {
   readonly listed: Listed
   readonly agent: Effect.Effect<Agent.Agent<unknown, unknown, R>>
-  /** It stands in for the model when a tool is served by itself. */
-  readonly caller?: (input: JsonObject) => ProviderService
+  /** Stands in for the model when a tool is served by itself. */
+  readonly provider?: (input: JsonObject) => ProviderService
 }
 
 export const toMcpResult = ({ output, isError }: CallResult): CallToolResult => {
@@ -29,8 +29,8 @@ export const toMcpResult = ({ output, isError }: CallResult): CallToolResult => 
 // The manifest's schemas were checked to describe objects.
 const asSchema = (schema: Json) => schema as Listed["inputSchema"]
 
-/** Makes one call and then stops, so that the call goes through the same machine as any other. */
-const callerOf =
+/** Makes one call and then stops, so that the call is a turn like any other. */
+const providerCalling =
   (name: string) =>
   (input: JsonObject): ProviderService => ({
     model: { provider: "mcp", id: "client" },
@@ -43,7 +43,7 @@ const callerOf =
       })
   })
 
-export const ofTool = <R>(tool: Tool<unknown, R>): Effect.Effect<ReadonlyArray<Offer<R>>, InvalidAgent> => {
+export const ofTool = <R>(tool: Tool<unknown, R>): Effect.Effect<ReadonlyArray<ServedTool<R>>, InvalidAgent> => {
   const agent = { name: `mcp/${tool.name}`, tools: [tool], compaction: false }
   return Effect.map(Agent.check(agent), ({ tools }) =>
     tools.map(({ name, description, input, output, sideEffect }) => ({
@@ -55,16 +55,22 @@ export const ofTool = <R>(tool: Tool<unknown, R>): Effect.Effect<ReadonlyArray<O
         annotations: { readOnlyHint: sideEffect === "none", idempotentHint: sideEffect !== "once" }
       },
       agent: Effect.succeed(agent),
-      caller: callerOf(name)
+      provider: providerCalling(name)
     }))
   )
 }
 
-export const ofAgent = <R>(agent: Offer<R>["agent"]): Effect.Effect<Offer<R>, InvalidAgent> =>
-  Effect.map(Effect.flatMap(agent, Agent.check), ({ name, output }) => ({
+/** A client checks every result against this, so a team has one only if all its members have the same. */
+const outputSchemaOf = ({ output, members = [] }: Agent.Manifest) =>
+  output?.type === "object" && members.every((member) => canonicalJson(member.output ?? null) === canonicalJson(output))
+    ? { outputSchema: asSchema(output) }
+    : {}
+
+export const ofAgent = <R>(agent: ServedTool<R>["agent"]): Effect.Effect<ServedTool<R>, InvalidAgent> =>
+  Effect.map(Effect.flatMap(agent, Agent.check), (manifest) => ({
     listed: {
-      name: name.replace(/[^\w-]+/g, "_").slice(0, 64),
-      description: `Give a task to the agent ${name}, and get its answer.`,
+      name: manifest.name.replace(/[^\w-]+/g, "_").slice(0, 64),
+      description: `Give a task to the agent ${manifest.name}, and get its answer.`,
       inputSchema: {
         type: "object",
         properties: {
@@ -73,7 +79,7 @@ export const ofAgent = <R>(agent: Offer<R>["agent"]): Effect.Effect<Offer<R>, In
         },
         required: ["prompt"]
       },
-      ...(output?.type === "object" && { outputSchema: asSchema(output) })
+      ...outputSchemaOf(manifest)
     },
     agent
   }))

@@ -2,11 +2,12 @@ import type { RunEvent } from "../../domain/Event.js"
 import { isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
 import { textOf } from "../../domain/Message.js"
 import { shownOf } from "../../domain/Result.js"
+import { replyText } from "../../host/replyText.js"
 import type { Paint } from "./Screen.js"
 import { oneLine, plain, seconds, widthOf } from "./text.js"
 
-/** Where a transcript goes. */
-export interface Page {
+/** Where events are printed. */
+export interface Output {
   readonly text: (text: string) => void
   readonly line: (line: string) => void
   readonly endLine: () => void
@@ -47,22 +48,26 @@ const summaryOf = (output: Json, isError: boolean): string => {
 }
 
 /** Shows a session's events to a person: the model's text as it is, and each call on one line. */
-export class Transcript {
+export class EventPrinter {
   private readonly calls = new Map<string, OpenCall>()
   private doing: string | undefined
-  private unwritten = ""
-  private spoke = false
+  private readonly textUpdates: ReturnType<typeof replyText>
+  /** The first half of a character that a delta split. */
+  private surrogate = ""
+  private hasText = false
 
-  constructor(private readonly page: Page) {}
+  constructor(private readonly output: Output) {
+    this.textUpdates = replyText(output.streams ? "restart" : "hold")
+  }
 
   /** A line for each thing that is under way. */
   readonly activities = (): ReadonlyArray<string> =>
     this.doing === undefined
       ? Array.from(this.calls.values(), ({ label, progress }) => this.callLine(label, progress))
-      : [this.page.paint("dim", this.doing)]
+      : [this.output.paint("dim", this.doing)]
 
   private callLine(label: string, detail: string): string {
-    const { paint, width } = this.page
+    const { paint, width } = this.output
     const room = width() - 3
     const start = oneLine(label, room - Math.min(widthOf(detail) + 2, Math.floor(room / 3)))
     const [name = ""] = start.split(" ", 1)
@@ -71,47 +76,48 @@ export class Transcript {
   }
 
   private remark(text: string): void {
-    this.page.line(this.page.paint("yellow", `! ${plain(text)}`))
+    this.output.line(this.output.paint("yellow", `! ${plain(text)}`))
   }
 
-  private flush(keep = 0): void {
-    const end = this.unwritten.length - keep
-    const text = this.spoke ? this.unwritten.slice(0, end) : this.unwritten.slice(0, end).replace(/^[\r\n]+/, "")
-    this.unwritten = this.unwritten.slice(end)
-    this.spoke ||= text !== ""
-    this.page.text(plain(text))
+  private write(added: string): void {
+    const whole = this.surrogate + added
+    this.surrogate = /[\ud800-\udbff]$/.test(whole) ? whole.slice(-1) : ""
+    const complete = whole.slice(0, whole.length - this.surrogate.length)
+    const text = this.hasText ? complete : complete.replace(/^[\r\n]+/, "")
+    this.hasText ||= text !== ""
+    this.output.text(plain(text))
   }
 
   show(event: RunEvent): void {
-    const { page } = this
+    const { output } = this
+    const update = this.textUpdates(event).find(({ kind }) => kind === "text")
+    if (update && !update.discard) this.write(update.text)
+    const voided = update?.discard && this.hasText ? " The text above is void." : ""
+    if (update?.discard || event._tag === "StepEnded") {
+      this.surrogate = ""
+      this.hasText = false
+    }
     switch (event._tag) {
       case "TurnStarted":
       case "StepStarted":
-        this.spoke = false
+        if (voided) this.remark(`The step starts again.${voided}`)
         this.doing = "Working"
         return
       case "ReasoningDelta":
         this.doing = "Thinking"
         return
       case "TextDelta":
-        this.unwritten += event.text
-        if (!page.streams) return
-        this.doing = undefined
-        // A delta may end between the two halves of a character.
-        return this.flush(/[\ud800-\udbff]$/.test(event.text) ? 1 : 0)
+        if (output.streams) this.doing = undefined
+        return
       case "StepRetried": {
         const { error, delayMs = 0 } = event
-        const voided = this.spoke ? " The text above is void." : ""
         if (error) this.remark(`${error.message} Trying again in ${seconds(delayMs)}.${voided}`)
         else if (voided) this.remark(`The reply was replaced.${voided}`)
-        this.unwritten = ""
-        this.spoke = false
         this.doing = "Working"
         return
       }
       case "StepEnded":
-        this.flush()
-        page.endLine()
+        output.endLine()
         if (event.finish === "length") this.remark("The reply was cut off at the model's limit on output.")
         return
       case "ToolCalled":
@@ -125,11 +131,11 @@ export class Transcript {
       case "ToolEnded": {
         const label = this.calls.get(event.call)?.label ?? event.name
         this.calls.delete(event.call)
-        const mark = event.isError ? page.paint("red", "✗") : page.paint("green", "✓")
-        return page.line(`${mark} ${this.callLine(label, summaryOf(event.output, event.isError))}`)
+        const mark = event.isError ? output.paint("red", "✗") : output.paint("green", "✓")
+        return output.line(`${mark} ${this.callLine(label, summaryOf(event.output, event.isError))}`)
       }
       case "Steered":
-        return page.line(page.paint("bold", `› ${plain(textOf(event.input))}`))
+        return output.line(output.paint("bold", `› ${plain(textOf(event.input))}`))
       case "Compacted":
         return this.remark(
           `Shortened the conversation from about ${event.tokensBefore} to ${event.tokensAfter} tokens.`
@@ -137,9 +143,8 @@ export class Transcript {
       case "Notice":
         return this.remark(event.message)
       case "TurnEnded":
-        this.unwritten = ""
         this.doing = undefined
-        return page.endLine()
+        return output.endLine()
     }
   }
 }

@@ -1,0 +1,52 @@
+import type * as Chunk from "effect/Chunk"
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import type { Agent } from "../agent/Agent.js"
+import { type NoSuchSession, type RunError, TurnCancelled } from "../domain/Errors.js"
+import type { RunEvent } from "../domain/Event.js"
+import * as Run from "../run/Run.js"
+import * as Session from "../run/Session.js"
+import type { Hooks } from "../services/Hooks.js"
+import type { Provider } from "../services/Provider.js"
+import type { Sandbox } from "../services/Sandbox.js"
+import type { Store } from "../services/Store.js"
+
+/** With `input`, a new turn. Without, the session's open turn goes on. */
+export type TurnRequest = Run.ResumeOptions & { readonly input?: Run.Input }
+
+/** Whoever a turn is run for. */
+export interface Reader {
+  /** The turn waits while a batch is being shown. */
+  readonly show: (events: Chunk.Chunk<RunEvent>) => Effect.Effect<void>
+  /** Succeeds when the reader asks to cancel. It is still shown the events that close the turn. */
+  readonly cancelled: Effect.Effect<void>
+}
+
+/** Runs a turn for one reader. Once that reader has cancelled, a turn that does not complete is closed, and is `TurnCancelled`. */
+export const runTurn = <E, R>(
+  agent: Agent<unknown, E, R>,
+  session: string,
+  { input, ...options }: TurnRequest,
+  reader: Reader
+): Effect.Effect<void, RunError | NoSuchSession | E, Provider | Store | Sandbox | Hooks | R> =>
+  Effect.suspend(() => {
+    const events: Stream.Stream<RunEvent, RunError | NoSuchSession | E, Provider | Store | Sandbox | Hooks | R> =
+      input === undefined
+        ? Run.streamResume(agent, session, options)
+        : Run.stream(agent, input, { ...options, session })
+    const cancel = Effect.ignore(Session.cancel(session))
+    let isCancelled = false
+    const cancelling = Effect.gen(function* () {
+      yield* reader.cancelled
+      isCancelled = true
+      // The turn may not be stored yet, so one try could find nothing to cancel.
+      return yield* Effect.forever(Effect.zipRight(cancel, Effect.sleep(100)))
+    })
+    return Effect.catchIf(
+      Effect.raceFirst(Stream.runForEachChunk(events, reader.show), cancelling),
+      // It paused or failed before the cancel reached it, and so is still open.
+      (error) => isCancelled && !(error instanceof TurnCancelled),
+      (cause) =>
+        Effect.zipRight(cancel, new TurnCancelled({ message: `The turn of session ${session} was cancelled.`, cause }))
+    )
+  })
