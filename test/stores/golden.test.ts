@@ -1,9 +1,10 @@
 import { Effect, Layer, Queue, Schema } from "effect"
 import Sqlite from "libsql"
+import { execFileSync } from "node:child_process"
 import { copyFileSync, existsSync, symlinkSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { fileURLToPath } from "node:url"
-import { Run, Session } from "surefoot"
+import { Answer, Run, Session } from "surefoot"
 import { Embedder } from "surefoot/memory/Embedder"
 import * as Memory from "surefoot/memory/Memory"
 import * as Location from "surefoot/stores/Location"
@@ -12,8 +13,9 @@ import * as Pool from "surefoot/team/Pool"
 import * as StoredWorkspaces from "surefoot/workspace/StoredWorkspaces"
 import { expect, it } from "vitest"
 import { user } from "../cli/cli.js"
-import { agentOf, echo, tool } from "../durable/support/scene.js"
-import { testDirectory } from "../support/directory.js"
+import { agentOf, barrier, echo, tool } from "../durable/support/scene.js"
+import { scopedDirectory } from "../support/directory.js"
+import { describePgvector } from "../support/postgres.js"
 import { run, testFile } from "./support/harness.js"
 
 // The files of a released version never change. SUREFOOT_GOLDEN=1 writes those of the last version, if it has none yet.
@@ -43,20 +45,27 @@ const surefoot = async (...args) => {
   expect(status, stderr).toBe(0)
 }
 
-it.runIf(process.env.SUREFOOT_GOLDEN && !existsSync(golden(`store-${versions.at(-1)}.db`)))("is written", async () => {
-  const [path, directory, version] = [testFile(), testDirectory(), versions.at(-1)]
+const isToBeWritten = (name: string) => process.env.SUREFOOT_GOLDEN && !existsSync(golden(name))
+
+function* fillEverything() {
+  const directory = yield* scopedDirectory
   writeFileSync(join(directory, "run.sh"), "echo é\n", { mode: 0o700 })
   symlinkSync("run.sh", join(directory, "link"))
+  yield* Effect.provide(Run.prompt(agentOf(tool("pay")), "+pay", { session: "paid" }), Pool.layer(yield* pool))
+  const workspaces = yield* StoredWorkspaces.StoredWorkspaces
+  yield* workspaces.create("site", { directory })
+  yield* workspaces.grant("site", "bob", "read")
+  yield* (yield* Bus.Bus).publish(notes, "first", { key: "one" })
+  const memory = yield* Memory.Memory
+  const tea = yield* memory.remember(ann, { text: "Ann likes tea." })
+  yield* memory.remember(ann, { text: "Her boat is moored here.", links: [tea] })
+}
+
+it.runIf(isToBeWritten(`store-${versions.at(-1)}.db`))("is written", async () => {
+  const [path, version] = [testFile(), versions.at(-1)]
   await on(path, function* () {
-    yield* Effect.provide(Run.prompt(agentOf(tool("pay")), "+pay", { session: "paid" }), Pool.layer(yield* pool))
-    const workspaces = yield* StoredWorkspaces.StoredWorkspaces
-    yield* workspaces.create("site", { directory })
-    yield* workspaces.grant("site", "bob", "read")
-    yield* workspaces.export("site", golden(`workspace-${version}.jsonl`))
-    yield* (yield* Bus.Bus).publish(notes, "first", { key: "one" })
-    const memory = yield* Memory.Memory
-    const tea = yield* memory.remember(ann, { text: "Ann likes tea." })
-    yield* memory.remember(ann, { text: "Her boat is moored here.", links: [tea] })
+    yield* fillEverything()
+    yield* (yield* StoredWorkspaces.StoredWorkspaces).export("site", golden(`workspace-${version}.jsonl`))
   })
   await surefoot("export", "--all", golden(`store-${version}.jsonl`), "--store", path)
   new Sqlite(path).prepare("VACUUM INTO ?").run([golden(`store-${version}.db`)])
@@ -105,3 +114,49 @@ it.each(versions)("a workspace's archive of version %i is imported whole", (vers
     yield* holdsTheWorkspace()
   })
 )
+
+describePgvector("on PostgreSQL", ({ server }) => {
+  const program = (name, ...args) => execFileSync(join(server().bin, name), args, { encoding: "utf8" })
+
+  it.runIf(isToBeWritten(`postgres-${versions.at(-1)}.sql`))("is written", async () => {
+    const url = await server().database()
+    await on(url, function* () {
+      yield* fillEverything()
+      yield* Effect.flip(
+        Run.prompt(agentOf(tool("refund", undefined, { approval: true })), "+refund", { session: "waits" })
+      )
+      yield* Session.steer("waits", "(Hurry.)")
+      const wiring = barrier()
+      yield* wiring.crash(Run.prompt(agentOf(tool("wire", () => wiring.wait)), "+wire", { session: "crashed" }))
+    })
+    // Older versions of PostgreSQL know neither of these lines.
+    const dump = program("pg_dump", "--no-owner", url).replace(/^(\\(un)?restrict|SET transaction_timeout) .*\n/gm, "")
+    writeFileSync(golden(`postgres-${versions.at(-1)}.sql`), dump)
+  })
+
+  it.each(versions)(
+    "a database of version %i with every component opens whole, and its turns go on",
+    async (version) => {
+      const url = await server().database()
+      program("psql", url, "-Xq", "-v", "ON_ERROR_STOP=1", "-f", golden(`postgres-${version}.sql`))
+      await on(url, function* () {
+        yield* holdsEverything()
+        const [refund, wire] = [tool("refund", undefined, { approval: true }), tool("wire")]
+        const agent = agentOf(refund, wire)
+
+        const [{ request }] = (yield* Session.get("waits")).requests
+        const allowed = yield* Run.resume(agent, "waits", { answers: { [request]: Answer.allow() } })
+        expect(allowed.text).toBe("refund | (Hurry.)")
+
+        expect((yield* Session.list({ status: "crashed" })).items).toMatchObject([{ session: "crashed" }])
+        const { calls } = yield* Effect.flip(Run.resume(agent, "crashed"))
+        yield* Session.reconcile("crashed", calls[0].call, { ran: true, output: "found" })
+        expect((yield* Run.resume(agent, "crashed")).text).toBe("found")
+        expect([refund.keys.length, wire.keys.length]).toEqual([1, 0])
+
+        yield* Run.prompt(agent, "Hello", { session: "new" })
+        expect((yield* Session.list()).items.map(({ session }) => session)).toEqual(["new", "crashed", "waits", "paid"])
+      })
+    }
+  )
+})
