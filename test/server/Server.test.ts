@@ -1,4 +1,12 @@
-import { HttpApi, HttpApiBuilder, HttpApiEndpoint, HttpApiGroup, HttpServer } from "@effect/platform"
+import {
+  HttpApi,
+  HttpApiBuilder,
+  HttpApiEndpoint,
+  HttpApiGroup,
+  HttpApiMiddleware,
+  HttpApiSchema,
+  HttpServer
+} from "@effect/platform"
 import { describe, expect, it } from "@effect/vitest"
 import { Data, Deferred, Effect, Exit, Fiber, Layer, Redacted, Schedule, Schema, Scope, Stream } from "effect"
 import { build } from "esbuild"
@@ -360,6 +368,29 @@ describe("access", () => {
     })
   )
 
+  it.scopedLive("checks the token, then the owner, then the body, which is JSON whatever its content type", () =>
+    given(["hi"], function* () {
+      const { as, call } = yield* serve([plain])
+      yield* as("bob").prompt(plain, "go", { session: "theirs" })
+      const steer = (body, headers) => Effect.flatMap(call("POST", "/v1/sessions/theirs/steer", body, headers), bodyOf)
+      expect((yield* steer("{", { authorization: "" })).status).toBe(401)
+      expect((yield* steer("{", {})).status).toBe(403)
+      const bob = { authorization: `Bearer ${tokens.bob}`, "content-type": "application/x-www-form-urlencoded" }
+      for (const [body, why] of [
+        ["", "input: is missing"],
+        [{ input: "x", typo: 1 }, 'typo: is unexpected, expected: "input"'],
+        [{ input: [{ type: { toString: 1 } }] }, "a field that tells a union's members apart holds an object"]
+      ]) {
+        expect(yield* steer(body, bob)).toMatchObject({
+          status: 400,
+          _tag: "InvalidInput",
+          reason: "content",
+          message: `The body is not valid: ${why}.`
+        })
+      }
+    })
+  )
+
   it.scopedLive.each([
     { maxTurns: 0 },
     { port: 70_000 },
@@ -411,6 +442,22 @@ it("the routes mount in a user's own API, and the plain client runs a turn there
   for await (const event of client.stream("test", "go")) events.push(event)
   expect(streamedText(events)).toBe("ab")
   await expect(client.session.get("none")).rejects.toBeInstanceOf(Errors.NoSuchSession)
+  await dispose()
+})
+
+it("a user's middleware runs before the token is checked, and the routes are only under their prefix", async () => {
+  class Closed extends Schema.TaggedError()("Closed", {}, HttpApiSchema.annotations({ status: 418 })) {}
+  class Hours extends HttpApiMiddleware.Tag()("Hours", { failure: Closed }) {}
+  const api = HttpApi.make("app").add(Server.group.prefix("/agents").middleware(Hours))
+  const { handler, dispose } = HttpApiBuilder.toWebHandler(
+    HttpApiBuilder.api(api).pipe(
+      Layer.provide(Server.handlers(api, [plain], { hosts: "any" })),
+      Layer.provide([authenticator, Scripted.make([]).layer, Layer.succeed(Hours, Effect.fail(new Closed()))]),
+      Layer.merge(HttpServer.layerContext)
+    )
+  )
+  const status = async (path) => (await handler(new Request(`http://app.example${path}`))).status
+  expect([await status("/agents/v1/agents"), await status("/v1/agents")]).toEqual([418, 404])
   await dispose()
 })
 

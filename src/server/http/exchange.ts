@@ -4,7 +4,6 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
-import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import {
@@ -18,7 +17,6 @@ import {
 import { parseJson, toJson } from "../../domain/Json.js"
 import { invalidSetting } from "../../domain/Settings.js"
 import { excerpt } from "../../domain/Text.js"
-import { checked } from "../../agent/input.js"
 import type { Actor, AuthenticatorService } from "../Authenticator.js"
 
 export type Request = HttpServerRequest.HttpServerRequest
@@ -164,11 +162,3 @@ export const readJson = (request: Request, limit: number): Effect.Effect<unknown
     )
   )
 }
-
-/** Reads a body that must fit a schema exactly. */
-export const bodyReader =
-  (limit: number) =>
-  <A>(schema: Schema.Schema<A>): ((request: Request) => Effect.Effect<A, InvalidInput, Scope.Scope>) => {
-    const check = checked(schema, "The body", "content")
-    return (request) => Effect.flatMap(readJson(request, limit), check)
-  }
