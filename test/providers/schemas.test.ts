@@ -176,6 +176,17 @@ it("Gemini is told in words what it cannot enforce, and gets older spellings and
   })
 })
 
+it("a schema that extends an item of a list, or a name with a bare %, keeps what it extends", async () => {
+  const [a, b] = [{ a: { type: "string" } }, { b: { type: "number" } }]
+  const input = {
+    allOf: [{ $ref: "#/$defs/Either/anyOf/0" }, { $ref: "#/$defs/5%" }],
+    $defs: { Either: { anyOf: [{ type: "object", properties: a }] }, "5%": { type: "object", properties: b } }
+  }
+  const server = await modelServer(["Hi"])
+  await run(respond({ tools: [{ name: "f", description: "f", input }] }), modelAt(server, wires.gemini))
+  expect(server.requests[0]!.tools[0]!.input.properties).toEqual({ ...a, ...b })
+})
+
 it.each(["itself", "the next one twice"])(
   "a definition that extends %s gives a schema of bounded size",
   async (how) => {

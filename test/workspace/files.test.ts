@@ -339,6 +339,9 @@ describe("every format", () => {
       }
       expect(yield* mistakesIn({ properties, required: ["type"], $defs: { "a/b c": {} } })).toEqual([])
       expect(yield* mistakesIn({ $defs: { a: { $anchor: "a" } }, properties: { a: { $ref: "#a" } } })).toEqual([])
+      for (const $ref of ["#/$defs/constructor", "#/required/length", "#/$defs/5%", "#/$defs/a%2Fb"]) {
+        expect(yield* mistakesIn({ $ref, required: [], $defs: { "5%": {}, "a/b": {} } }), $ref).toEqual(["$ref"])
+      }
       const wrong = {
         a: "string",
         b: { type: "int", minimum: "1" },

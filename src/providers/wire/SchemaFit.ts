@@ -1,6 +1,7 @@
 import * as Either from "effect/Either"
 import { RequestRejected } from "../../domain/Errors.js"
 import { canonicalJson, isJsonArray, isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
+import { valueAt } from "../../domain/JsonPointer.js"
 import { arrayAt, objectAt, stringAt } from "./Fields.js"
 
 /** The part of JSON Schema that a vendor accepts. */
@@ -14,14 +15,7 @@ export interface Subset {
   readonly recursion?: "never" | "when-optional"
 }
 
-/** What a `$ref` points to. */
-const resolve = (root: JsonObject, ref: string): JsonObject =>
-  ref
-    .split("/")
-    .slice(1)
-    .map((key) => new URLSearchParams(`key=${key.replace(/[+&]/g, encodeURIComponent)}`).get("key") ?? key)
-    .map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"))
-    .reduce((node: JsonObject, key) => objectAt(node[key]), root)
+const resolve = (root: JsonObject, ref: string): JsonObject => objectAt(valueAt(root, ref))
 
 const refsIn = (value: Json | undefined): ReadonlyArray<string> =>
   typeof value !== "object" || value === null

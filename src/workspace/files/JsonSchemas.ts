@@ -1,7 +1,7 @@
 import * as Either from "effect/Either"
-import * as Predicate from "effect/Predicate"
 import type { InvalidWorkspace } from "../../domain/Errors.js"
 import { isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
+import { valueAt } from "../../domain/JsonPointer.js"
 import { type Document, maxProblems, type Path } from "./Jsonc.js"
 
 // The validator takes any schema. With one of these mistakes, no value fits, or one fits that should not.
@@ -13,16 +13,11 @@ const isText = (value: Json): boolean => typeof value === "string"
 const isPattern = (value: Json): boolean =>
   typeof value === "string" && Either.isRight(Either.try(() => new RegExp(value, "u")))
 
-const enter = (at: unknown, step: string): unknown => {
-  const name = step.replaceAll("~1", "/").replaceAll("~0", "~")
-  return Predicate.hasProperty(at, name) ? at[name] : undefined
-}
+/** The validator finds nothing by a `%` that escapes nothing, or by an escaped slash. */
+const badEscape = /%(?![\da-f]{2})|%2f/i
 
-const leadsSomewhere = (reference: Json, root: JsonObject): boolean => {
-  if (typeof reference !== "string") return false
-  const [start, ...steps] = Either.getOrUndefined(Either.try(() => decodeURIComponent(reference).split("/"))) ?? []
-  return start === "#" && steps.reduce(enter, root) !== undefined
-}
+const leadsSomewhere = (ref: Json, root: JsonObject): boolean =>
+  typeof ref === "string" && /^#(\/|$)/.test(ref) && !badEscape.test(ref) && valueAt(root, ref) !== undefined
 
 const rules: ReadonlyArray<readonly [keywords: RegExp, holds: (value: Json, root: JsonObject) => boolean, string]> = [
   [/^type$/, (value) => [value].flat().every((type) => types.includes(type)), `must be one of ${types.join(", ")}`],
