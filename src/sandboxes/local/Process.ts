@@ -1,11 +1,11 @@
 import * as Effect from "effect/Effect"
-import { type ChildProcess, spawn } from "node:child_process"
-import type { Socket } from "node:net"
+import { spawn } from "node:child_process"
 import { SandboxFailed } from "../../domain/Errors.js"
 import { messageOf } from "../../domain/Text.js"
 import type { CommandResult } from "../../services/Sandbox.js"
 import { type CommandOptions, type Sink, supervise } from "./Command.js"
 import { inputFile, outputPipe } from "./Stdio.js"
+import { tethered, watch } from "./Tether.js"
 
 export interface ProcessOptions extends CommandOptions {
   readonly cwd: string
@@ -18,82 +18,8 @@ export interface ProcessOptions extends CommandOptions {
   readonly selfTethered?: { readonly onReport: (text: string) => void } | undefined
 }
 
-/**
- * Runs its arguments beside a watcher that reads descriptor 3. Only we hold the other end, so it closes when we stop
- * the command and when we die, even by SIGKILL. The watcher then kills the process group and, where /proc lists them,
- * the session's other groups, which `timeout` and `set -m` make.
- *
- * When the program ends, the shell kills what is left of the group, itself included, since we might die before we could.
- * So the status comes back on descriptor 3.
- */
-export const tether = `
-{
-  trap '' HUP INT TERM
-  read -r _ <&3
-  for stat in /proc/[0-9]*/stat; do
-    read -r line <"$stat" || continue
-    set -- \${line##*) }
-    [ "$4" = $$ ] && [ "$3" != $$ ] && kill -9 "-$3"
-  done
-  kill -9 0
-} >/dev/null 2>&1 &
-(exec "$@" 3<&-)
-status=$?
-{ kill -9 $!; wait $!; } 2>/dev/null
-trap '' PIPE
-echo $status 2>/dev/null >&3
-kill -9 0`
-
-/** Follows a tethered program. Once its descriptor 3 has closed, this gives its exit status, or `null` if it has none. */
-export const statusOf = (child: ChildProcess): (() => number | null) => {
-  let said = ""
-  child.stdio[3]?.on("data", (chunk: Buffer) => (said += chunk.toString()))
-  return () => child.exitCode ?? (said === "" ? null : Number(said))
-}
-
-const watcherMillis = 2000
-const drainMillis = 100
-
 const toSandboxFailed = (program: string, cwd: string, cause: unknown): SandboxFailed =>
   new SandboxFailed({ reason: "exec", message: `${program} could not start in ${cwd}: ${messageOf(cause)}`, cause })
-
-/** Kills the process group that a detached child leads. */
-export const killGroup = ({ pid }: ChildProcess): void => {
-  try {
-    if (pid !== undefined) process.kill(-pid, "SIGKILL")
-  } catch {
-    // The group is empty already.
-  }
-}
-
-/** The timers here wait for the operating system, so they are real ones even under `TestClock`. */
-const watch = (child: ChildProcess, readers: ReadonlyArray<Socket>, graceMillis: number) => {
-  const pipes = [...child.stdio, ...readers]
-  let timer: NodeJS.Timeout | undefined
-  const closed = [child, ...readers].map((each) => new Promise((resolve) => each.once("close", resolve)))
-  const status = statusOf(child)
-  const said = new Promise((resolve) => child.stdio[3]?.once("close", resolve))
-  const exited = new Promise<number | null>((resolve, reject) =>
-    child.once("exit", (code) => resolve(code ?? said.then(status))).once("error", reject)
-  )
-  child.once("exit", () => {
-    clearTimeout(timer)
-    killGroup(child)
-    // A daemon that left the group may hold the pipes for ever. What was written before the exit is read by then.
-    timer = setTimeout(() => setImmediate(() => pipes.forEach((pipe) => pipe?.destroy())), drainMillis)
-  })
-  // An interrupt may come before anything waits for the exit.
-  exited.catch(() => {})
-  // A command may end without reading its input.
-  for (const pipe of pipes) pipe?.on("error", () => {})
-  const stop = async () => {
-    child.stdio[3]?.destroy()
-    timer ??= setTimeout(() => killGroup(child), graceMillis)
-    await Promise.all(closed)
-    clearTimeout(timer)
-  }
-  return { exited, stop }
-}
 
 /**
  * Runs a program in a session of its own, with no terminal, until it exits. Whatever is left in its process group is
@@ -105,7 +31,7 @@ export const run = (
   options: ProcessOptions
 ): Effect.Effect<CommandResult, SandboxFailed> => {
   const { cwd, env, stdin, selfTethered } = options
-  const [program, ...args] = selfTethered ? argv : (["/bin/sh", "-c", tether, "sh", ...argv] as const)
+  const [program, ...args] = selfTethered ? argv : tethered(argv)
   const failed = (cause: unknown) => toSandboxFailed(argv[0], cwd, cause)
   const start = (sink: Sink) =>
     Effect.gen(function* () {
@@ -125,7 +51,7 @@ export const run = (
         const watched = watch(
           child,
           outputs.flatMap((pipe) => pipe?.reader ?? []),
-          selfTethered ? 0 : watcherMillis
+          selfTethered ? 0 : undefined
         )
         child.stdin?.end(stdin)
         child.stdout?.on("data", onStdout)

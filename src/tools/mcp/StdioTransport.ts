@@ -2,12 +2,12 @@ import { deserializeMessage, type JSONRPCMessage, serializeMessage, type Transpo
 import * as Either from "effect/Either"
 import { type ChildProcess, spawn } from "node:child_process"
 import { environmentOf, type Program } from "../../hooks/DeclaredProgram.js"
-import { killGroup, statusOf, tether } from "../../sandboxes/local/Process.js"
+import { tethered, watch, type Watched } from "../../sandboxes/local/Tether.js"
 import { maxMessageSize } from "./Server.js"
 
 const keptStderr = 16 * 1024
+/** How long a server has to end by itself once its input is closed. */
 const graceMillis = 500
-const drainMillis = 100
 
 /** The SDK's own leaves a server running when we are killed, and a server's children when it is. */
 export class StdioTransport implements Transport {
@@ -20,7 +20,7 @@ export class StdioTransport implements Transport {
   /** How the process ended, if it did so without being told to. */
   ending: string | undefined
   private child: ChildProcess | undefined
-  private closed: Promise<void> = Promise.resolve()
+  private watched: Watched | undefined
   private closing = false
   private line = ""
 
@@ -28,7 +28,8 @@ export class StdioTransport implements Transport {
 
   async start(): Promise<void> {
     const { command, cwd = process.cwd() } = this.program
-    const child = spawn("/bin/sh", ["-c", tether, "sh", ...command], {
+    const [shell, ...args] = tethered(command)
+    const child = spawn(shell, args, {
       cwd,
       env: environmentOf(this.program),
       detached: true,
@@ -36,18 +37,12 @@ export class StdioTransport implements Transport {
     })
     this.child = child
     this.pid = child.pid
-    const status = statusOf(child)
-    child.once("close", () => {
-      if (!this.closing) this.ending ??= status() === null ? "It was killed." : `It exited with status ${status()}.`
+    this.watched = watch(child)
+    void this.watched.closed.then((status) => {
+      if (!this.closing) this.ending ??= status === null ? "It was killed." : `It exited with status ${status}.`
+      this.onclose?.()
     })
-    this.closed = new Promise((resolve) => child.once("close", () => resolve(this.onclose?.())))
     child.once("error", ({ message }) => (this.ending = `It could not start in ${cwd}: ${message}.`))
-    child.once("exit", () => {
-      killGroup(child)
-      // A daemon that left the group may hold the pipes for ever.
-      setTimeout(() => child.stdio.forEach((pipe) => pipe?.destroy()), drainMillis).unref()
-    })
-    for (const pipe of child.stdio) pipe?.on("error", () => {})
     child.stdout?.setEncoding("utf8").on("data", (text: string) => this.take(text))
     child.stderr
       ?.setEncoding("utf8")
@@ -82,15 +77,12 @@ export class StdioTransport implements Transport {
   }
 
   async close(): Promise<void> {
-    const { child } = this
-    if (child === undefined) return
+    const { child, watched } = this
+    if (watched === undefined) return
     this.closing = true
-    child.stdin?.end()
-    const timers = [
-      setTimeout(() => child.stdio[3]?.destroy(), graceMillis),
-      setTimeout(() => killGroup(child), 5 * graceMillis)
-    ]
-    await this.closed
-    timers.forEach(clearTimeout)
+    child?.stdin?.end()
+    const timer = setTimeout(watched.stop, graceMillis)
+    await watched.closed
+    clearTimeout(timer)
   }
 }
