@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import { readAtMost } from "../domain/BoundedBuffer.js"
 import { InvalidInput } from "../domain/Errors.js"
 import { messageOf } from "../domain/Text.js"
 
@@ -11,18 +12,7 @@ export const readText = (
   Effect.gen(function* () {
     const unreadable = (cause: unknown) =>
       new InvalidInput({ reason: "content", message: `${name} cannot be read: ${messageOf(cause)}.`, cause })
-    const bytes = yield* Effect.tryPromise({
-      try: async () => {
-        const chunks: Array<Uint8Array> = []
-        let size = 0
-        for await (const chunk of open()) {
-          if ((size += chunk.length) > maxMiB * 2 ** 20) return undefined
-          chunks.push(chunk)
-        }
-        return Buffer.concat(chunks)
-      },
-      catch: unreadable
-    })
+    const bytes = yield* Effect.tryPromise({ try: () => readAtMost(open(), maxMiB * 2 ** 20), catch: unreadable })
     if (bytes === undefined) {
       return yield* new InvalidInput({ reason: "too-large", message: `${name} is larger than ${maxMiB} MiB.` })
     }

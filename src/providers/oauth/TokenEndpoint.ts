@@ -9,6 +9,7 @@ import { quote } from "../wire/Failure.js"
 import { countAt, jsonIn, objectAt, stringAt } from "../wire/Fields.js"
 import * as NodeTransport from "../wire/NodeTransport.js"
 import { Transport, type TransportService } from "../wire/Transport.js"
+import { sendAndRead } from "../wire/WholeResponse.js"
 
 /** What a sign-in gives. `Schema.encode` turns it into JSON with the secrets in the clear, for a place that may hold them. */
 export const Tokens = Schema.Struct({
@@ -35,31 +36,11 @@ const post = (
   headers: Readonly<Record<string, string>>,
   form: URLSearchParams
 ) =>
-  Effect.gen(function* () {
-    const chunks: Array<Uint8Array> = []
-    const ended = Effect.unsafeMakeLatch()
-    let status = 0
-    let size = 0
-    let failure: unknown
-    const fail = (cause: unknown) => ((failure ??= cause), ended.unsafeOpen())
-    yield* Effect.acquireRelease(
-      transport.send(
-        { url, headers, body: Buffer.from(form.toString()) },
-        {
-          head: (given) => void (status = given),
-          data: (chunk) =>
-            (size += chunk.length) > maxResponseBytes ? (fail("it sent too much"), false) : chunks.push(chunk) > 0,
-          end: () => ended.unsafeOpen(),
-          fail
-        }
-      ),
-      (connection) => Effect.sync(() => connection.close(false))
-    )
-    yield* ended.await
-    return failure === undefined
-      ? { status, text: new TextDecoder().decode(Buffer.concat(chunks)) }
-      : yield* Effect.fail(failure)
-  }).pipe(Effect.scoped)
+  sendAndRead(
+    transport,
+    { url, headers, body: Buffer.from(form.toString()) },
+    { maxBytes: maxResponseBytes, onTooLarge: () => "it sent too much", onBroken: messageOf }
+  )
 
 export interface Client {
   readonly url: URL
@@ -97,9 +78,9 @@ export const tokenEndpoint = (client: Client): Effect.Effect<Exchange, InvalidCo
         }
         const quoted = (text: string) => quote({ secrets: secrets.filter(Boolean) }, text, 300)
         const askedAt = yield* Clock.currentTimeMillis
-        const { status, text } = yield* post(transport, client.url, headers, form).pipe(
+        const { status, body: text } = yield* post(transport, client.url, headers, form).pipe(
           Effect.timeoutFail({ duration: client.timeoutMillis, onTimeout: () => "it did not answer in time" }),
-          Effect.mapError((cause) => oauthFailed(`${where} failed: ${quoted(messageOf(cause))}.`, { retryable: true }))
+          Effect.mapError((why) => oauthFailed(`${where} failed: ${quoted(why)}.`, { retryable: true }))
         )
         // The body may hold tokens, so no error quotes more than its two fields that explain a refusal.
         const body = objectAt(jsonIn(text))

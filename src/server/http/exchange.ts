@@ -14,6 +14,7 @@ import {
   type ServerUnavailable,
   type SurefootError
 } from "../../domain/Errors.js"
+import { BoundedBuffer } from "../../domain/BoundedBuffer.js"
 import { parseJson, toJson } from "../../domain/Json.js"
 import { invalidSetting } from "../../domain/Settings.js"
 import { excerpt } from "../../domain/Text.js"
@@ -133,15 +134,11 @@ const bytesOf = (request: Request, limit: number): Effect.Effect<Buffer, unknown
       onSuccess: Effect.succeedSome,
       onFailure: Option.match({ onNone: () => Effect.succeedNone, onSome: Effect.fail })
     })
-    const chunks: Array<Uint8Array> = []
-    let size = 0
+    const buffer = new BoundedBuffer(limit)
     for (let next = yield* pull; Option.isSome(next); next = yield* pull) {
-      for (const chunk of next.value) {
-        if ((size += chunk.length) > limit) return yield* Effect.fail(size)
-        chunks.push(chunk)
-      }
+      for (const chunk of next.value) if (!buffer.add(chunk)) return yield* Effect.fail("too large")
     }
-    return Buffer.concat(chunks)
+    return buffer.bytes()
   })
 
 /** Reads a JSON body of at most `limit` bytes. An empty one is `{}`. */

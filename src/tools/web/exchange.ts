@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type * as Undici from "undici"
+import { readAtMost } from "../../domain/BoundedBuffer.js"
 import { ToolFailure } from "../../domain/Errors.js"
 import { excerpt, messageOf } from "../../domain/Text.js"
 
@@ -44,16 +45,7 @@ export const send = (
 
 /** Reads a body, counting its bytes after decompression, and stops as soon as there are too many. */
 export const bodyOf = (peer: string, response: Undici.Response, maxBytes: number): Effect.Effect<Buffer, ToolFailure> =>
-  attempt(peer, async () => {
-    const chunks: Array<Uint8Array> = []
-    const body: AsyncIterable<Uint8Array> | null = response.body
-    let size = 0
-    for await (const chunk of body ?? []) {
-      if ((size += chunk.length) > maxBytes) return undefined
-      chunks.push(chunk)
-    }
-    return Buffer.concat(chunks)
-  }).pipe(
+  attempt(peer, () => readAtMost(response.body, maxBytes)).pipe(
     Effect.filterOrFail(
       (body) => body !== undefined,
       () => refuse(`The reply of ${peer} is larger than the limit of ${maxBytes} bytes.`)
