@@ -11,7 +11,7 @@ import { durationSetting, invalidSetting } from "../domain/Settings.js"
 import { excerpt } from "../domain/Text.js"
 import { listen } from "./oauth/Loopback.js"
 import { type Exchange, oauthFailed, tokenEndpoint, Tokens } from "./oauth/TokenEndpoint.js"
-import { isLoopback } from "./wire/NodeTransport.js"
+import { isLoopback } from "./wire/Proxy.js"
 
 export { Tokens }
 

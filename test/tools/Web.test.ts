@@ -6,9 +6,10 @@ import { brotliCompressSync, gzipSync } from "node:zlib"
 import { Run, Store } from "surefoot"
 import { Scripted } from "surefoot/testing"
 import * as Web from "surefoot/tools/Web"
-import { describe, expect, it, onTestFinished } from "vitest"
+import { describe, expect, it, onTestFinished, vi } from "vitest"
 import { isReachable, rangeOf } from "../../src/tools/web/addresses.js"
 import { agentWith, resultsIn } from "../support/agents.js"
+import { proxyTo } from "../support/proxy.js"
 
 // Every URL that a tool is given here is that of a server which the test started. Other addresses are only ever text.
 const serve = async (answer, host = "127.0.0.1", at = 0) => {
@@ -199,6 +200,28 @@ describe("web_search", () => {
     return { ...(await call(made, { query })), requests: server.requests }
   }
   const json = (value) => page(JSON.stringify(value), "application/json")
+
+  it("goes through the environment's proxy, but not to loopback, and names one that is no URL", async () => {
+    const server = await serve(json({ results: [] }))
+    const proxy = await proxyTo(server)
+    onTestFinished(() => void vi.unstubAllEnvs())
+    for (const name of ["https_proxy", "HTTPS_PROXY", "http_proxy", "no_proxy", "NO_PROXY"]) vi.stubEnv(name, "")
+    const searchAt = async (baseUrl) => (await call(Web.search({ vendor: "searxng", baseUrl }), { query })).text
+    // This spelling reaches the same server, but is not one that counts as loopback.
+    const mapped = `[::ffff:7f00:1]:${server.port}`
+
+    vi.stubEnv("HTTP_PROXY", proxy.url.replace("http://", ""))
+    expect([await searchAt(server.url), proxy.asked.length]).toEqual(["[]", 0])
+    expect([await searchAt(`http://${mapped}`), proxy.asked.length]).toEqual(["[]", 1])
+    // The tunnel leads to a server with no TLS.
+    expect([await searchAt(`https://${mapped}`), proxy.asked.length]).toEqual([expect.stringContaining("failed"), 2])
+
+    vi.stubEnv("HTTP_PROXY", "http://me:planted@[")
+    expect(await searchAt(server.url)).toBe("[]")
+    expect(await searchAt(`http://${mapped}`)).toBe(
+      "HTTP_PROXY must be a proxy's URL, such as http://proxy.example:3128."
+    )
+  })
 
   it.each([
     ["searxng", "/v/search?q=tea+%26+cake%3D%231&format=json", bearer, "", { results: found("content") }],

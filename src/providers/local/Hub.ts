@@ -6,6 +6,7 @@ import { type InvalidConfig, ModelUnavailable, type ProviderError, ProviderUnaut
 import { durationSetting, invalidSetting } from "../../domain/Settings.js"
 import { broken, type Party, unavailable } from "../wire/Failure.js"
 import { jsonIn, objectAt, stringAt } from "../wire/Fields.js"
+import { makeDispatchers, orHttpProxy } from "../wire/Proxy.js"
 import type { DownloadOptions } from "./Options.js"
 
 /** A model in a repository: one file at a revision, or whichever file the hub gives for a tag. */
@@ -35,26 +36,9 @@ export const variable = (name: string): Effect.Effect<string | undefined> =>
 
 /** Node's own `fetch` knows no proxy. A file may lie at another origin than its hub, so each request chooses. */
 const proxiedFetch: Effect.Effect<Hub["fetch"], InvalidConfig> = Effect.gen(function* () {
-  const { EnvHttpProxyAgent, fetch } = yield* Effect.promise(() => import("undici"))
-  const setting = (name: string) =>
-    Effect.map(Effect.all([variable(name.toLowerCase()), variable(name)]), ([a, b = ""]) => (a ?? b).trim())
-  const proxy = (name: string) =>
-    Effect.flatMap(setting(name), (given) => {
-      const url = given === "" || given.includes("://") ? given : `http://${given}`
-      return url === "" || /^https?:$/.test(URL.parse(url)?.protocol ?? "")
-        ? Effect.succeed(url)
-        : invalidSetting(name, "must be a proxy's URL, such as http://proxy.example:3128")
-    })
-  const noProxy = yield* setting("NO_PROXY")
-  const dispatcher = new EnvHttpProxyAgent({
-    httpProxy: yield* proxy("HTTP_PROXY"),
-    httpsProxy: yield* proxy("HTTPS_PROXY"),
-    // A proxy's loopback is not ours.
-    noProxy: noProxy === "*" ? noProxy : `${noProxy},localhost,127.0.0.1,[::1]`,
-    headersTimeout: 0,
-    bodyTimeout: 0
-  })
-  return (url, init) => fetch(url, { ...init, dispatcher })
+  const { fetch } = yield* Effect.promise(() => import("undici"))
+  const dispatcherFor = yield* makeDispatchers(orHttpProxy)
+  return (url, init) => fetch(url, { ...init, dispatcher: dispatcherFor(new URL(url)) })
 })
 
 export const hubFor = (id: string, options: DownloadOptions): Effect.Effect<Hub, InvalidConfig> =>

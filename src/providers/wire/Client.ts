@@ -12,6 +12,7 @@ import type { Outcome } from "./Decoder.js"
 import { baseUrlOf, credentialsOf, urlOf } from "./Endpoint.js"
 import { exchange } from "./Exchange.js"
 import * as NodeTransport from "./NodeTransport.js"
+import { isLoopback } from "./Proxy.js"
 import type { WireOptions } from "./Options.js"
 import { presets } from "./Presets.js"
 import { patienceOf, retrying } from "./Retry.js"
@@ -46,7 +47,7 @@ const make = (
     const { stallMillis } = patience
     const progressTimeout = options.progressTimeout ?? Math.min(5 * stallMillis, maxTimerMillis)
     const progressMillis = yield* durationSetting("progressTimeout", progressTimeout)
-    const byUrl = NodeTransport.isLoopback(base) ? undefined : { providerApiUrl: base.origin + base.pathname }
+    const byUrl = isLoopback(base) ? undefined : { providerApiUrl: base.origin + base.pathname }
     const listing = yield* listingOf(id, preset.catalogue ? { providerId: preset.catalogue } : byUrl, options)
     // A preset with no address of its own stands for any vendor, so its host tells one from another.
     const signer = preset.baseUrl === undefined ? `${provider}@${base.hostname}` : provider

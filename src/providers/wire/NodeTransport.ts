@@ -1,10 +1,9 @@
-import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import * as Http from "node:http"
 import type { Readable } from "node:stream"
 import type { Dispatcher } from "undici"
 import type { InvalidConfig } from "../../domain/Errors.js"
-import { invalidSetting } from "../../domain/Settings.js"
+import { byProtocol, makeDispatcher, type Proxy, proxyFor } from "./Proxy.js"
 import type { Connection, Listener, TransportService } from "./Transport.js"
 
 /** How long a server may take to end its response after the reply's last event, before it loses the socket. */
@@ -61,49 +60,31 @@ const direct = (protocol: string, { Agent, request }: Pick<typeof Http, "Agent" 
   }
 }
 
-const proxied = async (proxy: string, noProxy: string): Promise<TransportService> => {
-  const { EnvHttpProxyAgent, request } = await import("undici")
-  const key = `${proxy} ${noProxy}`
-  const dispatcher = proxies.get(key) ?? new EnvHttpProxyAgent({ httpProxy: proxy, httpsProxy: proxy, noProxy })
-  proxies.set(key, dispatcher)
-  return {
-    send: ({ url, headers, body }, listener) =>
-      Effect.sync(() => {
-        const aborter = new AbortController()
-        const { signal } = aborter
-        const connection = relay(listener, () => aborter.abort())
-        request(url, { method: "POST", dispatcher, headers, body, signal, headersTimeout: 0, bodyTimeout: 0 }).then(
-          (response) => {
+const proxied = (proxy: Proxy): Effect.Effect<TransportService, InvalidConfig> =>
+  Effect.gen(function* () {
+    const { request } = yield* Effect.promise(() => import("undici"))
+    const key = `${proxy.url} ${proxy.noProxy}`
+    const dispatcher = proxies.get(key) ?? (yield* makeDispatcher(proxy))
+    proxies.set(key, dispatcher)
+    return {
+      send: ({ url, headers, body }, listener) =>
+        Effect.sync(() => {
+          const aborter = new AbortController()
+          const { signal } = aborter
+          const connection = relay(listener, () => aborter.abort())
+          request(url, { method: "POST", dispatcher, headers, body, signal }).then((response) => {
             listener.head(response.statusCode, response.headers)
             connection.read(response.body)
-          },
-          listener.fail
-        )
-        return connection
-      })
-  }
-}
-
-const variable = (name: string): Effect.Effect<string> =>
-  Effect.orElseSucceed(
-    Config.orElse(Config.nonEmptyString(name.toLowerCase()), () => Config.string(name)),
-    () => ""
-  )
-
-export const isLoopback = (url: URL): boolean => /^(localhost|127(\.\d+){3}|\[::1\])$/.test(url.hostname)
+          }, listener.fail)
+          return connection
+        })
+    }
+  })
 
 /** The transport for one server. Node's own client costs least to load and to run, so undici serves only a proxy. */
 export const make = (url: URL): Effect.Effect<TransportService, InvalidConfig> =>
   Effect.gen(function* () {
-    const secure = url.protocol === "https:"
-    const name = secure ? "HTTPS_PROXY" : "HTTP_PROXY"
-    // A proxy's loopback is not ours.
-    const proxy = isLoopback(url) ? "" : (yield* variable(name)).trim()
-    if (proxy === "") return direct(url.protocol, secure ? yield* Effect.promise(() => import("node:https")) : Http)
-    const noProxy = yield* variable("NO_PROXY")
-    return yield* Effect.tryPromise({
-      try: () => proxied(proxy.includes("://") ? proxy : `http://${proxy}`, noProxy),
-      // The parser's error quotes the URL, which may hold a password.
-      catch: () => invalidSetting(name, "must be a proxy's URL, such as http://proxy.example:3128")
-    })
+    const proxy = yield* proxyFor(url, byProtocol)
+    if (proxy !== undefined) return yield* proxied(proxy)
+    return direct(url.protocol, url.protocol === "https:" ? yield* Effect.promise(() => import("node:https")) : Http)
   })

@@ -27,14 +27,12 @@ export const send = (
   peer: string,
   url: URL,
   request: { readonly headers: Readonly<Record<string, string>>; readonly body?: string | undefined },
-  connections: (undici: typeof Undici) => Undici.Dispatcher
+  connections: (undici: typeof Undici) => Effect.Effect<Undici.Dispatcher, ToolFailure>
 ): Effect.Effect<Undici.Response, ToolFailure, Scope.Scope> =>
   Effect.gen(function* () {
     const undici = yield* Effect.promise(() => import("undici"))
-    const dispatcher = yield* Effect.acquireRelease(
-      // The parser's error quotes the proxy's URL, which may hold a password.
-      Effect.try({ try: () => connections(undici), catch: () => refuse("HTTPS_PROXY or HTTP_PROXY is not a URL.") }),
-      (dispatcher) => Effect.promise(() => dispatcher.destroy())
+    const dispatcher = yield* Effect.acquireRelease(connections(undici), (dispatcher) =>
+      Effect.promise(() => dispatcher.destroy())
     )
     const { body } = request
     const headers = { "user-agent": "surefoot", ...request.headers }

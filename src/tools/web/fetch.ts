@@ -55,7 +55,10 @@ const get = (address: string, from: URL | undefined, allowed: ReadonlyArray<Rang
     const host = url.hostname.replace(/^\[|\]$/g, "")
     if (isIP(host) !== 0 && !isReachable(host, allowed)) return yield* notPublic(host)
     const connect = { lookup: lookupWithin(allowed) }
-    return { url, response: yield* send(url.host, url, { headers }, ({ Agent }) => new Agent({ connect })) }
+    return {
+      url,
+      response: yield* send(url.host, url, { headers }, ({ Agent }) => Effect.sync(() => new Agent({ connect })))
+    }
   })
 
 const partOf = (text: string, offset: number, length: number): string => {

@@ -1,4 +1,5 @@
 import * as Config from "effect/Config"
+import * as ConfigProvider from "effect/ConfigProvider"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
@@ -9,7 +10,7 @@ import { isJsonArray, isJsonObject, type Json, parseJson } from "../../domain/Js
 import { countSetting, durationSetting, invalidSetting } from "../../domain/Settings.js"
 import { excerpt } from "../../domain/Text.js"
 import { baseUrlOf, urlOf } from "../../providers/wire/Endpoint.js"
-import { isLoopback } from "../../providers/wire/NodeTransport.js"
+import { makeDispatcher, orHttpProxy, proxyFor } from "../../providers/wire/Proxy.js"
 import * as Tool from "../../agent/Tool.js"
 import { bodyOf, refuse, send, within } from "./exchange.js"
 import { type Vendor, type VendorName, vendors } from "./vendors.js"
@@ -53,6 +54,14 @@ const keyOf = ({ title, hosted }: Vendor, { apiKey, baseUrl }: SearchOptions): E
     return yield* new InvalidConfig({ reason: "missing", field, message, remedy: `Set ${field}.` })
   })
 
+/** A tool runs under its turn's `Config`, which may hold a tenant's keys alone, so the proxy is the process's. */
+const dispatcherFor = (url: URL) =>
+  proxyFor(url, orHttpProxy).pipe(
+    Effect.withConfigProvider(ConfigProvider.fromEnv()),
+    Effect.flatMap(makeDispatcher),
+    Effect.mapError(({ message }) => refuse(message))
+  )
+
 /** The tool `web_search`, which gives the title, address and an excerpt of each result. */
 export const search = (options: SearchOptions): Effect.Effect<Tool.Tool, InvalidConfig> =>
   Effect.gen(function* () {
@@ -90,8 +99,8 @@ export const search = (options: SearchOptions): Effect.Effect<Tool.Tool, Invalid
           ...(body && { "content-type": "application/json" }),
           ...(key && (vendor.keyHeader ? { [vendor.keyHeader]: key } : { authorization: `Bearer ${key}` }))
         }
-        const response = yield* send(title, url, { headers, body: body && JSON.stringify(body) }, (undici) =>
-          isLoopback(url) ? new undici.Agent() : new undici.EnvHttpProxyAgent()
+        const response = yield* send(title, url, { headers, body: body && JSON.stringify(body) }, () =>
+          dispatcherFor(url)
         )
         // The body of an error is never quoted, since it may repeat a part of the key.
         if (!response.ok) {
