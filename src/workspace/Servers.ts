@@ -24,15 +24,26 @@ export const connect = (
         Effect.map((connection) => {
           let known: ReadonlyArray<Tool> = []
           const tools = Effect.match(connection.tools, {
-            onSuccess: (tools) => (notices.delete(server.name), (known = tools)),
-            onFailure: ({ message }) => (notices.set(server.name, message), known)
+            onSuccess: (tools) => {
+              notices.delete(server.name)
+              known = tools
+              return tools
+            },
+            onFailure: ({ message }) => {
+              notices.set(server.name, message)
+              return known
+            }
           })
           const { instructions } = connection
           return [{ tools, instructions: instructions.trim() && `# The MCP server ${server.name}\n\n${instructions}` }]
         }),
         Effect.catchIf(
           () => !server.required,
-          ({ message }) => Effect.sync(() => (notices.set(server.name, `${message}\nIts tools are left out.`), []))
+          ({ message }) =>
+            Effect.sync(() => {
+              notices.set(server.name, `${message}\nIts tools are left out.`)
+              return []
+            })
         )
       )
     const joined = (yield* Effect.forEach(servers, join, { concurrency: 16 })).flat()

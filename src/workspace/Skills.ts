@@ -58,23 +58,32 @@ const foldersUnder = (directories: ReadonlyArray<string>): Source.Findings<Folde
   const problems: Array<InvalidWorkspace> = []
   const seen = new Set<string>()
   const search = (directory: string, real: string, base: string, depth: number): void => {
-    if (seen.size > maxFolders || seen.size === seen.add(real).size) return
+    if (seen.size > maxFolders || seen.has(real)) return
+    seen.add(real)
     if (seen.size > maxFolders) {
-      return void problems.push(
-        Source.problem("skill", directory, undefined, `is past the limit of ${maxFolders} folders.`)
-      )
+      problems.push(Source.problem("skill", directory, undefined, `is past the limit of ${maxFolders} folders.`))
+      return
     }
     const source = Source.readMarkdown(
       "skill",
       depth === 0 ? [] : fileNames.map((name) => directory + sep + name),
       real
     )
-    if (Either.isLeft(source)) return void problems.push(source.left)
-    if (source.right !== undefined) return void found.push({ source: source.right, real })
+    if (Either.isLeft(source)) {
+      problems.push(source.left)
+      return
+    }
+    if (source.right !== undefined) {
+      found.push({ source: source.right, real })
+      return
+    }
     // Folders may group skills, but a link upwards would lead the search through the whole repository.
     if (depth === maxDepth || (depth > 0 && isWithin(real, base))) return
     const entries = Source.list("skill", directory)
-    if (Either.isLeft(entries)) return void problems.push(entries.left)
+    if (Either.isLeft(entries)) {
+      problems.push(entries.left)
+      return
+    }
     for (const entry of entries.right ?? []) {
       if (entry.isFile() || entry.name === "node_modules") continue
       const path = directory + sep + entry.name

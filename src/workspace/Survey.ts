@@ -65,9 +65,11 @@ const readLevel = (folder: string, mcpFile: string, base: Formats.Base, own: boo
     const documents: Array<Document> = []
     const passing: Array<InvalidWorkspace> = []
     const load = <A>(kind: Kind, file: string, parse: (document: Document) => Effect.Effect<Findings<A>>) =>
-      Effect.flatMap(open(kind, file), ({ found: [document], problems }) =>
-        document === undefined ? Effect.succeed(failed(...problems)) : (documents.push(document), parse(document))
-      )
+      Effect.flatMap(open(kind, file), ({ found: [document], problems }) => {
+        if (document === undefined) return Effect.succeed(failed(...problems))
+        documents.push(document)
+        return parse(document)
+      })
     return {
       own,
       documents,

@@ -184,7 +184,9 @@ const lockedScope = (database: DatabaseService, start: Head) => {
         ])
       ).pipe(
         Effect.map((pages) => pages.flat().length),
-        Effect.tap((count) => void (head.facts -= count))
+        Effect.tap((count) => {
+          head.facts -= count
+        })
       ),
     /** Keeps the ids of forgotten facts, so that a repeated `remember` cannot bring one back. */
     markForgotten: (ids: ReadonlyArray<string>) =>

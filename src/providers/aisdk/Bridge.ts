@@ -99,16 +99,21 @@ const attempt = <E>(bridged: Bridged, party: Party, request: ModelRequest, stall
         case "call": {
           const data = merged(undefined, piece.metadata)
           builder.append(Object.assign(builder.open("call"), { id: piece.id, name: piece.name, data }), piece.input)
-          return void unfinishedCalls--
+          unfinishedCalls--
+          return
         }
         case "call-start":
-          return void unfinishedCalls++
+          unfinishedCalls++
+          return
         case "call-delta":
-          return void (builder.size += piece.size)
+          builder.size += piece.size
+          return
         case "model":
-          return void (builder.model = piece.id)
+          builder.model = piece.id
+          return
         case "notice":
-          return void notices.push(piece.message)
+          notices.push(piece.message)
+          return
         case "error":
           return bridged.toError(party, piece.error, now)
         case "finish":

@@ -39,7 +39,9 @@ export const reader = (builder: ReplyBuilder): Reader => {
   const nestings = new Map<OpenPart, Nesting>()
 
   const say = (piece: string) => {
-    if (piece !== "") builder.append((text ??= builder.open("text")), piece)
+    if (piece === "") return
+    text ??= builder.open("text")
+    builder.append(text, piece)
   }
 
   const think = (field: string, piece: string) => {
@@ -103,9 +105,13 @@ export const reader = (builder: ReplyBuilder): Reader => {
     const piece = isJsonObject(given) ? JSON.stringify(given) : stringAt(given)
     const found = whole ? undefined : callFor(delta.index, id, name, piece)
     if (found === undefined && id === "" && name === "" && piece === "") return
-    const call = (lastCall = found ?? builder.open("call"))
+    const call = found ?? builder.open("call")
+    lastCall = call
     if (typeof delta.index === "number") byIndex.set(delta.index, call)
-    if (call.id === "" && id !== "") byId.set((call.id = id), call)
+    if (call.id === "" && id !== "") {
+      call.id = id
+      byId.set(id, call)
+    }
     call.name ||= name
     // Gemini's compatible route carries its thought signature here.
     if (delta.extra_content) builder.sign(call, { extra: delta.extra_content })
@@ -128,8 +134,14 @@ export const reader = (builder: ReplyBuilder): Reader => {
       if (typeof frame.usage.cost === "number") builder.cost = countAt(frame.usage.cost)
     }
     const choice = arrayAt(frame.choices)[0]
-    if (!isJsonObject(choice)) return void (frame.object === "error" && (builder.error = frame))
-    if (choice.error) return void (builder.error = { error: choice.error })
+    if (!isJsonObject(choice)) {
+      if (frame.object === "error") builder.error = frame
+      return
+    }
+    if (choice.error) {
+      builder.error = { error: choice.error }
+      return
+    }
     const delta = objectAt(choice.delta ?? choice.message)
     if (delta.reasoning_content || delta.reasoning || delta.reasoning_details) readReasoning(delta)
     if (isJsonArray(delta.content)) delta.content.map(objectAt).forEach(readTypedPart)

@@ -48,7 +48,9 @@ const runtime = (library: Library, device: string): Promise<Llama> => {
       build: "never",
       skipDownload: true,
       progressLogs: false,
-      logger: (level, message) => void (complaint ||= level === "error" ? message : "")
+      logger: (level, message) => {
+        if (level === "error") complaint ||= message
+      }
     })
   runtimes.set(device, llama)
   return llama

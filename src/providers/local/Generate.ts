@@ -82,7 +82,11 @@ const stream = <E>(chat: Chat, prompt: Prompt, settings: object, builder: ReplyB
           if (ended) return yield* ended
         }
       }),
-    ({ stopped }) => Effect.promise(() => (aborter.abort(), stopped))
+    ({ stopped }) =>
+      Effect.promise(() => {
+        aborter.abort()
+        return stopped
+      })
   )
 }
 

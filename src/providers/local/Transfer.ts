@@ -33,7 +33,10 @@ export const transfer = (
     if (response.status === 416) return
     if (!response.ok || response.body === null)
       return yield* unavailable(hub.party, "server", `answered ${response.status} for the file`)
-    if (response.status !== 206) yield* onDisk(() => file.truncate((bytes = 0)))
+    if (response.status !== 206) {
+      bytes = 0
+      yield* onDisk(() => file.truncate(0))
+    }
 
     const totalBytes = bytes + Number(response.headers.get("content-length"))
     const reader: ReadableStreamDefaultReader<Uint8Array> = response.body.getReader()

@@ -42,7 +42,10 @@ export const reader = (builder: ReplyBuilder, { history }: Encoded): Reader => {
 
   const openBlock = (index: Json | undefined, block: JsonObject) => {
     const type = kinds.get(block.type)
-    if (type === undefined) return void blocks.delete(index)
+    if (type === undefined) {
+      blocks.delete(index)
+      return
+    }
     const part = builder.open(type)
     blocks.set(index, part)
     part.id = stringAt(block.id)

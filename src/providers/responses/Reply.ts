@@ -60,7 +60,8 @@ export const reader = (builder: ReplyBuilder): Reader => {
 
   const readEnding = (response: JsonObject, status: string) => {
     if (response.error || status === "failed" || status === "cancelled") {
-      return void (builder.error = { error: response.error ?? `The response ended as ${status}.` })
+      builder.error = { error: response.error ?? `The response ended as ${status}.` }
+      return
     }
     if (status !== "completed" && status !== "incomplete") return
     if (parts.size === 0) arrayAt(response.output).forEach((item, index) => readItem(index, objectAt(item), true))

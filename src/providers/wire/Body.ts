@@ -58,7 +58,10 @@ export const byIdentity = <K extends object, V extends object>(compute: (key: K)
   const known = new WeakMap<K, V>()
   return (key) => {
     let value = known.get(key)
-    if (value === undefined) known.set(key, (value = compute(key)))
+    if (value === undefined) {
+      value = compute(key)
+      known.set(key, value)
+    }
     return value
   }
 }

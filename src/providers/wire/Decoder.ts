@@ -84,7 +84,10 @@ export const replyDecoder = (
 
   const readWhole = () => {
     const json = jsonIn(text)
-    if (json === undefined) return void (failure = malformed(party, "json", "sent a body that is not JSON", text))
+    if (json === undefined) {
+      failure = malformed(party, "json", "sent a body that is not JSON", text)
+      return
+    }
     for (const body of (isJsonArray(json) ? json : [json]).map(objectAt)) {
       if (body.error) builder.error = body
       else reader.whole(body)

@@ -78,7 +78,10 @@ const run = <E>(attempt: Attempt, emit: Emit<E>, clock: Clock.Clock): Effect.Eff
     const now = clock.unsafeCurrentTimeMillis()
     const silence = heardAt + stallMillis - now
     const left = Math.min(silence, progressAt + progressMillis - now)
-    if (left > 0) return void (disarm = alarm(clock, left, watch))
+    if (left > 0) {
+      disarm = alarm(clock, left, watch)
+      return
+    }
     const what = silence > 0 ? `sent only keep-alives for ${progressMillis} ms` : `sent nothing for ${stallMillis} ms`
     stop(unavailable(party, "stalled", what))
   }

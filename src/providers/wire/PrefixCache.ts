@@ -1,6 +1,6 @@
 import type { Message } from "../../domain/Message.js"
 
-/** The bytes of a conversation's messages so far, and where each one's end. */
+/** The bytes of a conversation's messages so far, and where each message ends. */
 interface Written {
   readonly messages: Array<Message>
   readonly ends: Array<number>
@@ -22,7 +22,10 @@ export const prefixCached = (
     const [first] = messages
     if (first === undefined || messages.length < worthKeeping) return messages.map(encode)
     let written = known.get(first)
-    if (written === undefined) known.set(first, (written = { messages: [], ends: [], bytes: new Uint8Array() }))
+    if (written === undefined) {
+      written = { messages: [], ends: [], bytes: new Uint8Array() }
+      known.set(first, written)
+    }
     const same = sharedLength(written.messages, messages)
     written.messages.length = written.ends.length = same
     for (const message of messages.slice(same)) append(written, message, encode(message))

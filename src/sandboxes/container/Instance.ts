@@ -168,7 +168,12 @@ export const start = (
         const stream = yield* connection(() => exec.start({ hijack: true, stdin: true }))
         const closed = new Promise<void>((resolve) => stream.once("end", resolve).once("close", resolve))
         const into = (name: "stdout" | "stderr") =>
-          new Writable({ write: (chunk: Buffer, _, done) => (sink(name, chunk), done()) })
+          new Writable({
+            write: (chunk: Buffer, _, done) => {
+              sink(name, chunk)
+              done()
+            }
+          })
         engine.docker.modem.demuxStream(stream, into("stdout"), into("stderr"))
         if (stdin !== undefined) stream.end(stdin)
         // The engine may record the exit a moment after it closes the stream.

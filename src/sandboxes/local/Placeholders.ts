@@ -94,8 +94,15 @@ export const make = (root: string): Effect.Effect<Hold, never, Scope.Scope> =>
 
     const arrive = async (placeholders: ReadonlyArray<Placeholder>) => {
       const id = idle.pop() ?? `${Owner.self()}-${randomUUID()}`
-      const wake = () => (fs.renameSync(mark("idle", id), mark("hold", id)), true)
-      const announce = () => (place(home), fs.mkdirSync(mark("hold", id)), true)
+      const wake = () => {
+        fs.renameSync(mark("idle", id), mark("hold", id))
+        return true
+      }
+      const announce = () => {
+        place(home)
+        fs.mkdirSync(mark("hold", id))
+        return true
+      }
       // The directory may go between the two steps of announcing, when its last holder leaves.
       if (!orUndefined(wake) && !orUndefined(announce) && !orUndefined(announce)) announce()
       // Leaving takes milliseconds, so one who is still at it after seconds has died on another machine.

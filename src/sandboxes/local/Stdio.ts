@@ -63,7 +63,10 @@ export const outputPipe = (
     onLinux(async () => {
       const readEnd = await takeSpare()
       const fd = fs.openSync(`/proc/self/fd/${readEnd}`, O_WRONLY)
-      const callback = (length: number) => (onChunk(buffer.subarray(0, length)), true)
+      const callback = (length: number) => {
+        onChunk(buffer.subarray(0, length))
+        return true
+      }
       const options = { fd: readEnd, writable: false, onread: { buffer, callback } }
       let open = true
       const handOver = () => {

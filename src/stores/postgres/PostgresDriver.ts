@@ -148,7 +148,9 @@ export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | 
           query,
           script,
           lock: (lock) => Effect.asVoid(query("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", [keyOf(lock)])),
-          commit: Effect.map(script("COMMIT"), () => void (committed = true))
+          commit: Effect.map(script("COMMIT"), () => {
+            committed = true
+          })
         } satisfies Transaction
       }).pipe(Effect.uninterruptible)
     const begin = beginAt("READ COMMITTED")

@@ -69,7 +69,11 @@ export const make = (database: Libsql.Database): Connection => {
     },
     run: (sql, parameters) => void prepare(sql).run(parameters.map(bind)),
     exec: (sql) => void use().exec(sql),
-    rollback: () => void Either.try(() => open?.inTransaction && open.exec("ROLLBACK")),
+    rollback: () => {
+      Either.try(() => {
+        if (open?.inTransaction) open.exec("ROLLBACK")
+      })
+    },
     close: () => {
       statements.clear()
       open?.close()

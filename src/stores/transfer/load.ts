@@ -84,7 +84,8 @@ const loadTable = <E>(driver: Driver, query: Query, table: Table, archive: Reade
     const columns = yield* columnsOf(driver, query, table.name)
     const expected = JSON.stringify({ table: table.name, columns: columns.map(({ name }) => name) })
     if (JSON.stringify(heading) !== expected) return yield* archive.wrong(`the line should be ${expected}`)
-    let [count, bytes] = [0, 0]
+    let count = 0
+    let bytes = 0
     let rows: Array<Array<Value>> = []
     let line = yield* archive.next
     for (; line !== undefined && Array.isArray(line.record); line = yield* archive.next) {
@@ -94,9 +95,12 @@ const loadTable = <E>(driver: Driver, query: Query, table: Table, archive: Reade
         return yield* archive.wrong(`the row does not fit ${table.name}`)
       }
       count++
-      if (rows.push(row) < batch.rows && (bytes += line.bytes) < batch.bytes) continue
+      rows.push(row)
+      bytes += line.bytes
+      if (rows.length < batch.rows && bytes < batch.bytes) continue
       yield* insert(query, table, columns, rows)
-      ;[rows, bytes] = [[], 0]
+      rows = []
+      bytes = 0
     }
     yield* insert(query, table, columns, rows)
     if (driver.dialect === "postgres" && count > 0) {
@@ -131,7 +135,7 @@ export const load = <E>(
     return counts
   }).pipe(
     Effect.scoped,
-    // A line that was refused is more likely damaged than written so, and the checksum will say.
+    // Damage is the likelier cause of a refused line, so a wrong checksum is reported first.
     Effect.tapError((error) =>
       error instanceof StoreCorrupt || (error instanceof StoreUnavailable && error.reason === "io")
         ? archive.verify

@@ -27,9 +27,10 @@ const listTools = ({ server, startMillis }: Target, link: Link): Effect.Effect<R
       const page = yield* link.request((options) => link.client.request({ method: "tools/list", params }, options))
       for (const tool of page.tools) tools.set(tool.name, tool)
       cursor = page.nextCursor || undefined
-      if (cursor !== undefined && cursors.size === cursors.add(cursor).size) {
+      if (cursor !== undefined && cursors.has(cursor)) {
         return yield* mcpFailed(server, "protocol", "gave the same cursor twice, so its list of tools would never end.")
       }
+      if (cursor !== undefined) cursors.add(cursor)
       if (Math.max(tools.size, cursors.size) > maxTools) {
         return yield* mcpFailed(server, "protocol", `has more than ${maxTools} tools or pages of tools.`)
       }

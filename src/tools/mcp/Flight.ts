@@ -49,9 +49,10 @@ export class Flight {
     const event = this.events.shift()
     if (event !== undefined) return Effect.succeed(event)
     return Effect.zipRight(
-      Effect.async<void>(
-        (resume) => void (this.events.length > 0 ? resume(Effect.void) : (this.wake = () => resume(Effect.void)))
-      ),
+      Effect.async<void>((resume) => {
+        if (this.events.length > 0) resume(Effect.void)
+        else this.wake = () => resume(Effect.void)
+      }),
       this.next
     )
   })

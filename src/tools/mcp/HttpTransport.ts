@@ -42,7 +42,8 @@ const boundedFetch: FetchLike = async (url, init) => {
   let size = 0
   const meter = new TransformStream<Uint8Array, Uint8Array>({
     transform: (chunk, stream) => {
-      if ((size += chunk.length) > maxMessageSize) {
+      size += chunk.length
+      if (size > maxMessageSize) {
         return stream.error(new Error(`it sent a message of more than ${maxMessageSize} bytes`))
       }
       const bytes = Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length)
@@ -58,6 +59,8 @@ export const httpTransport = ({ url, headers, sse }: HttpServer): Transport => {
   if (!sse) return new HttpTransport(new URL(url), options)
   const transport = new SSEClientTransport(new URL(url), options)
   // Here a session is its one stream, so no answer can come once that has broken.
-  transport.onerror = (error) => void (error instanceof SseError && transport.close())
+  transport.onerror = (error) => {
+    if (error instanceof SseError) void transport.close()
+  }
   return transport
 }

@@ -56,7 +56,8 @@ export const quickjs: Program<Data> = async (port, data) => {
   let result: string | undefined
   const guest = {
     spend(text: string) {
-      if ((used.output += Buffer.byteLength(text)) > bounds.output) port.end({ _tag: "Limit", limit: "output" })
+      used.output += Buffer.byteLength(text)
+      if (used.output > bounds.output) port.end({ _tag: "Limit", limit: "output" })
       return text
     },
     fail(text: string): never {
@@ -78,7 +79,8 @@ export const quickjs: Program<Data> = async (port, data) => {
       if (kind === "failed") guest.fail(String(JSON.parse(json)))
       if (kind !== "call") return
       if (++used.calls > data.maxCalls) port.end({ _tag: "Limit", limit: "calls" })
-      if ((used.input += json.length) > bounds.pages * 65_536) port.end({ _tag: "Limit", limit: "memory" })
+      used.input += json.length
+      if (used.input > bounds.pages * 65_536) port.end({ _tag: "Limit", limit: "memory" })
       calls.push([name, json])
     },
     call(target: Core.QuickJSHandle, ...given: Array<Core.QuickJSHandle>) {

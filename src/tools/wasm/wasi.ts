@@ -66,7 +66,8 @@ export const wasi: Program<Data> = (port, { module, input, bounds }) => {
       if (fd !== 1 && fd !== 2) return errno.badFile
       return guest.transfer(vectors, count, total, (bytes) => {
         if (bytes.length === 0) return 0
-        if ((written += bytes.length) > bounds.output) port.end({ _tag: "Limit", limit: "output" })
+        written += bytes.length
+        if (written > bounds.output) port.end({ _tag: "Limit", limit: "output" })
         if (fd === 1) stdout.push(Buffer.from(bytes))
         else port.say({ _tag: "Log", text: stderr.decode(bytes, { stream: true }) })
         return bytes.length

@@ -115,7 +115,10 @@ export class Markdown {
   private wrap(before: string, after: string): () => void {
     const waiting = this.marks
     this.marks += before
-    return () => (this.marks === "" ? this.put(after) : void (this.marks = waiting))
+    return () => {
+      if (this.marks === "") this.put(after)
+      else this.marks = waiting
+    }
   }
 
   private block(lines: number, indent = "", then?: () => void): () => void {
@@ -156,9 +159,11 @@ export class Markdown {
         this.baseIsSet = true
         return undefined
       case "br":
-        return void this.gap(1)
+        this.gap(1)
+        return undefined
       case "hr":
-        return void this.gap(2)
+        this.gap(2)
+        return undefined
       case "blockquote":
         return this.block(2, "> ")
       case "a": {
@@ -167,7 +172,8 @@ export class Markdown {
       }
       case "img": {
         const alt = attributes.alt?.replace(/\s+/g, " ").trim()
-        return alt ? void this.word(`![${alt}](${this.link(attributes.src) ?? ""})`) : undefined
+        if (alt) this.word(`![${alt}](${this.link(attributes.src) ?? ""})`)
+        return undefined
       }
       case "pre":
         return this.code()
@@ -224,9 +230,14 @@ export class Markdown {
     if (name === "table" && this.inCell) {
       // Markdown has no table inside a table.
       this.innerTables++
-      return () => void this.innerTables--
+      return () => {
+        this.innerTables--
+      }
     }
-    if (this.innerTables > 0) return void (this.space ||= isCell)
+    if (this.innerTables > 0) {
+      this.space ||= isCell
+      return undefined
+    }
     if (name === "table") {
       this.table = { rows: 0, cells: 0 }
       return this.block(2)

@@ -19,8 +19,12 @@ const entriesOf = (lines: ReadonlyArray<string>, firstLine: number): ReadonlyMap
   let open: Entry | undefined
   for (const [index, text] of lines.entries()) {
     const [, key, value = ""] = /^["']?([\w-]+)["']?[ \t]*:(.*)$/s.exec(text) ?? []
-    if (key !== undefined) entries.set(key.toLowerCase(), (open = { line: firstLine + index, value }))
-    else if (open !== undefined && !text.startsWith("#")) open.value += `\n${text}`
+    if (key !== undefined) {
+      open = { line: firstLine + index, value }
+      entries.set(key.toLowerCase(), open)
+    } else if (open !== undefined && !text.startsWith("#")) {
+      open.value += `\n${text}`
+    }
   }
   return entries
 }

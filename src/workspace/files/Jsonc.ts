@@ -37,7 +37,12 @@ const lineFinder = (text: string) => {
 const repeatedKeys = ({ type, children = [] }: Node): ReadonlyArray<Node> => {
   const seen = new Set<unknown>()
   const keys = type === "object" ? children.flatMap((property) => property.children?.slice(0, 1) ?? []) : []
-  return [...keys.filter(({ value }) => seen.size === seen.add(value).size), ...children.flatMap(repeatedKeys)]
+  const repeated: Array<Node> = []
+  for (const key of keys) {
+    if (seen.has(key.value)) repeated.push(key)
+    seen.add(key.value)
+  }
+  return [...repeated, ...children.flatMap(repeatedKeys)]
 }
 
 /** Quotes only the first character, since the rest may be a key. Its code tells a no-break space from a space. */

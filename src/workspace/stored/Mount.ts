@@ -82,7 +82,8 @@ export const make = (options: Options, session: string): Effect.Effect<Mount, Mo
     const holding = <E>(change: (head: Head) => Effect.Effect<unknown, E>) =>
       changing(access, name, mode, (head) =>
         Effect.gen(function* () {
-          if ((yield* Drafts.rowOf(db, head.id, session))?.holder === draft.holder) return void (yield* change(head))
+          if ((yield* Drafts.rowOf(db, head.id, session))?.holder === draft.holder)
+            return yield* Effect.asVoid(change(head))
           const message = `The draft of session ${session} was committed, discarded or taken over from elsewhere.`
           return yield* new InvalidState({ reason: "incompatible", message, remedy: "Resume the turn." })
         })

@@ -74,7 +74,8 @@ const acquire = (
       return yield* Effect.gen(function* () {
         const mount = yield* Mount.make(options, session)
         const box = yield* (yield* sandbox({ directory: mount.root })).acquire(session)
-        return (live = { mount, box, scope, dirty: false })
+        live = { mount, box, scope, dirty: false }
+        return live
       }).pipe(
         Scope.extend(scope),
         Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause)))

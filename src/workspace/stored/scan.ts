@@ -160,7 +160,8 @@ export const scan = <E>(options: Options<E>): Effect.Effect<Scan, E | LimitExcee
         if (isUtf8(target) && staysInside(path, content)) {
           return { kind: "link", mode: 0o777, content, size: target.length }
         }
-        return void skipped.push({ path, why: "it is a link that may lead out of the workspace" })
+        skipped.push({ path, why: "it is a link that may lead out of the workspace" })
+        return undefined
       }
       const bytes = readFile(at, stats.size)
       if (bytes === undefined) return undefined

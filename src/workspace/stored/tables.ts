@@ -52,10 +52,12 @@ export const batches = <A>(items: Iterable<A>, bytesOf: (item: A) => number = ()
   let bytes = 0
   for (const item of items) {
     const last = all.at(-1)
-    if (last !== undefined && last.length < 250 && (bytes += bytesOf(item)) <= 8 * 1024 * 1024) last.push(item)
+    const size = bytesOf(item)
+    bytes += size
+    if (last !== undefined && last.length < 250 && bytes <= 8 * 1024 * 1024) last.push(item)
     else {
       all.push([item])
-      bytes = bytesOf(item)
+      bytes = size
     }
   }
   return all
