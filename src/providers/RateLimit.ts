@@ -92,7 +92,7 @@ export const make = <R = never>(options: Options<R>): Effect.Effect<RateLimit, I
     })
     const call = <A>(callback: ((a: A) => Effect.Effect<unknown, unknown, R>) | undefined, argument: A) =>
       callback ? Effect.provide(Effect.asVoid(Effect.suspend(() => callback(argument))), services) : Effect.void
-    const tell = (event: Event) =>
+    const publish = (event: Event) =>
       Effect.catchAllCause(call(observer, event), (cause) => Effect.logWarning("A rate limit's observer failed", cause))
 
     const limit = (provider: ProviderService): ProviderService => ({
@@ -106,13 +106,13 @@ export const make = <R = never>(options: Options<R>): Effect.Effect<RateLimit, I
           let usedTokens: number | undefined
           const work = Effect.gen(function* () {
             yield* ticket
-              .enter((position) => tell({ _tag: "Queued", ...demand, position }))
+              .enter((position) => publish({ _tag: "Queued", ...demand, position }))
               .pipe(
                 Effect.zipRight(Effect.catchAllCause(call(admit, demand), vetoed)),
-                Effect.tapError((error) => tell({ _tag: "Refused", ...demand, error }))
+                Effect.tapError((error) => publish({ _tag: "Refused", ...demand, error }))
               )
             admitted = true
-            yield* tell({ _tag: "Admitted", ...demand })
+            yield* publish({ _tag: "Admitted", ...demand })
             const reply = yield* provider.respond(request, (deltas) =>
               deltas.some((delta) => delta._tag === "Restart")
                 ? Effect.zipRight(emit(deltas), ticket.again)
@@ -123,7 +123,10 @@ export const make = <R = never>(options: Options<R>): Effect.Effect<RateLimit, I
           })
           return Effect.onExit(restore(work), () =>
             admitted
-              ? Effect.zipRight(ticket.leave({ tokens: usedTokens }), tell({ _tag: "Released", ...demand, usedTokens }))
+              ? Effect.zipRight(
+                  ticket.leave({ tokens: usedTokens }),
+                  publish({ _tag: "Released", ...demand, usedTokens })
+                )
               : ticket.leave({ requests: 0, tokens: 0 })
           )
         })

@@ -7,7 +7,7 @@ import { type Journal, Store, type StoreService } from "../services/Store.js"
 import * as ChangeNotifier from "./ChangeNotifier.js"
 import { held, leaseLost, noSuchSession, pageBounds, unstored } from "./rules.js"
 
-interface Stored {
+interface StoredSession {
   readonly session: string
   /** Its place in the order of creation. */
   readonly number: number
@@ -28,13 +28,13 @@ const matches = (filter: Filter, listed: Listed, hasMail: boolean): boolean =>
 
 /** A new, empty store that lives as long as something refers to it. It keeps entries by reference. */
 export const make: Effect.Effect<StoreService> = Effect.sync(() => {
-  const sessions = new Map<string, Stored>()
+  const sessions = new Map<string, StoredSession>()
   const leases = new Map<string, Journal>()
   const appended = ChangeNotifier.make()
   const posted = ChangeNotifier.make()
   let counter = 0
 
-  const withSession = <A, E, R>(session: string, use: (stored: Stored) => Effect.Effect<A, E, R>) =>
+  const withSession = <A, E, R>(session: string, use: (stored: StoredSession) => Effect.Effect<A, E, R>) =>
     Effect.suspend((): Effect.Effect<A, E | NoSuchSession, R> => {
       const stored = sessions.get(session)
       return stored === undefined ? Effect.fail(noSuchSession(session)) : use(stored)

@@ -34,10 +34,10 @@ export const layer = (
   Layer.scopedContext(
     Effect.gen(function* () {
       const lease = yield* durationSetting("lease", options.lease ?? "30 seconds")
-      const patience = yield* durationSetting("timeout", options.timeout ?? "10 seconds")
+      const waitMillis = yield* durationSetting("timeout", options.timeout ?? "10 seconds")
       const driver = yield* PostgresDriver.make({
-        ...(yield* parseAddress(options.url, patience)),
-        patience,
+        ...(yield* parseAddress(options.url, waitMillis)),
+        waitMillis,
         create: options.create ?? true,
         poll: yield* durationSetting("poll", options.poll ?? "2 seconds"),
         connections: yield* countSetting("connections", options.connections ?? 10)

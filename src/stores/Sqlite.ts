@@ -42,13 +42,13 @@ export const layer = (
   Layer.scopedContext(
     Effect.gen(function* () {
       const lease = yield* durationSetting("lease", options.lease ?? "30 seconds")
-      const patience = yield* durationSetting("lockTimeout", options.lockTimeout ?? "10 seconds")
+      const waitMillis = yield* durationSetting("lockTimeout", options.lockTimeout ?? "10 seconds")
       const path = options.path ?? (yield* defaultPath)
       if (path === ":memory:")
         return yield* invalidSetting("path", "must name a file: surefoot/stores/InMemory needs none")
       if (path.trim() === "" || path.includes("\0")) return yield* invalidSetting("path", "must name a file")
       // Made absolute, a path is never taken by libsql for a URL.
-      const { dialect, driver } = yield* SqliteDriver.make(resolve(path), patience, options.create ?? true)
+      const { dialect, driver } = yield* SqliteDriver.make(resolve(path), waitMillis, options.create ?? true)
       return yield* SqlStore.make(driver, dialect, lease)
     })
   )

@@ -11,7 +11,7 @@ import * as Instructions from "./Instructions.js"
 import * as Memories from "./Memories.js"
 import * as Skills from "./Skills.js"
 import * as Templates from "./Templates.js"
-import { type Grant, guard, scriptsOf, standingOf, type TrustRequest } from "./Trust.js"
+import { type Grant, guard, scriptsOf, trustStatusOf, type TrustRequest } from "./Trust.js"
 
 /** What to read, and how far to believe it. */
 export interface SurveyOptions<E = never, R = never> extends PlaceOptions {
@@ -198,12 +198,12 @@ export const survey = <E = never, R = never>(
 
     let trusted = grants.length === 0 || trust === true
     if (!trusted) {
-      const { changed, remember, ...standing } = standingOf(
+      const { changed, remember, ...trustStatus } = trustStatusOf(
         places,
         theirs.flatMap(({ documents }) => documents),
         scripts
       )
-      trusted = trust !== false && standing.trusted
+      trusted = trust !== false && trustStatus.trusted
       // Nobody is asked about files that could only be read in part.
       if (!trusted && typeof trust === "function" && errors.length === 0 && (yield* trust({ root, grants, changed }))) {
         trusted = true

@@ -62,18 +62,18 @@ export const guard = (
   })
 
 /** What the user has said about these very files. */
-export interface Standing {
+export interface TrustStatus {
   readonly trusted: boolean
   readonly changed: boolean
   readonly remember: Effect.Effect<void, InvalidWorkspace>
 }
 
 /** The hash is of the text that was parsed, so nothing can be slipped in between the question and the use. */
-export const standingOf = (
+export const trustStatusOf = (
   { user }: Places,
   files: ReadonlyArray<Source>,
   scripts: ReturnType<typeof scriptsOf>
-): Standing => {
+): TrustStatus => {
   const nearest = dirname(files.at(-1)?.file ?? "")
   const record = join(user, "trusted", hash(basename(nearest) === ".surefoot" ? dirname(nearest) : nearest))
   const content = [

@@ -8,7 +8,7 @@ import { malformed, refused } from "../../providers/wire/Failure.js"
 import { jsonIn, objectAt } from "../../providers/wire/Fields.js"
 import * as NodeTransport from "../../providers/wire/NodeTransport.js"
 import { type Preset, presets } from "../../providers/wire/Presets.js"
-import { patienceOf, retrying } from "../../providers/wire/Retry.js"
+import { retryPolicyOf, retrying } from "../../providers/wire/Retry.js"
 import { Transport } from "../../providers/wire/Transport.js"
 import type { EmbedderService, Options } from "../Embedder.js"
 import { post } from "./post.js"
@@ -32,7 +32,7 @@ export const make = (model: string, options: Options): Effect.Effect<EmbedderSer
     const wire = (provider === "gemini" ? gemini : openAi)(id, dimensions)
     const base = yield* baseUrlOf(provider, options.baseUrl ?? preset.baseUrl)
     const url = urlOf(base, wire.path)
-    const patience = yield* patienceOf(options)
+    const retryPolicy = yield* retryPolicyOf(options)
     const credentials = yield* credentialsOf({ provider, preset }, wire, url, options)
     const given = yield* Effect.serviceOption(Transport)
     const transport = Option.isSome(given) ? given.value : yield* NodeTransport.make(url)
@@ -43,7 +43,7 @@ export const make = (model: string, options: Options): Effect.Effect<EmbedderSer
         const party = { provider, id, origin: base.origin, secrets }
         const wellFormed = texts.map((text) => text.toWellFormed())
         const request = { url, headers, body: Buffer.from(JSON.stringify(wire.request(wellFormed, purpose))) }
-        const body = yield* post(transport, party, request, patience.stallMillis)
+        const body = yield* post(transport, party, request, retryPolicy.stallMillis)
         const json = jsonIn(body)
         if (json === undefined) return yield* malformed(party, "json", "sent a body that is not JSON", body)
         if (objectAt(json).error) return yield* refused(party, { status: undefined, headers: {}, body, now: 0 })
@@ -58,6 +58,6 @@ export const make = (model: string, options: Options): Effect.Effect<EmbedderSer
 
     return {
       id: `${provider}/${id}${dimensions === undefined ? "" : `@${dimensions}`}`,
-      embed: (texts, purpose) => retrying(Effect.either(attempt(texts, purpose)), () => Effect.void, patience)
+      embed: (texts, purpose) => retrying(Effect.either(attempt(texts, purpose)), () => Effect.void, retryPolicy)
     }
   })

@@ -8,7 +8,7 @@ import { dialectOf, type Range } from "./dialects.js"
 import { indexed } from "./words.js"
 
 /** A row of `surefoot_memory_scopes`. */
-export interface Head {
+export interface ScopeRow {
   readonly number: number
   /** `user:NAME` or `workspace:NAME`. */
   readonly name: string
@@ -19,7 +19,7 @@ export interface Head {
   readonly width: number | null
 }
 
-export interface Stored {
+export interface FactRow {
   readonly number: number
   readonly id: string
   readonly text: string
@@ -34,7 +34,7 @@ export interface NewFact {
 /** Each scope numbers its facts in a range of its own, so every search reads one stretch of a table and no other. */
 const span = 2 ** 24
 
-export const rangeOf = ({ number }: Head): Range => [number * span, (number + 1) * span - 1]
+export const rangeOf = ({ number }: ScopeRow): Range => [number * span, (number + 1) * span - 1]
 
 const maxFactsEver = span - 1
 
@@ -42,17 +42,17 @@ const rowsAtOnce = 200
 
 export const marks = (values: ReadonlyArray<unknown>): string => values.map(() => "?").join(", ")
 
-export const headOf = (database: DatabaseService, name: string): Effect.Effect<Head | undefined, DatabaseError> =>
-  Effect.map(database.query<Head>("SELECT * FROM surefoot_memory_scopes WHERE name = ?", [name]), ([head]) => head)
+export const headOf = (database: DatabaseService, name: string): Effect.Effect<ScopeRow | undefined, DatabaseError> =>
+  Effect.map(database.query<ScopeRow>("SELECT * FROM surefoot_memory_scopes WHERE name = ?", [name]), ([head]) => head)
 
 /** The scope's facts among these ids, by id. */
 export const factsOf = (
   database: DatabaseService,
-  head: Head | undefined,
+  head: ScopeRow | undefined,
   ids: ReadonlyArray<string>
-): Effect.Effect<ReadonlyMap<string, Stored>, DatabaseError> =>
+): Effect.Effect<ReadonlyMap<string, FactRow>, DatabaseError> =>
   Effect.forEach(head === undefined ? [] : Arr.chunksOf(ids, rowsAtOnce), (some) =>
-    database.query<Stored>(
+    database.query<FactRow>(
       `SELECT number, id, text FROM surefoot_memory_facts WHERE scope = ? AND id IN (${marks(some)})`,
       [head?.number ?? 0, ...some]
     )
@@ -60,7 +60,7 @@ export const factsOf = (
 
 /** Refuses a vector that cannot be compared with those of the scope. */
 export const comparable = (
-  { embedder, width }: Pick<Head, "embedder" | "width">,
+  { embedder, width }: Pick<ScopeRow, "embedder" | "width">,
   maker: string,
   vector: Float32Array
 ): Effect.Effect<void, MemoryFailed> => {
@@ -81,7 +81,7 @@ export class Full {
   }
 }
 
-const lockedScope = (database: DatabaseService, start: Head) => {
+const lockedScope = (database: DatabaseService, start: ScopeRow) => {
   const { query } = database
   const dialect = dialectOf(database)
   const head = { ...start }
@@ -115,7 +115,7 @@ const lockedScope = (database: DatabaseService, start: Head) => {
 
   return {
     /** As it is now. */
-    head: head satisfies Head,
+    head: head satisfies ScopeRow,
     find: (ids: ReadonlyArray<string>) => factsOf(database, head, ids),
     /** Stores facts whose ids are new. `embedder` made their vectors. */
     add: (facts: ReadonlyArray<NewFact>, embedder: string | undefined, maxFacts: number) =>
@@ -227,7 +227,7 @@ export const change = <A, E>(
     lockOf(name),
     Effect.gen(function* () {
       const create = "INSERT INTO surefoot_memory_scopes (name, facts, last) VALUES (?, 0, 0) RETURNING *"
-      const start = (yield* headOf(database, name)) ?? (yield* database.query<Head>(create, [name]))[0]
+      const start = (yield* headOf(database, name)) ?? (yield* database.query<ScopeRow>(create, [name]))[0]
       if (start === undefined) return yield* Effect.dieMessage("An insert returned no row.")
       const locked = lockedScope(database, start)
       const result = yield* use(locked)

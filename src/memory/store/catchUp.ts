@@ -2,10 +2,10 @@ import * as Effect from "effect/Effect"
 import { InvalidConfig, MemoryFailed } from "../../domain/Errors.js"
 import type { DatabaseError, DatabaseService } from "../../stores/Database.js"
 import type { EmbedderService } from "../Embedder.js"
-import { change, type Head, type Stored } from "./LockedScope.js"
+import { change, type ScopeRow, type FactRow } from "./LockedScope.js"
 import { batchSize, embed } from "./vectors.js"
 
-type Waiting = Stored & { readonly name: string }
+type Waiting = FactRow & { readonly name: string }
 
 const embedBatch = (
   database: DatabaseService,
@@ -44,7 +44,7 @@ export const catchUp = (
   reembed: boolean
 ): Effect.Effect<void, InvalidConfig | MemoryFailed | DatabaseError> =>
   Effect.gen(function* () {
-    const foreign = yield* database.query<Head>("SELECT * FROM surefoot_memory_scopes WHERE embedder <> ?", [
+    const foreign = yield* database.query<ScopeRow>("SELECT * FROM surefoot_memory_scopes WHERE embedder <> ?", [
       embedder.id
     ])
     if (foreign[0] !== undefined && !reembed) {

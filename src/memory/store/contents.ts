@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import { InvalidState, type MemoryFailed } from "../../domain/Errors.js"
 import type { DatabaseError, DatabaseService } from "../../stores/Database.js"
 import { dialectOf } from "./dialects.js"
-import { change, type Full, headOf, lockOf, type NewFact, rangeOf, type Stored } from "./LockedScope.js"
+import { change, type Full, headOf, lockOf, type NewFact, rangeOf, type FactRow } from "./LockedScope.js"
 
 /** All of one scope, in a form that is the same for both databases. */
 export interface Contents {
@@ -35,7 +35,7 @@ export const read = (database: DatabaseService, name: string): Effect.Effect<Con
           ? "NULL AS vector FROM surefoot_memory_facts"
           : "vector FROM surefoot_memory_facts LEFT JOIN surefoot_memory_vectors USING (number)"
       for (let after: number | undefined = first; after !== undefined;) {
-        const page: ReadonlyArray<Stored & { vector: string | Uint8Array | null }> = yield* query<
+        const page: ReadonlyArray<FactRow & { vector: string | Uint8Array | null }> = yield* query<
           (typeof page)[number]
         >(`SELECT number, id, text, ${source} WHERE number > ? AND number <= ? ORDER BY number LIMIT ${pageSize}`, [
           after,

@@ -6,7 +6,7 @@ import { bytesOf, floatsOf } from "./vectors.js"
 /** The first and the last number that a scope's facts can have. */
 export type Range = readonly [number, number]
 
-export interface Near {
+export interface Neighbour {
   readonly number: number
   /** One less the cosine. */
   readonly distance: number
@@ -30,7 +30,7 @@ export interface Dialect {
     range: Range,
     vector: Value,
     limit: number
-  ) => Effect.Effect<ReadonlyArray<Near>, DatabaseError>
+  ) => Effect.Effect<ReadonlyArray<Neighbour>, DatabaseError>
 }
 
 const fact = "REFERENCES surefoot_memory_facts ON DELETE CASCADE"
@@ -49,7 +49,7 @@ const least = "vector_distance_cos(sketch, (SELECT vector8(?))) - slack"
  */
 const sifted: Dialect["nearest"] = ({ query }, range, vector, limit) =>
   Effect.gen(function* () {
-    const rows = yield* query<Near & { readonly least: number; readonly slack: number }>(
+    const rows = yield* query<Neighbour & { readonly least: number; readonly slack: number }>(
       `SELECT number, vector_distance_cos(vector, ?) AS distance, least, (SELECT ${slackOf("?")}) AS slack
        FROM (SELECT number, ${least} AS least FROM surefoot_memory_sketches
              WHERE number BETWEEN ? AND ? ORDER BY least LIMIT ${shortlist})
@@ -58,7 +58,7 @@ const sifted: Dialect["nearest"] = ({ query }, range, vector, limit) =>
     )
     const worst = rows.length < shortlist ? undefined : rows[limit - 1]
     if (worst === undefined || rows.some((row) => row.least > worst.distance + worst.slack)) return rows.slice(0, limit)
-    return yield* query<Near>(
+    return yield* query<Neighbour>(
       `SELECT number, vector_distance_cos(vector, ?) AS distance
        FROM surefoot_memory_sketches CROSS JOIN surefoot_memory_vectors USING (number)
        WHERE number BETWEEN ? AND ? AND ${least} <= ? ORDER BY distance, number DESC LIMIT ?`,
@@ -118,7 +118,7 @@ const postgres: Dialect = {
   encode: (vector) => `[${vector.join()}]`,
   decode: (column) => Float32Array.from(String(column).slice(1, -1).split(","), Number),
   nearest: ({ query }, range, vector, limit) =>
-    query<Near>(
+    query<Neighbour>(
       `SELECT number, vector <=> CAST(? AS VECTOR) AS distance FROM surefoot_memory_vectors
        WHERE number BETWEEN ? AND ? ORDER BY distance, number DESC LIMIT ?`,
       [vector, ...range, limit]

@@ -4,7 +4,7 @@ import type { DatabaseError, DatabaseService } from "../../stores/Database.js"
 import type { EmbedderService } from "../Embedder.js"
 import type { Fact } from "../Memory.js"
 import { dialectOf } from "./dialects.js"
-import { comparable, type Head, marks, rangeOf, type Stored } from "./LockedScope.js"
+import { comparable, type ScopeRow, marks, rangeOf, type FactRow } from "./LockedScope.js"
 import { embed } from "./vectors.js"
 import { termsOf } from "./words.js"
 
@@ -27,7 +27,7 @@ const fused = (rankings: ReadonlyArray<Ranking>): ReadonlyArray<number> => {
   return [...scores].sort(([, a], [, b]) => b - a).map(([number]) => number)
 }
 
-const byWords = (database: DatabaseService, head: Head, { query }: Search, depth: number) => {
+const byWords = (database: DatabaseService, head: ScopeRow, { query }: Search, depth: number) => {
   const { matching, anyOf } = dialectOf(database)
   const terms = termsOf(query)
   return terms.length === 0
@@ -35,7 +35,12 @@ const byWords = (database: DatabaseService, head: Head, { query }: Search, depth
     : database.query<Ranking[number]>(matching, [anyOf(terms), ...rangeOf(head), depth])
 }
 
-const byMeaning = (database: DatabaseService, head: Head, { query, embedder, minSimilarity }: Search, depth: number) =>
+const byMeaning = (
+  database: DatabaseService,
+  head: ScopeRow,
+  { query, embedder, minSimilarity }: Search,
+  depth: number
+) =>
   Effect.gen(function* () {
     if (embedder === undefined || head.embedder === null) return []
     const [vector = new Float32Array()] = yield* embed(embedder, [query], "query")
@@ -69,7 +74,7 @@ const linked = (database: DatabaseService, matches: ReadonlyArray<number>, { hop
 
 export const search = (
   database: DatabaseService,
-  head: Head,
+  head: ScopeRow,
   asked: Search
 ): Effect.Effect<ReadonlyArray<Fact>, MemoryFailed | DatabaseError> =>
   Effect.gen(function* () {
@@ -79,11 +84,11 @@ export const search = (
     if (matches.length === 0) return []
     const reached = yield* linked(database, matches, asked)
     const numbers = [...matches, ...reached.keys()]
-    const rows = yield* database.query<Stored>(
+    const rows = yield* database.query<FactRow>(
       `SELECT number, id, text FROM surefoot_memory_facts WHERE number IN (${marks(numbers)})`,
       numbers
     )
-    const facts = new Map<number | undefined, Stored>(rows.map((row) => [row.number, row]))
+    const facts = new Map<number | undefined, FactRow>(rows.map((row) => [row.number, row]))
     return numbers.flatMap((number) => {
       const [fact, via] = [facts.get(number), facts.get(reached.get(number))]
       return fact === undefined ? [] : { id: fact.id, text: fact.text, ...(via && { via: via.id }) }

@@ -19,7 +19,7 @@ import { ReplyBuilder, type OpenPart } from "../wire/ReplyBuilder.js"
 import { malformed, type Party, refused, unavailable } from "../wire/Failure.js"
 import { objectAt } from "../wire/Fields.js"
 import type { Options as HttpOptions } from "../wire/Options.js"
-import { patienceOf, retrying } from "../wire/Retry.js"
+import { retryPolicyOf, retrying } from "../wire/Retry.js"
 
 /** What a bridge adds to another library's model. */
 export interface BridgeOptions extends Pick<HttpOptions, "retries" | "maxRetryDelay" | "contextWindow" | "price"> {
@@ -164,15 +164,15 @@ export const bridge = (
 ): Effect.Effect<ProviderService, InvalidConfig> =>
   Effect.gen(function* () {
     const { id, provider } = bridged.model
-    const patience = yield* patienceOf({ ...options, stallTimeout: options.stallTimeout ?? "10 minutes" })
+    const retryPolicy = yield* retryPolicyOf({ ...options, stallTimeout: options.stallTimeout ?? "10 minutes" })
     const listing = yield* listingOf(id, { providerId: provider }, options)
     const secrets = (options.secrets ?? []).map((secret) => Redacted.value(secret).trim()).filter(Boolean)
     const party = { provider, id, origin: library, secrets }
     return {
       model: { ...bridged.model, contextWindow: listing.contextWindow(), price: listing.price() },
       respond: <E>(request: ModelRequest, emit: Emit<E>) => {
-        const once: Effect.Effect<Outcome, E> = attempt(bridged, party, request, patience.stallMillis, emit)
-        const answered = retrying(Effect.map(once, Either.mapLeft(withoutKeys)), emit, patience)
+        const once: Effect.Effect<Outcome, E> = attempt(bridged, party, request, retryPolicy.stallMillis, emit)
+        const answered = retrying(Effect.map(once, Either.mapLeft(withoutKeys)), emit, retryPolicy)
         return Effect.zipWith(answered, Clock.currentTimeMillis, (reply, now) => {
           const usage = reply.usage && addUsage(noUsage, reply.usage)
           return {

@@ -6,7 +6,7 @@ import { objectAt } from "../wire/Fields.js"
 import { callId } from "../wire/Tools.js"
 
 /** `data` is the metadata that the library gave with the part, to go back as its options. */
-export type Said =
+export type AssistantPart =
   | { readonly type: "text" | "reasoning"; readonly text: string; readonly data: JsonObject }
   | {
       readonly type: "call"
@@ -27,7 +27,7 @@ export interface Result {
 export type Turn =
   | { readonly role: "system"; readonly content: string }
   | { readonly role: "user"; readonly content: Array<TextPart | ImagePart | FilePart> }
-  | { readonly role: "assistant"; readonly content: Array<Said> }
+  | { readonly role: "assistant"; readonly content: Array<AssistantPart> }
   | { readonly role: "tool"; readonly content: Array<Result> }
 
 /** What every vendor takes, since the one behind a bridge is not known. */
@@ -46,7 +46,7 @@ export const turnsOf = ({ instructions, messages }: ModelRequest, signer: string
   for (const [index, message] of messages.entries()) {
     if (message.role === "user") turns.push({ role: "user", content: message.content.map(readable) })
     else if (message.role === "assistant") {
-      const content = message.content.flatMap((part): Said | [] => {
+      const content = message.content.flatMap((part): AssistantPart | [] => {
         const own = part.providerData?.[signer]
         const data = objectAt(own)
         if (part.type === "call") return { ...part, id: callId(portableId, part.id, part.providerId), data }

@@ -29,13 +29,13 @@ const verify = (model: string, path: string, expected: string): Effect.Effect<vo
 /** Two layers that want the same model must not write the same partial file. */
 const oneAtATime = Effect.unsafeMakeSemaphore(1).withPermits(1)
 
-interface Source {
+interface ModelSource {
   readonly model: string
   readonly sha256?: string | undefined
 }
 
 /** A folder takes its final name only when all of it is verified, so one that exists is used without the network. */
-const download = (hub: Hub, remote: Remote, source: Source, folder: string, options: DownloadOptions) =>
+const download = (hub: Hub, remote: Remote, source: ModelSource, folder: string, options: DownloadOptions) =>
   Effect.gen(function* () {
     if (existsSync(folder)) return
     const { model } = source
@@ -62,7 +62,7 @@ const download = (hub: Hub, remote: Remote, source: Source, folder: string, opti
 /** Checks how a model is named, and gives what makes it a verified file on this machine. */
 export const locate = (
   prefix: string,
-  source: Source,
+  source: ModelSource,
   options: DownloadOptions = {}
 ): Effect.Effect<Effect.Effect<string, ProviderError>, InvalidConfig> =>
   Effect.gen(function* () {

@@ -7,7 +7,7 @@ import type { Price } from "../../domain/Usage.js"
 import type { Options } from "./Options.js"
 
 /** What a price can depend on. */
-export interface Occasion {
+export interface PriceContext {
   readonly now: number
   readonly inputTokens: number
   /** Whether the prompt is cached for an hour, which costs more to write. */
@@ -17,8 +17,8 @@ export interface Occasion {
 /** A model's entry. The catalogue is large, so it is loaded by the first question that the user's options leave open. */
 export interface Listing {
   readonly contextWindow: () => number | undefined
-  /** With no occasion, today's price for a short prompt. */
-  readonly price: (occasion?: Occasion) => Price | undefined
+  /** With no context, today's price for a short prompt. */
+  readonly price: (priceContext?: PriceContext) => Price | undefined
 }
 
 const name = "@pydantic/genai-prices"
@@ -38,11 +38,11 @@ const loader: Effect.Effect<() => typeof Prices, InvalidConfig> = Effect.try(() 
   )
 )
 
-const priceIn = (rates: Prices.ModelPrice, occasion?: Occasion): Price | undefined => {
+const priceIn = (rates: Prices.ModelPrice, priceContext?: PriceContext): Price | undefined => {
   const rate = (key: string) => {
     const found = rates[key]
     if (typeof found !== "object") return found
-    return found.tiers.findLast(({ start }) => (occasion?.inputTokens ?? 0) > start)?.price ?? found.base
+    return found.tiers.findLast(({ start }) => (priceContext?.inputTokens ?? 0) > start)?.price ?? found.base
   }
   const input = rate("input_mtok")
   // A free model has no rates at all, and one with only other rates is not billed by the token.
@@ -51,7 +51,7 @@ const priceIn = (rates: Prices.ModelPrice, occasion?: Occasion): Price | undefin
     input: input ?? 0,
     output: rate("output_mtok") ?? 0,
     cached: rate("cache_read_mtok"),
-    cacheWrite: (occasion?.longCache ? rate("cache_write_1h_mtok") : undefined) ?? rate("cache_write_mtok")
+    cacheWrite: (priceContext?.longCache ? rate("cache_write_1h_mtok") : undefined) ?? rate("cache_write_mtok")
   }
 }
 
@@ -75,11 +75,11 @@ export const listingOf = (
     const entry = () => (found === undefined ? (found = find()) : found)
     return {
       contextWindow: () => contextWindow ?? entry()?.model.context_window,
-      price: (occasion) => {
+      price: (priceContext) => {
         if (price) return price
         // A list of prices depends on the date or the time of day.
-        const current = occasion && Array.isArray(entry()?.model.prices) ? find(occasion.now) : entry()
-        return current ? priceIn(current.model_price, occasion) : undefined
+        const current = priceContext && Array.isArray(entry()?.model.prices) ? find(priceContext.now) : entry()
+        return current ? priceIn(current.model_price, priceContext) : undefined
       }
     }
   })

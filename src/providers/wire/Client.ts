@@ -15,7 +15,7 @@ import * as NodeTransport from "./NodeTransport.js"
 import { isLoopback } from "./Proxy.js"
 import type { WireOptions } from "./Options.js"
 import { presets } from "./Presets.js"
-import { patienceOf, retrying } from "./Retry.js"
+import { retryPolicyOf, retrying } from "./Retry.js"
 import { checkSunset, pinned } from "./Sunsets.js"
 import { Transport } from "./Transport.js"
 import type { Encoded, Target, Wire } from "./Wire.js"
@@ -43,8 +43,8 @@ const make = (
       preset.baseUrl?.startsWith(`${base.origin}/`) === true
     )
     if (!/^\S(.*\S)?$/.test(id) || !id.isWellFormed()) return yield* invalidSetting("model", "must have an id")
-    const patience = yield* patienceOf(options)
-    const { stallMillis } = patience
+    const retryPolicy = yield* retryPolicyOf(options)
+    const { stallMillis } = retryPolicy
     const progressTimeout = options.progressTimeout ?? Math.min(5 * stallMillis, maxTimerMillis)
     const progressMillis = yield* durationSetting("progressTimeout", progressTimeout)
     const byUrl = isLoopback(base) ? undefined : { providerApiUrl: base.origin + base.pathname }
@@ -80,10 +80,10 @@ const make = (
       Effect.clockWith((clock): Effect.Effect<ModelReply> => {
         const usage = addUsage(noUsage, counted ?? {})
         const now = clock.unsafeCurrentTimeMillis()
-        const occasion = { now, inputTokens: usage.inputTokens, longCache: encoded.longCache }
+        const priceContext = { now, inputTokens: usage.inputTokens, longCache: encoded.longCache }
         const billed = options.price ? undefined : charged
         // A reply whose usage never came has an unknown cost, not none.
-        const cost = billed ?? (counted ? costOf(listing.price(occasion), usage) : null)
+        const cost = billed ?? (counted ? costOf(listing.price(priceContext), usage) : null)
         return Effect.succeed({
           content: restored(content, encoded),
           finish,
@@ -96,7 +96,8 @@ const make = (
     const answer = <E>(request: ModelRequest, emit: Emit<E>): Effect.Effect<ModelReply, ProviderError | E> =>
       Effect.flatMap(
         Effect.suspend(() => wire.encode(request)),
-        (encoded) => Effect.flatMap(retrying(ask(encoded, emit), emit, patience), (reply) => complete(reply, encoded))
+        (encoded) =>
+          Effect.flatMap(retrying(ask(encoded, emit), emit, retryPolicy), (reply) => complete(reply, encoded))
       )
 
     const nativeOutput = options.nativeOutput ?? preset.nativeOutput ?? wire.nativeOutput

@@ -1,7 +1,7 @@
 import type { Message } from "../../domain/Message.js"
 
 /** The bytes of a conversation's messages so far, and where each message ends. */
-interface Written {
+interface EncodedPrefix {
   readonly messages: Array<Message>
   readonly ends: Array<number>
   bytes: Uint8Array
@@ -17,7 +17,7 @@ const worthKeeping = 16
 export const prefixCached = (
   encode: (message: Message) => Uint8Array
 ): ((messages: ReadonlyArray<Message>) => Array<Uint8Array>) => {
-  const known = new WeakMap<Message, Written>()
+  const known = new WeakMap<Message, EncodedPrefix>()
   return (messages) => {
     const [first] = messages
     if (first === undefined || messages.length < worthKeeping) return messages.map(encode)
@@ -39,7 +39,7 @@ const sharedLength = (before: ReadonlyArray<Message>, after: ReadonlyArray<Messa
   return same
 }
 
-const append = (written: Written, message: Message, piece: Uint8Array): void => {
+const append = (written: EncodedPrefix, message: Message, piece: Uint8Array): void => {
   const start = written.ends.at(-1) ?? 0
   const end = start + piece.length
   if (end > written.bytes.length) {

@@ -6,16 +6,16 @@ import { countSetting, durationSetting } from "../../domain/Settings.js"
 import type { Emit } from "../../services/Provider.js"
 import type { Options } from "./Options.js"
 
-export type PatienceOptions = Pick<Options, "retries" | "maxRetryDelay" | "stallTimeout">
+export type RetryOptions = Pick<Options, "retries" | "maxRetryDelay" | "stallTimeout">
 
 /** How long a provider waits, and how often it tries again. */
-export interface Patience {
+export interface RetryPolicy {
   readonly retries: number
   readonly maxDelayMillis: number
   readonly stallMillis: number
 }
 
-export const patienceOf = (options: PatienceOptions): Effect.Effect<Patience, InvalidConfig> =>
+export const retryPolicyOf = (options: RetryOptions): Effect.Effect<RetryPolicy, InvalidConfig> =>
   Effect.all({
     retries: countSetting("retries", options.retries ?? 3, 0),
     maxDelayMillis: durationSetting("maxRetryDelay", options.maxRetryDelay ?? 60_000),
@@ -28,19 +28,19 @@ const firstDelayMillis = 500
 export const retrying = <A, E>(
   attempt: Effect.Effect<Either.Either<A, ProviderError>, E>,
   emit: Emit<E>,
-  patience: Patience,
+  retryPolicy: RetryPolicy,
   made = 0
 ): Effect.Effect<A, ProviderError | E> =>
   Effect.flatMap(attempt, (outcome) => {
     if (Either.isRight(outcome)) return Effect.succeed(outcome.right)
     const error = outcome.left
     const asked = ("retryAfterMs" in error ? error.retryAfterMs : undefined) ?? 0
-    if (!error.retryable || made >= patience.retries || asked > patience.maxDelayMillis) return Effect.fail(error)
+    if (!error.retryable || made >= retryPolicy.retries || asked > retryPolicy.maxDelayMillis) return Effect.fail(error)
     return Effect.gen(function* () {
-      const backoff = Math.min(firstDelayMillis * 2 ** made, patience.maxDelayMillis)
+      const backoff = Math.min(firstDelayMillis * 2 ** made, retryPolicy.maxDelayMillis)
       const delayMs = Math.max(asked, Math.ceil(backoff * (yield* Random.nextRange(0.5, 1))))
       yield* emit([{ _tag: "Restart", error, delayMs }])
       yield* Effect.sleep(delayMs)
-      return yield* retrying(attempt, emit, patience, made + 1)
+      return yield* retrying(attempt, emit, retryPolicy, made + 1)
     })
   })

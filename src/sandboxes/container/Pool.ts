@@ -23,7 +23,7 @@ interface Member {
   readonly close: Effect.Effect<void>
 }
 
-interface Spare {
+interface IdleMember {
   readonly member: Member
   reaper?: Fiber.RuntimeFiber<void>
 }
@@ -41,7 +41,7 @@ export const make = (
 ): Effect.Effect<Instance, SandboxUnavailable, Scope.Scope> =>
   Effect.gen(function* () {
     const turn = yield* Effect.scope
-    let spare: Spare | undefined
+    let spare: IdleMember | undefined
 
     const open: Effect.Effect<Member, SandboxUnavailable> = Effect.gen(function* () {
       const scope = yield* Scope.fork(turn, turn.strategy)
@@ -59,7 +59,7 @@ export const make = (
     const keep = (member: Member): Effect.Effect<void> =>
       Effect.gen(function* () {
         if (spare !== undefined) return yield* member.close
-        const kept: Spare = (spare = { member })
+        const kept: IdleMember = (spare = { member })
         const reap = Effect.suspend(() => (spare === kept ? ((spare = undefined), member.close) : Effect.void))
         kept.reaper = yield* Effect.sleep(idleMillis).pipe(
           Effect.zipRight(Effect.uninterruptible(reap)),

@@ -20,7 +20,7 @@ export interface Settings extends Address {
   readonly connections: number
   readonly create: boolean
   /** In milliseconds, as is `poll`. */
-  readonly patience: number
+  readonly waitMillis: number
   readonly poll: number
 }
 
@@ -55,18 +55,18 @@ const detached = <A, E>(effect: Effect.Effect<A, E>) =>
 
 export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | DatabaseError, Scope.Scope> =>
   Effect.gen(function* () {
-    const { name, patience, url } = settings
+    const { name, waitMillis, url } = settings
     const Pg = yield* loadPeer("@effect/sql-pg@0.53", () => import("@effect/sql-pg/PgClient"))
     const translate = Effect.mapError((failure: SqlFailure) => toStoreError(name, failure))
     // Longer than the wait for a lock, which is silent too.
-    const silence = Math.min(Math.ceil(3 * patience), maxTimerMillis)
+    const silence = Math.min(Math.ceil(3 * waitMillis), maxTimerMillis)
 
     const pool = Pg.layer({
       url,
       applicationName: "surefoot",
       maxConnections: settings.connections,
-      // A handshake takes several round trips, however little patience there is for locks.
-      connectTimeout: Math.max(patience, 5000),
+      // A handshake takes several round trips, however short the wait for locks is.
+      connectTimeout: Math.max(waitMillis, 5000),
       types: { getTypeParser: parserOf },
       stream: () => {
         const socket = new Socket()
@@ -91,11 +91,11 @@ export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | 
       // The shape of the rows is the caller's word.
       connection.execute(numbered(text), parameters, undefined) as Effect.Effect<ReadonlyArray<A>, SqlFailure>
 
-    /** Tries again, for `patience`, after each failure that `isSafe` accepts. */
+    /** Tries again, for `waitMillis`, after each failure that `isSafe` accepts. */
     const persist = <A>(effect: Effect.Effect<A, SqlFailure>, isSafe: (failure: SqlFailure) => boolean) => {
       const attempt = (pause: number, deadline?: number): Effect.Effect<A, SqlFailure> =>
         Effect.catchAll(effect, (failure) => {
-          const end = deadline ?? performance.now() + patience
+          const end = deadline ?? performance.now() + waitMillis
           return !isSafe(failure) || closed || performance.now() >= end
             ? Effect.fail(failure)
             : Effect.flatMap(Effect.sleep(pause * Math.random()), () => attempt(Math.min(pause * 2, 500), end))

@@ -9,8 +9,8 @@ export interface Address {
   readonly name: string
 }
 
-/** Checks a URL without ever quoting it, and has the server bound each wait for a lock by `patience`. */
-export const parseAddress = (given: Redacted.Redacted, patience: number): Effect.Effect<Address, InvalidConfig> => {
+/** Checks a URL without ever quoting it, and has the server bound each wait for a lock by `waitMillis`. */
+export const parseAddress = (given: Redacted.Redacted, waitMillis: number): Effect.Effect<Address, InvalidConfig> => {
   const url = URL.parse(Redacted.value(given).trim())
   // A password with a bare `/`, `?` or `#` spills into the parts that messages show.
   const spilled = url !== null && (url.hash !== "" || (url.pathname || url.search).includes("@"))
@@ -20,7 +20,7 @@ export const parseAddress = (given: Redacted.Redacted, patience: number): Effect
     )
   }
   if (!url.searchParams.has("lock_timeout")) {
-    url.search += `${url.search === "" ? "" : "&"}lock_timeout=${Math.ceil(patience)}`
+    url.search += `${url.search === "" ? "" : "&"}lock_timeout=${Math.ceil(waitMillis)}`
   }
   return Effect.succeed({ url: Redacted.make(url.href), name: `postgres://${url.host}${url.pathname}` })
 }

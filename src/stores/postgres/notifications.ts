@@ -11,7 +11,7 @@ import type { Driver, Watcher } from "../sql/Driver.js"
 /** The one PostgreSQL channel that all of ours travel on, as payloads. */
 export const pgChannel = "surefoot"
 
-interface Ends {
+interface RelayOptions {
   readonly url: Redacted.Redacted
   readonly announce: Driver["announce"]
   readonly publish: Watcher
@@ -21,7 +21,7 @@ interface Ends {
  * Listens until the connection drops. `PgClient.listen` says neither when it has begun nor when its connection is gone,
  * so it is sent a greeting until it hears one, and has a client of its own whose sockets can be watched.
  */
-const listenOnce = (Pg: typeof PgClient, { announce, publish, url }: Ends) =>
+const listenOnce = (Pg: typeof PgClient, { announce, publish, url }: RelayOptions) =>
   Effect.gen(function* () {
     const dropped = yield* Effect.makeLatch()
     const greeted = yield* Effect.makeLatch()
@@ -63,5 +63,5 @@ const rest = Effect.async<void>((resume) => {
 })
 
 /** Passes on notifications until it is interrupted, and connects again whenever it must. */
-export const relay = (Pg: typeof PgClient, ends: Ends): Effect.Effect<never> =>
-  Effect.forever(Effect.zipRight(listenOnce(Pg, ends), rest))
+export const relay = (Pg: typeof PgClient, options: RelayOptions): Effect.Effect<never> =>
+  Effect.forever(Effect.zipRight(listenOnce(Pg, options), rest))

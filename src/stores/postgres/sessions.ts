@@ -3,7 +3,7 @@ import * as Fiber from "effect/Fiber"
 import type { Driver } from "../sql/Driver.js"
 import type { Lease } from "../sql/Leases.js"
 import { filterColumns, filterValues } from "../sql/rows.js"
-import type { Append, Dialect, Outcome } from "../sql/SqlStore.js"
+import type { Append, Dialect, AppendResult } from "../sql/SqlStore.js"
 import { createTables } from "../sql/tables.js"
 import { pgChannel } from "./notifications.js"
 
@@ -101,7 +101,7 @@ export const dialectOf = (driver: Driver): Dialect => {
   let appends = 0
   const latest = new WeakMap<Lease, Fiber.Fiber<unknown, unknown>>()
   const send = ({ ack, after, entries, lease, listed, summary, sync, time }: Append) =>
-    driver.repeatable<{ outcome: Outcome }>(callAppend, [
+    driver.repeatable<{ outcome: AppendResult }>(callAppend, [
       lease.fence,
       lease.holder,
       ++appends,

@@ -24,7 +24,7 @@ const unescapeRow = <A extends object>(row: A): A => {
   return row
 }
 
-interface Running {
+interface OpenTransaction {
   readonly transaction: Transaction
   readonly channels: Set<string>
   /** A fiber forked in a transaction can outlive it, and is then on its own. */
@@ -36,8 +36,8 @@ interface Running {
 export const make = (driver: Driver): DatabaseService => {
   const notifier = ChangeNotifier.make()
   const onNotification: Watcher = (channel) => (channel === undefined ? notifier.notifyAll() : notifier.notify(channel))
-  const current = FiberRef.unsafeMake<Running | undefined>(undefined, { join: (parent) => parent })
-  const withRunning = <A, E, R>(use: (running: Running | undefined) => Effect.Effect<A, E, R>) =>
+  const current = FiberRef.unsafeMake<OpenTransaction | undefined>(undefined, { join: (parent) => parent })
+  const withRunning = <A, E, R>(use: (running: OpenTransaction | undefined) => Effect.Effect<A, E, R>) =>
     FiberRef.getWith(current, (running) => use(running?.ended === false ? running : undefined))
 
   const notify = (channel: string) =>
@@ -51,7 +51,7 @@ export const make = (driver: Driver): DatabaseService => {
       Effect.gen(function* () {
         const transaction = yield* Scope.extend(driver.begin, scope)
         yield* transaction.lock(lock)
-        const running: Running = { transaction, channels: new Set(), ended: false }
+        const running: OpenTransaction = { transaction, channels: new Set(), ended: false }
         const end = Effect.sync(() => (running.ended = true))
         const result = yield* Effect.ensuring(Effect.locally(effect, current, running), end)
         yield* running.failure ?? transaction.commit

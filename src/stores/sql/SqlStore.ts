@@ -31,13 +31,13 @@ export interface Append {
   readonly time: number
 }
 
-export type Outcome = "stored" | "lost" | "gap"
+export type AppendResult = "stored" | "lost" | "gap"
 
 /** The parts of the session store that each database does in its own way. */
 export interface Dialect extends Lookups {
   readonly migrations: ReadonlyArray<string>
   /** Checks the fence and writes, as one step. It tells other processes on the channel `entries <key>`. */
-  readonly append: (append: Append) => Effect.Effect<Outcome, DatabaseError>
+  readonly append: (append: Append) => Effect.Effect<AppendResult, DatabaseError>
   /** Says that a session has a follower, where appends are announced only then. */
   readonly follow: (number: number) => Effect.Effect<unknown, DatabaseError>
   /** Ends a `SELECT` so that it locks its row, where writers run side by side. */
@@ -45,7 +45,7 @@ export interface Dialect extends Lookups {
 }
 
 /** A session's row. Its number is never used again, so it tells a session from a later one with the same id. */
-interface Head {
+interface SessionRow {
   readonly number: number
   readonly length: number
 }
@@ -85,7 +85,9 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
     new StoreCorrupt({ reason: "integrity", session, message: `Session ${named(session)} in ${driver.name}: ${what}.` })
 
   const findHead = (key: string) =>
-    Effect.map(query<Head>("SELECT number, length FROM surefoot_sessions WHERE id = ?", [key]), (rows) => rows.at(0))
+    Effect.map(query<SessionRow>("SELECT number, length FROM surefoot_sessions WHERE id = ?", [key]), (rows) =>
+      rows.at(0)
+    )
 
   const headOf = (session: string, number?: number) =>
     Effect.flatMap(findHead(keyOf(session)), (head) =>
@@ -95,7 +97,7 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
     )
 
   /** The entries above `after`, checked. Any that were appended since `head` was read are among them. */
-  const entriesOf = (session: string, head: Head, after: number, limit = Number.MAX_SAFE_INTEGER) =>
+  const entriesOf = (session: string, head: SessionRow, after: number, limit = Number.MAX_SAFE_INTEGER) =>
     Effect.flatMap(
       query<Sealed>(`SELECT ${body} FROM surefoot_entries WHERE session = ? AND seq > ? ORDER BY seq LIMIT ?`, [
         head.number,
@@ -117,7 +119,7 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
     )
 
   /** Without the lease, entries may be missing because the session was removed between the two queries. */
-  const read = (session: string, head: Head, after: number, limit?: number) =>
+  const read = (session: string, head: SessionRow, after: number, limit?: number) =>
     Effect.tapErrorTag(entriesOf(session, head, after, limit), "StoreCorrupt", () => headOf(session, head.number))
 
   const messagesOf = (session: string, after: number) =>
@@ -149,7 +151,7 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
     }
     const following = [...followers]
     if (following.length === 0) return
-    const heads = yield* query<Head>(
+    const heads = yield* query<SessionRow>(
       `SELECT number, length FROM surefoot_sessions WHERE number IN ${driver.sql.numbers}`,
       [JSON.stringify(following.map(({ number }) => number))]
     )

@@ -11,7 +11,7 @@ const isOver = `(status IN ('${ended.join("', '")}') AND needs_person = 0 AND wa
 
 const holder = "'retention'"
 
-interface Seen {
+interface ExpiryRow {
   readonly number: number
   readonly created_at: number
   readonly removable: number
@@ -54,7 +54,7 @@ export const removeEndedBefore = (database: DatabaseService, before: number): Ef
     let removed = 0
     for (const status of ended) {
       for (let after: number | undefined = 0; after !== undefined;) {
-        const batch: ReadonlyArray<Seen> = yield* database.query<Seen>(
+        const batch: ReadonlyArray<ExpiryRow> = yield* database.query<ExpiryRow>(
           `SELECT number, created_at, parent IS NULL AND ${isOver} AS removable FROM surefoot_sessions
            WHERE status = ? AND number > ? ORDER BY status, number LIMIT ${batchSize}`,
           [before, status, after]

@@ -22,7 +22,7 @@ interface Holder {
   readonly expired: number
 }
 
-interface Found {
+interface ListedRow {
   readonly number: number
   readonly id: Text
   readonly summary: Text
@@ -35,7 +35,7 @@ interface Found {
 /** Stands in for a summary that cannot be read, so that its session can still be found and removed. */
 const damaged: Summary = { status: "failed", agent: "", title: "(damaged)", needsPerson: false }
 
-const toListed = (row: Found, held: boolean): Listed => ({
+const toListed = (row: ListedRow, held: boolean): Listed => ({
   ...damaged,
   session: textOf(row.id),
   ...parseObject(row.summary),
@@ -83,7 +83,7 @@ const select = (
   const conditions = candidates.filter((condition) => condition !== false)
   const tests = conditions.map(([column, test], at) => ` AND ${at === 0 ? column : sql.unindexed(column)} ${test}`)
 
-  return repeatable<Found>(
+  return repeatable<ListedRow>(
     `SELECT number, ${sql.text("id")} AS id, ${sql.text("summary")} AS summary, created_at, updated_at,
        (SELECT ${sql.text("process")} FROM surefoot_leases WHERE session = s.id AND expires_at > ${sql.now}) AS process
      FROM surefoot_sessions s WHERE number < ?${tests.join("")}${filter.held === false ? ` AND NOT ${isHeld}` : ""}

@@ -86,15 +86,15 @@ export const make = (database: Libsql.Database): Connection => {
 export const pause = (waited: number): number => 1 + Math.random() * Math.min(2 + waited / 4, 20)
 
 /**
- * Runs `run`, again while another connection is in its way, for up to `patience` milliseconds. SQLite's own waiting
+ * Runs `run`, again while another connection is in its way, for up to `waitMillis`. SQLite's own waiting
  * would block the event loop, and a `Clock` may be a test's, so the wait is on a real timer.
  */
-export const patiently = <A>(path: string, patience: number, run: () => A): Effect.Effect<A, DatabaseError> => {
+export const retryWhileBusy = <A>(path: string, waitMillis: number, run: () => A): Effect.Effect<A, DatabaseError> => {
   const attempt = (waited: number): Effect.Effect<A, DatabaseError> => {
     try {
       return Effect.succeed(run())
     } catch (cause) {
-      if (!isBusy(cause) || waited >= patience) return Effect.fail(toStoreError(path, cause))
+      if (!isBusy(cause) || waited >= waitMillis) return Effect.fail(toStoreError(path, cause))
       return Effect.async((resume) => {
         const millis = pause(waited)
         const timer = setTimeout(() => resume(Effect.suspend(() => attempt(waited + millis))), millis)

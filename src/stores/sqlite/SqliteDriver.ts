@@ -6,9 +6,9 @@ import { loadPeer } from "../../domain/Settings.js"
 import type { DatabaseError, Value } from "../Database.js"
 import { type Driver, isSelect, type Query, type Transaction, watchers } from "../sql/Driver.js"
 import { filterColumns, filterValues } from "../sql/rows.js"
-import type { Append, Dialect, Outcome } from "../sql/SqlStore.js"
+import type { Append, Dialect, AppendResult } from "../sql/SqlStore.js"
 import { createTables } from "../sql/tables.js"
-import { type Connection, patiently } from "./Connection.js"
+import { type Connection, retryWhileBusy } from "./Connection.js"
 import { attempt } from "./failures.js"
 import { connect, prepare } from "./file.js"
 import * as Writer from "./Writer.js"
@@ -31,7 +31,10 @@ const insertSession = `INSERT INTO surefoot_sessions (id, length, created_at, up
 
 const updateSummary = `UPDATE surefoot_sessions SET (summary, ${filterColumns}) = (?, ?, ?, ?, ?, ?, ?, ?) WHERE number = ?`
 
-const append = ({ first, run }: Connection, { ack, after, entries, lease, listed, summary, time }: Append): Outcome => {
+const append = (
+  { first, run }: Connection,
+  { ack, after, entries, lease, listed, summary, time }: Append
+): AppendResult => {
   const found = first<{ number: number | null; length: number | null; unchanged: number | null }>(
     `SELECT number, length, summary = ? AS unchanged
      FROM surefoot_leases LEFT JOIN surefoot_sessions ON id = session WHERE fence = ? AND holder = ?`,
@@ -57,23 +60,23 @@ const append = ({ first, run }: Connection, { ack, after, entries, lease, listed
   return "stored"
 }
 
-/** Opens the file. `patience` bounds each wait for another writer, in milliseconds. */
+/** Opens the file. `waitMillis` bounds each wait for another writer, in milliseconds. */
 export const make = (
   given: string,
-  patience: number,
+  waitMillis: number,
   create: boolean
 ): Effect.Effect<{ driver: Driver; dialect: Dialect }, InvalidConfig | DatabaseError, Scope.Scope> =>
   Effect.gen(function* () {
     const { default: Sqlite } = yield* loadPeer("libsql", () => import("libsql"))
     const path = yield* prepare(Sqlite, given, create)
-    const main = yield* connect(Sqlite, path, patience)
+    const main = yield* connect(Sqlite, path, waitMillis)
     // libsql closes the file only when its statements are collected. Until then the file alone should hold everything.
     yield* Effect.addFinalizer(() => Effect.ignore(attempt(path, () => main.exec("PRAGMA wal_checkpoint(TRUNCATE)"))))
-    const writer = Writer.make(path, main, patience)
+    const writer = Writer.make(path, main, waitMillis)
 
     const query: Query = <A>(text: string, parameters?: ReadonlyArray<Value>) => {
       const run = () => main.all<A>(text, parameters)
-      return isSelect(text) ? patiently(path, patience, run) : writer.write(run)
+      return isSelect(text) ? retryWhileBusy(path, waitMillis, run) : writer.write(run)
     }
 
     // A transaction spans effects, so it has a connection of its own: nobody else may read what it has yet to commit.
@@ -87,9 +90,9 @@ export const make = (
           Effect.addFinalizer(() => turns.release(1))
         )
       )
-      const connection = (side ??= yield* Scope.extend(connect(Sqlite, path, patience), scope))
+      const connection = (side ??= yield* Scope.extend(connect(Sqlite, path, waitMillis), scope))
       yield* Effect.addFinalizer(() => Effect.sync(connection.rollback))
-      yield* patiently(path, patience, () => connection.exec("BEGIN IMMEDIATE"))
+      yield* retryWhileBusy(path, waitMillis, () => connection.exec("BEGIN IMMEDIATE"))
       const script = (text: string) => attempt(path, () => connection.exec(text))
       return {
         query: <A>(text: string, parameters?: ReadonlyArray<Value>) =>
@@ -101,10 +104,11 @@ export const make = (
     })
 
     const snapshot = Effect.gen(function* () {
-      const connection = yield* connect(Sqlite, path, patience)
+      const connection = yield* connect(Sqlite, path, waitMillis)
       yield* Effect.addFinalizer(() => Effect.sync(connection.rollback))
       yield* attempt(path, () => connection.exec("BEGIN"))
-      const query: Query = (text, parameters) => patiently(path, patience, () => connection.all(text, parameters))
+      const query: Query = (text, parameters) =>
+        retryWhileBusy(path, waitMillis, () => connection.all(text, parameters))
       // The snapshot is taken at the first read.
       return yield* Effect.as(query("SELECT count(*) FROM surefoot_versions"), query)
     })

@@ -12,7 +12,7 @@ export interface Writer {
   readonly sync: Effect.Effect<void, DatabaseError>
 }
 
-interface Job {
+interface PendingWrite {
   /** Does the work, and gives what to call once it is committed. */
   readonly run: () => () => void
   readonly fail: (cause: unknown) => void
@@ -54,13 +54,13 @@ const makeSync = (path: string): Writer["sync"] => {
   })
 }
 
-/** Group commit. The write lock is held only within one synchronous call, and waited for for `patience` at most. */
-export const make = (path: string, connection: Connection, patience: number): Writer => {
-  const queue = new Set<Job>()
+/** Group commit. The write lock is held only within one synchronous call, and awaited for `waitMillis` at most. */
+export const make = (path: string, connection: Connection, waitMillis: number): Writer => {
+  const queue = new Set<PendingWrite>()
   let scheduled = false
 
-  /** Commits the jobs and gives their replies. While the database is busy, those with patience left are put back. */
-  const commit = (jobs: ReadonlyArray<Job>): ReadonlyArray<() => void> => {
+  /** Commits the jobs and gives their replies. While the database is busy, those that may still wait are put back. */
+  const commit = (jobs: ReadonlyArray<PendingWrite>): ReadonlyArray<() => void> => {
     try {
       // Not a prepared statement: libsql leaves a busy one running, and no later commit would succeed.
       connection.exec("BEGIN IMMEDIATE")
@@ -72,7 +72,7 @@ export const make = (path: string, connection: Connection, patience: number): Wr
       // One job's failure is not the others'.
       if (!isBusy(cause) && jobs.length > 1) return jobs.flatMap((job) => commit([job]))
       return jobs.flatMap((job) => {
-        if (!isBusy(cause) || job.waited >= patience) return [() => job.fail(cause)]
+        if (!isBusy(cause) || job.waited >= waitMillis) return [() => job.fail(cause)]
         queue.add(job)
         return []
       })
@@ -97,7 +97,7 @@ export const make = (path: string, connection: Connection, patience: number): Wr
     sync: makeSync(path),
     write: (run) =>
       Effect.async((resume) => {
-        const job: Job = {
+        const job: PendingWrite = {
           run: () => {
             const result = run()
             return () => resume(Exit.succeed(result))

@@ -102,18 +102,20 @@ export const prepare = (
 export const connect = (
   Sqlite: typeof Libsql,
   path: string,
-  patience: number
+  waitMillis: number
 ): Effect.Effect<Connection.Connection, DatabaseError, Scope.Scope> =>
   Effect.gen(function* () {
-    const patiently = <A>(run: () => A) => Connection.patiently(path, patience, run)
+    const retryWhileBusy = <A>(run: () => A) => Connection.retryWhileBusy(path, waitMillis, run)
     const connection = yield* Effect.acquireRelease(
       attempt(path, () => Connection.make(new Sqlite(path))),
       (connection) => Effect.sync(connection.close)
     )
-    const blank = yield* judge(path, yield* patiently(() => readHeader(connection)))
-    yield* patiently(() => connection.exec(`PRAGMA page_size = ${pageSize}; PRAGMA journal_mode = WAL; ${settings}`))
+    const blank = yield* judge(path, yield* retryWhileBusy(() => readHeader(connection)))
+    yield* retryWhileBusy(() =>
+      connection.exec(`PRAGMA page_size = ${pageSize}; PRAGMA journal_mode = WAL; ${settings}`)
+    )
     if (blank) {
-      yield* patiently(() => connection.exec("BEGIN IMMEDIATE"))
+      yield* retryWhileBusy(() => connection.exec("BEGIN IMMEDIATE"))
       yield* Effect.gen(function* () {
         const stillBlank = yield* judge(path, yield* attempt(path, () => readHeader(connection)))
         const mark = `PRAGMA application_id = ${applicationId}; PRAGMA user_version = ${formatVersion}; ${createVersions};`

@@ -19,7 +19,7 @@ export interface Limits {
   readonly keepKeysMs: number
 }
 
-export interface Stored {
+export interface StoredMessage {
   readonly seq: number
   readonly key: string | null
   readonly body: string
@@ -103,8 +103,8 @@ export const logOf = (database: DatabaseService, topic: string, { backlog, lease
           holder
         ])
       ),
-    next: ({ group: name, holder }: Member): Effect.Effect<Stored | undefined, BusFailed> =>
-      query<Stored>(
+    next: ({ group: name, holder }: Member): Effect.Effect<StoredMessage | undefined, BusFailed> =>
+      query<StoredMessage>(
         `SELECT seq, key, body FROM surefoot_bus_messages
          WHERE topic = ? AND seq > (SELECT done FROM surefoot_bus_groups WHERE ${group} AND holder = ?) ORDER BY seq LIMIT 1`,
         [topic, topic, name, holder]
@@ -113,7 +113,7 @@ export const logOf = (database: DatabaseService, topic: string, { backlog, lease
         read
       ),
     /** The first reply to a request is the one that counts. */
-    acknowledge: ({ group: name, holder }: Member, { seq, key }: Stored, reply: string | undefined) =>
+    acknowledge: ({ group: name, holder }: Member, { seq, key }: StoredMessage, reply: string | undefined) =>
       Effect.gen(function* () {
         yield* query(`UPDATE surefoot_bus_groups SET done = ? WHERE ${group} AND holder = ?`, [
           seq,

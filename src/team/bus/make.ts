@@ -10,7 +10,7 @@ import { countSetting, durationSetting, invalidSetting, positiveMillis } from ".
 import { type AnySchema, codecOf } from "../../agent/Codec.js"
 import { Database, type DatabaseError } from "../../stores/Database.js"
 import type { BusService, Options, Topic } from "../Bus.js"
-import { channelOf, logOf, type Member, migrations, type Stored } from "./Log.js"
+import { channelOf, logOf, type Member, migrations, type StoredMessage } from "./Log.js"
 
 const invalid = (topic: string, why: string) =>
   new BusFailed({ reason: "message", topic, message: `On the topic ${topic}, ${why}.` })
@@ -79,7 +79,7 @@ export const make = (
     const consume = <A, E, R>(
       { name, schema }: Topic<A>,
       group: string,
-      handle: (message: A, stored: Stored) => Effect.Effect<string | undefined, E, R>
+      handle: (message: A, stored: StoredMessage) => Effect.Effect<string | undefined, E, R>
     ) =>
       Effect.scopedWith((scope) =>
         Effect.gen(function* () {
@@ -108,7 +108,7 @@ export const make = (
         })
       ).pipe((effect) => whileOpen(name, effect))
 
-    const deliveryOf = (topic: string, { seq }: Stored) => ({ id: `${topic}#${seq}` })
+    const deliveryOf = (topic: string, { seq }: StoredMessage) => ({ id: `${topic}#${seq}` })
 
     return {
       publish: (topic, message, { key } = {}) => whileOpen(topic.name, publish(topic, message, key)),

@@ -13,12 +13,12 @@ export const migrations = [
    CREATE INDEX surefoot_reservations_pool ON surefoot_reservations (pool)`
 ]
 
-type Unfit = StoreCorrupt | InvalidConfig
+type UnusableError = StoreCorrupt | InvalidConfig
 
 /** A run can take only this error from a budget, and a damaged table or a wrong limit is as unusable as a missing one. */
 export const unusable = <E extends DatabaseError | BudgetExhausted | InvalidConfig>(
   error: E
-): Exclude<E, Unfit> | StoreUnavailable =>
+): Exclude<E, UnusableError> | StoreUnavailable =>
   error._tag === "StoreCorrupt" || error._tag === "InvalidConfig"
     ? new StoreUnavailable({
         reason: "io",
@@ -28,7 +28,7 @@ export const unusable = <E extends DatabaseError | BudgetExhausted | InvalidConf
         cause: error
       })
     : // A check of the tag does not narrow a generic type.
-      (error as Exclude<E, Unfit>)
+      (error as Exclude<E, UnusableError>)
 
 interface Row {
   readonly kind: "spent" | "live" | "expired"

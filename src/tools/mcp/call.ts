@@ -4,7 +4,7 @@ import * as Schema from "effect/Schema"
 import { type McpFailed, ToolFailure } from "../../domain/Errors.js"
 import { canonicalJson, type JsonObject } from "../../domain/Json.js"
 import type { Call, SideEffect } from "../../agent/Tool.js"
-import { awaitTask, goOn, type Outcome, Pending, send } from "./exchange.js"
+import { awaitTask, goOn, type CallState, Pending, send } from "./exchange.js"
 import type { Link } from "./Link.js"
 import { answerAll, elicit } from "./questions.js"
 import { resultOf } from "./result.js"
@@ -27,7 +27,7 @@ export interface Invocation {
   readonly call: Call
 }
 
-type Move = Effect.Effect<Outcome, ToolFailure>
+type NextState = Effect.Effect<CallState, ToolFailure>
 
 const maxRounds = 32
 
@@ -36,7 +36,7 @@ const maxRounds = 32
  * move itself is outside `call.once`, so that a crash in it is judged by the tool's `sideEffect`, and so that a result
  * reaches the journal only after `afterTool`.
  */
-const play = (call: Call, round: number, move: Move): Effect.Effect<Outcome | null, ToolFailure> =>
+const play = (call: Call, round: number, move: NextState): Effect.Effect<CallState | null, ToolFailure> =>
   Effect.gen(function* () {
     let fresh = false
     const mark = Effect.sync(() => ((fresh = true), null))

@@ -25,7 +25,7 @@ export const Pending = Schema.Union(
   TaggedStruct("Lost", {})
 )
 
-export type Outcome = typeof Pending.Type | { readonly _tag: "Done"; readonly result: unknown }
+export type CallState = typeof Pending.Type | { readonly _tag: "Done"; readonly result: unknown }
 
 const jsonOf = (value: unknown): Json => Either.getOrNull(toJson(value))
 
@@ -47,7 +47,7 @@ const isInputRequired = Schema.is(
   })
 )
 
-const outcomeOf = (reply: unknown): Outcome => {
+const outcomeOf = (reply: unknown): CallState => {
   if (isTask(reply)) return { _tag: "Task", id: reply.task.taskId, requests: {} }
   const result = typeof reply === "object" && reply !== null && "result" in reply ? reply.result : undefined
   return isInputRequired(result)
@@ -56,7 +56,7 @@ const outcomeOf = (reply: unknown): Outcome => {
 }
 
 /** Waits for a result or a question. Being interrupted, or waiting too long, cancels the request. */
-const follow = (invocation: Invocation, link: Link, flight: Flight): Effect.Effect<Outcome, ToolFailure> =>
+const follow = (invocation: Invocation, link: Link, flight: Flight): Effect.Effect<CallState, ToolFailure> =>
   Effect.gen(function* () {
     const { server, callMillis } = invocation.line.target
     while (true) {
@@ -105,7 +105,7 @@ const asLegacyTask = async ({ client }: Link, params: Record<string, unknown>, o
 }
 
 /** Sends the call. */
-export const send = (invocation: Invocation, more?: object): Effect.Effect<Outcome, ToolFailure> =>
+export const send = (invocation: Invocation, more?: object): Effect.Effect<CallState, ToolFailure> =>
   Effect.gen(function* () {
     const { line, listed, input, call } = invocation
     const link = yield* Effect.mapError(
@@ -129,7 +129,7 @@ export const send = (invocation: Invocation, more?: object): Effect.Effect<Outco
   })
 
 /** Answers the question of a call that is still open, and goes on waiting for it. */
-export const goOn = (invocation: Invocation, response: ElicitResult): Effect.Effect<Outcome, ToolFailure> =>
+export const goOn = (invocation: Invocation, response: ElicitResult): Effect.Effect<CallState, ToolFailure> =>
   Effect.suspend(() => {
     const link = invocation.line.latest()
     const flight = link?.flights.get(invocation.call.idempotencyKey)
@@ -144,7 +144,7 @@ export const awaitTask = (
   id: string,
   responses: Record<string, ElicitResult>,
   answered: ReadonlySet<string>
-): Effect.Effect<Outcome, ToolFailure> => {
+): Effect.Effect<CallState, ToolFailure> => {
   const { current, target } = invocation.line
   const via = <A>(act: (tasks: Link["tasks"], options: RequestOptions) => Promise<A>) =>
     Effect.flatMap(current, (link) => link.request((options) => act(link.tasks, options)))

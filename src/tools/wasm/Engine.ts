@@ -10,7 +10,7 @@ export interface Module {
   readonly [Symbol.toStringTag]: "WebAssembly.Module"
 }
 
-export interface Described {
+export interface Descriptor {
   readonly module?: string
   readonly name: string
   readonly kind: string
@@ -19,6 +19,6 @@ export interface Described {
 export interface Engine {
   readonly Memory: new (pages: { initial: number; maximum: number }) => Memory
   readonly Instance: new <Exports>(module: Module, imports: object) => { readonly exports: Exports }
-  readonly Module: { imports(module: Module): Array<Described>; exports(module: Module): Array<Described> }
+  readonly Module: { imports(module: Module): Array<Descriptor>; exports(module: Module): Array<Descriptor> }
   compile(bytes: Uint8Array): Promise<Module>
 }

@@ -17,13 +17,13 @@ export type Stop =
   | { readonly _tag: "Failed"; readonly text: string }
   | { readonly _tag: "Limit"; readonly limit: Limit }
 
-type Said = Stop | { readonly _tag: "Ready" } | { readonly _tag: "Log"; readonly text: string }
+type GuestMessage = Stop | { readonly _tag: "Ready" } | { readonly _tag: "Log"; readonly text: string }
 
 /** All that a program in the worker has of this side. */
 export interface Port {
   /** Loads a CommonJS file. */
   load<Exports>(path: string): Exports
-  say(said: Said): void
+  say(said: GuestMessage): void
   /** Says its last word, and ends the thread where it stands, which no guest can catch. */
   end(stop: Stop): never
   /** `Ready` is answered with an empty list. */
@@ -73,7 +73,7 @@ export const start = <Data>(
             execArgv: [],
             resourceLimits: { stackSizeMb: 16 }
           })
-            .on("message", (said: Said) => {
+            .on("message", (said: GuestMessage) => {
               if (said._tag === "Log") log += said.text
               else inbox.unsafeOffer(said._tag === "Ready" ? undefined : said)
             })

@@ -10,7 +10,7 @@ import type { Request } from "./Guest.js"
 /** What the guest is told of a call. */
 export type Answer = { readonly value: Json } | { readonly error: string }
 
-interface Job<E, R> {
+interface GuestCall<E, R> {
   readonly tool: Tool<E, R> | undefined
   readonly input: Either.Either<JsonObject, string>
 }
@@ -24,8 +24,8 @@ const inputOf = (text: string) =>
  * Runs of calls that may overlap. The journal tells equal calls apart by the order in which they reach it, so two of
  * them never share a run: were they to race, a later run of the code could get their results the other way round.
  */
-const groupsOf = <E, R>(jobs: ReadonlyArray<Job<E, R>>): Array<Array<Job<E, R>>> => {
-  const groups: Array<Array<Job<E, R>>> = []
+const groupsOf = <E, R>(jobs: ReadonlyArray<GuestCall<E, R>>): Array<Array<GuestCall<E, R>>> => {
+  const groups: Array<Array<GuestCall<E, R>>> = []
   const seen = new Set<string>()
   for (const job of jobs) {
     const key = canonicalJson([job.tool?.name ?? "", Either.getOrNull(job.input)])
@@ -48,7 +48,7 @@ export const answer = <E, R>(
   Effect.gen(function* () {
     let failure: Cause.Cause<E | RunError | ToolFailure> | undefined
     // A failure starts no more calls, but lets the running ones end, since interrupting them would leave them in doubt.
-    const one = ({ tool, input }: Job<E, R>): Effect.Effect<Answer, never, R> =>
+    const one = ({ tool, input }: GuestCall<E, R>): Effect.Effect<Answer, never, R> =>
       Effect.suspend(() => {
         if (failure !== undefined || tool === undefined) return Effect.succeed({ error: "The call was not made." })
         if (Either.isLeft(input)) return Effect.succeed({ error: `The input of ${tool.name} is wrong: ${input.left}.` })

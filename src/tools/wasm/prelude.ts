@@ -2,7 +2,7 @@
  * Runs inside QuickJS before the model's code, and gives the function that moves the program on. That takes the
  * answer to the oldest open call. It keeps what it needs of the globals, since the model's code may replace them.
  */
-export const prelude = String.raw`(tell, setup) => {
+export const prelude = String.raw`(send, setup) => {
   const { parse, stringify } = JSON
   const { code, names, seed } = parse(setup)
 
@@ -25,13 +25,13 @@ export const prelude = String.raw`(tell, setup) => {
     if (typeof value !== "object" || value instanceof Error) return String(value)
     try { return stringify(value, plain) } catch { return Object.prototype.toString.call(value) }
   }
-  const log = (...values) => tell("log", stringify(values.map(show).join(" ") + "\n"))
+  const log = (...values) => send("log", stringify(values.map(show).join(" ") + "\n"))
   globalThis.console = { log, info: log, warn: log, error: log, debug: log }
 
   const waiting = []
   let returned = false
   globalThis.tools = Object.fromEntries(names.map((name) => [name, (input = {}) => new Promise((resolve, reject) => {
-    tell("call", stringify(input) ?? "null", name)
+    send("call", stringify(input) ?? "null", name)
     waiting.push({ name, resolve, reject })
   })]))
 
@@ -41,10 +41,10 @@ export const prelude = String.raw`(tell, setup) => {
   }
   ;(async () => (async () => {}).constructor(code)())()
     .then((value) => {
-      tell("done", stringify(value, plain) ?? "")
+      send("done", stringify(value, plain) ?? "")
       returned = true
     })
-    .catch((error) => tell("failed", stringify(describe(error))))
+    .catch((error) => send("failed", stringify(describe(error))))
 
   return (answer) => {
     const { value, error } = parse(answer)

@@ -96,7 +96,7 @@ export const quickjs: Program<Data> = async (port, data) => {
     try {
       answer ??= guest.call(
         context.unwrapResult(context.evalCode(data.prelude, "prelude")),
-        context.newFunction("tell", (...given) => {
+        context.newFunction("send", (...given) => {
           const [kind = "", json = "", name = ""] = given.map((handle) => context.getString(handle))
           guest.hear(kind, json, name)
         }),

@@ -19,7 +19,7 @@ export interface Access {
   readonly actor: string | undefined
 }
 
-export interface Head {
+export interface WorkspaceRow {
   readonly id: number
   readonly name: string
   readonly version: number
@@ -27,9 +27,9 @@ export interface Head {
 
 export type AccessError = PathNotFound | ActorForbidden | DatabaseError
 
-export const find = ({ db, actor }: Access, name: string, needed: Right): Effect.Effect<Head, AccessError> =>
+export const find = ({ db, actor }: Access, name: string, needed: Right): Effect.Effect<WorkspaceRow, AccessError> =>
   Effect.gen(function* () {
-    const [row] = yield* db.query<Head & { level: Right | null }>(
+    const [row] = yield* db.query<WorkspaceRow & { level: Right | null }>(
       `SELECT id, name, version, level FROM surefoot_workspaces
        LEFT JOIN surefoot_workspace_rights ON workspace = id AND actor = ? WHERE name = ?`,
       [actor ?? "", name]
@@ -52,7 +52,7 @@ export const changing = <A, E>(
   access: Access,
   name: string,
   needed: Right,
-  change: (head: Head) => Effect.Effect<A, E>
+  change: (head: WorkspaceRow) => Effect.Effect<A, E>
 ): Effect.Effect<A, E | AccessError> =>
   Effect.flatMap(find(access, name, needed), ({ id }) =>
     locked(
@@ -122,13 +122,13 @@ export const establish = <A, E>(
     const now = yield* Clock.currentTimeMillis
     const eraseUnnamed = (where: string, value: number) =>
       Effect.flatMap(
-        db.query<Head>(`SELECT id FROM surefoot_workspaces WHERE name IS NULL AND ${where}`, [value]),
+        db.query<WorkspaceRow>(`SELECT id FROM surefoot_workspaces WHERE name IS NULL AND ${where}`, [value]),
         Effect.forEach(({ id }) => erase(db, id))
       )
     yield* eraseUnnamed("at < ?", now - abandonedAfterMs)
     return yield* Effect.acquireUseRelease(
       Effect.flatMap(
-        db.query<Head>("INSERT INTO surefoot_workspaces (version, at) VALUES (0, ?) RETURNING id", [now]),
+        db.query<WorkspaceRow>("INSERT INTO surefoot_workspaces (version, at) VALUES (0, ?) RETURNING id", [now]),
         ([row]) => Effect.orDie(Effect.fromNullable(row?.id))
       ),
       (id) => {

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import { type LimitExceeded, PathNotFound, WorkspaceConflict } from "../../domain/Errors.js"
 import type { DatabaseError, DatabaseService } from "../../stores/Database.js"
 import * as Blobs from "./Blobs.js"
-import type { Access, Head } from "./Catalogue.js"
+import type { Access, WorkspaceRow } from "./Catalogue.js"
 import { changesOf, type EntryRow, entryRows, insert } from "./tables.js"
 import { apply, type Changes, changesBetween, checkLimits, merge, quoted, type Tree } from "./Tree.js"
 import * as Versions from "./Versions.js"
@@ -54,7 +54,7 @@ export const missing = (name: string, session: string): PathNotFound =>
 
 export const find = (
   db: DatabaseService,
-  { id, name }: Head,
+  { id, name }: WorkspaceRow,
   session: string
 ): Effect.Effect<DraftRow, PathNotFound | DatabaseError> =>
   Effect.filterOrFail(
@@ -79,7 +79,7 @@ export const editsOf = (db: DatabaseService, id: number, session: string): Effec
 
 export const treesOf = (
   db: DatabaseService,
-  head: Head,
+  head: WorkspaceRow,
   draft: DraftRow
 ): Effect.Effect<{ before: Tree; after: Tree }, PathNotFound | DatabaseError> =>
   Effect.zipWith(Versions.treeAt(db, head, draft.base), editsOf(db, head.id, draft.session), (before, edits) => ({
@@ -124,7 +124,7 @@ export const discard = (db: DatabaseService, id: number, session: string): Effec
 /** Turns a draft into the next version, unless it changes nothing, and gives the head. */
 export const commit = (
   access: Access,
-  head: Head,
+  head: WorkspaceRow,
   { session, base, turn }: DraftRow,
   prefer?: "draft" | "workspace"
 ): Effect.Effect<number, WorkspaceConflict | LimitExceeded | PathNotFound | DatabaseError> =>

@@ -5,7 +5,7 @@ import { basename, join } from "node:path"
 import { InvalidState, type LimitExceeded, type StoreUnavailable, type WorkspaceConflict } from "../../domain/Errors.js"
 import type { StoreService } from "../../services/Store.js"
 import * as Blobs from "./Blobs.js"
-import { type Access, type AccessError, changing, type Head } from "./Catalogue.js"
+import { type Access, type AccessError, changing, type WorkspaceRow } from "./Catalogue.js"
 import { removeAll, slice } from "./disk.js"
 import * as Drafts from "./Drafts.js"
 import { hydrate } from "./hydrate.js"
@@ -79,7 +79,7 @@ export const make = (options: Options, session: string): Effect.Effect<Mount, Mo
     const { head, draft } = yield* take(options, session, basename(directory))
     const { id } = head
 
-    const holding = <E>(change: (head: Head) => Effect.Effect<unknown, E>) =>
+    const holding = <E>(change: (head: WorkspaceRow) => Effect.Effect<unknown, E>) =>
       changing(access, name, mode, (head) =>
         Effect.gen(function* () {
           if ((yield* Drafts.rowOf(db, head.id, session))?.holder === draft.holder)

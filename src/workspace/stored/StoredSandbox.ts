@@ -51,7 +51,7 @@ const noticeOf = (skipped: ReadonlyArray<Skipped>): string =>
     .map(({ path, why }) => `\n[${quoted(path)} will not outlast this turn: ${why}.]`)
     .join("") + (skipped.length > 10 ? `\n[Nor will ${skipped.length - 10} more.]` : "")
 
-interface Live {
+interface MountedBox {
   readonly mount: Mount.Mount
   readonly box: Box
   readonly scope: Scope.CloseableScope
@@ -67,7 +67,7 @@ const acquire = (
   Effect.gen(function* () {
     const turnScope = yield* Effect.scope
     const alone = (yield* Effect.makeSemaphore(1)).withPermits(1)
-    let live: Live | undefined
+    let live: MountedBox | undefined
 
     const start = Effect.gen(function* () {
       const scope = yield* Scope.fork(turnScope, ExecutionStrategy.sequential)
@@ -82,17 +82,17 @@ const acquire = (
       )
     })
     const opened = Effect.suspend(() => (live ? Effect.succeed(live) : Effect.mapError(start, notLaidOut)))
-    const current: Effect.Effect<Live, SandboxFailed> = Effect.suspend(() =>
+    const current: Effect.Effect<MountedBox, SandboxFailed> = Effect.suspend(() =>
       live ? Effect.succeed(live) : alone(opened)
     )
     /** The next use starts again from the draft, in a new directory. */
-    const drop = (used: Live) =>
+    const drop = (used: MountedBox) =>
       Effect.suspend(() => {
         if (live === used) live = undefined
         return Scope.close(used.scope, Exit.void)
       })
-    const sync = (used: Live) => Effect.tapError(used.mount.sync, () => drop(used)).pipe(Effect.uninterruptible)
-    const record = (used: Live) =>
+    const sync = (used: MountedBox) => Effect.tapError(used.mount.sync, () => drop(used)).pipe(Effect.uninterruptible)
+    const record = (used: MountedBox) =>
       alone(
         Effect.gen(function* () {
           if (live === used) return yield* sync(used)

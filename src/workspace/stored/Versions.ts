@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { PathNotFound } from "../../domain/Errors.js"
 import type { DatabaseError, DatabaseService, Row } from "../../stores/Database.js"
-import type { Access, Head } from "./Catalogue.js"
+import type { Access, WorkspaceRow } from "./Catalogue.js"
 import { changesOf, type EntryRow, entryRows, insert } from "./tables.js"
 import { apply, type Changes, type Entry, quoted, type Tree } from "./Tree.js"
 
@@ -26,7 +26,10 @@ export const Version = Schema.Struct({
 /** One step of a workspace's history. It never changes. */
 export type Version = typeof Version.Type
 
-export const history = (db: DatabaseService, head: Head): Effect.Effect<ReadonlyArray<Version>, DatabaseError> =>
+export const history = (
+  db: DatabaseService,
+  head: WorkspaceRow
+): Effect.Effect<ReadonlyArray<Version>, DatabaseError> =>
   Effect.map(
     db.query<Row>(
       `SELECT ${Object.keys(Version.fields).join(", ")} FROM surefoot_workspace_versions
@@ -54,7 +57,7 @@ export const changesIn = (
   )
 
 /** Version 0 is the empty tree. */
-const checkVersion = (head: Head, version: number): Effect.Effect<void, PathNotFound> =>
+const checkVersion = (head: WorkspaceRow, version: number): Effect.Effect<void, PathNotFound> =>
   Number.isInteger(version) && version >= 0 && version <= head.version
     ? Effect.void
     : new PathNotFound({
@@ -65,7 +68,7 @@ const checkVersion = (head: Head, version: number): Effect.Effect<void, PathNotF
 
 export const treeAt = (
   db: DatabaseService,
-  head: Head,
+  head: WorkspaceRow,
   version: number
 ): Effect.Effect<Tree, PathNotFound | DatabaseError> =>
   Effect.zipRight(
@@ -75,7 +78,7 @@ export const treeAt = (
 
 export const entryAt = (
   db: DatabaseService,
-  head: Head,
+  head: WorkspaceRow,
   version: number,
   path: string
 ): Effect.Effect<Entry | undefined, PathNotFound | DatabaseError> =>
@@ -106,7 +109,7 @@ export const write = (
 /** Adds the version that follows `head`. */
 export const append = (
   { db, actor }: Access,
-  head: Pick<Head, "id" | "version">,
+  head: Pick<WorkspaceRow, "id" | "version">,
   details: Pick<Version, "origin" | "session" | "turn" | "restored">,
   changes: Changes
 ): Effect.Effect<number, DatabaseError> =>

@@ -3,7 +3,7 @@ import { posix } from "node:path"
 import { InvalidPath, PathNotFound } from "../../domain/Errors.js"
 import type { StoreService } from "../../services/Store.js"
 import * as Blobs from "./Blobs.js"
-import { type Access, changing, find, type Head } from "./Catalogue.js"
+import { type Access, changing, find, type WorkspaceRow } from "./Catalogue.js"
 import { checkout } from "./directories.js"
 import * as Drafts from "./Drafts.js"
 import type { At, Operations, Summary } from "./Service.js"
@@ -16,20 +16,20 @@ import * as Versions from "./Versions.js"
 export const operations = (access: Access, store: StoreService): Operations => {
   const { db, actor } = access
 
-  const reading = <A, E>(name: string, read: (head: Head) => Effect.Effect<A, E>) =>
+  const reading = <A, E>(name: string, read: (head: WorkspaceRow) => Effect.Effect<A, E>) =>
     Effect.flatMap(find(access, name, "read"), read)
 
-  const checkDraft = ({ id, name }: Head, session: string) =>
+  const checkDraft = ({ id, name }: WorkspaceRow, session: string) =>
     Effect.whenEffect(Drafts.missing(name, session), isThrownAway(db, store, id, session))
 
-  const treeOf = (head: Head, at: At = head.version) =>
+  const treeOf = (head: WorkspaceRow, at: At = head.version) =>
     Effect.gen(function* () {
       if (typeof at === "number") return yield* Versions.treeAt(db, head, at)
       yield* checkDraft(head, at.session)
       return (yield* Drafts.treesOf(db, head, yield* Drafts.find(db, head, at.session))).after
     })
 
-  const sourceOf = (head: Head, at: At) =>
+  const sourceOf = (head: WorkspaceRow, at: At) =>
     typeof at === "number"
       ? Effect.succeed(Math.max(0, at - 1))
       : Effect.map(Drafts.find(db, head, at.session), ({ base }) => base)
