@@ -118,7 +118,7 @@ export type ScopeOf<E = never, R = never> = Scope | ((whose: Whose) => Effect.Ef
 const resolve = <E, R>(scope: ScopeOf<E, R>, { session, owner }: Whose): Effect.Effect<Scope, E, R> =>
   typeof scope === "function" ? scope({ session, owner }) : Effect.succeed(scope)
 
-/** The model hears of what it can put right. Anything else ends the turn, which can be resumed. */
+/** An error that the model can correct becomes an error result. Any other fails the turn, which can be resumed. */
 const forModel = (error: MemoryFailed | StoreUnavailable): MemoryFailed | ToolFailure =>
   error._tag === "MemoryFailed" && error.reason !== "invalid" && error.reason !== "too-large"
     ? error

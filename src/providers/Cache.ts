@@ -38,7 +38,7 @@ export interface Source<A, E, R> {
   readonly provider: (apiKey: Redacted.Redacted<string> | Token) => Layer.Layer<Provider | A, E, R>
 }
 
-/** Replies in memory, for any number of credentials. None can be found with another credential than its own. */
+/** Replies in memory, for any number of credentials. A reply is found only with the credential that stored it. */
 export interface Cache {
   /** The source's layer, with a `Provider` that answers from this cache when it can. */
   readonly layer: <A, E, R>(source: Source<A, E, R>) => Layer.Layer<Provider | A, E | InvalidConfig, R>

@@ -23,7 +23,7 @@ export const held = (session: string): SessionBusy =>
 export const leaseLost = (session: string): SessionBusy =>
   new SessionBusy({ reason: "lease-lost", session, message: `This run no longer holds session ${named(session)}.` })
 
-/** The entries that a journal of this length lacks. Entries that would leave a gap are their sender's bug. */
+/** The entries that a journal of this length lacks. A gap in their numbers is the caller's bug. */
 export const unstored = (
   entries: ReadonlyArray<Entry>,
   length: number

@@ -32,7 +32,7 @@ export interface Options {
 export interface StoredOptions extends Options {
   /** How long a dead process's reservations stay in flight. Default 30 seconds. */
   readonly expiry?: Duration.DurationInput | undefined
-  /** What becomes of them then. Their requests may have been billed, so by default they count as spent in full. */
+  /** How expired reservations count. Their requests may have been billed, so by default they are spent in full. */
   readonly expired?: "spent" | "free" | undefined
 }
 

@@ -43,7 +43,7 @@ export interface Survey extends Configuration.Merged {
   readonly trusted: boolean
   /** The workspace cannot be opened with these: going on could drop a rule, a hook or an instruction. */
   readonly errors: ReadonlyArray<InvalidWorkspace>
-  /** Each of these costs only the skill, template, memory file, server or setting that it names. */
+  /** Each of these leaves out only the skill, template, memory file, server or setting that it names. */
   readonly warnings: ReadonlyArray<InvalidWorkspace>
 }
 
@@ -209,7 +209,7 @@ export const survey = <E = never, R = never>(
         trusted = true
         yield* Effect.catchAll(remember, (error) => Effect.sync(() => warnings.push(error)))
       }
-      // The user counts on hooks that they once trusted, and an agent can bring this about by editing a hook's script.
+      // Losing trusted hooks is an error, not a warning: an agent could otherwise turn one off by editing its script.
       const [hook] = changed && trust === undefined ? theirs.flatMap(({ hooks }) => hooks.found) : []
       if (hook !== undefined) errors.push(unguarded(hook))
       if (!trusted) warnings.push(...withheld(grants, changed))

@@ -71,7 +71,7 @@ export const comparable = (
     : refuse(`The embedder ${maker} gave a vector of ${vector.length} numbers, and the memory's have ${width}.`)
 }
 
-/** A refusal for want of room, kept apart from the database's own `StoreUnavailable` until it leaves the service. */
+/** The scope is full. This wraps the error so that it is not taken for the database's own `StoreUnavailable`. */
 export class Full {
   readonly _tag = "Full"
   readonly error: StoreUnavailable

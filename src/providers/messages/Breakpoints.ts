@@ -20,7 +20,7 @@ export interface Breakpoints {
 
 const maxBreakpoints = 4
 
-/** The fixed prefix, the end of the last request, which this one reads, and the end of this one, which it writes. */
+/** Three breakpoints: the fixed prefix, the end of the previous request (read), and the end of this one (written). */
 const automatic = ({ instructions, messages }: ModelRequest): ReadonlyArray<Json> => [
   instructions.trim() === "" ? "tools" : "system",
   messages.findLastIndex(({ role }) => role === "assistant") - 1,

@@ -46,7 +46,7 @@ const thinkingFor = (
 export const encoder = ({ provider, id, preset, signer }: Target, family: Family): Wire["encode"] => {
   const encodeMessage = messageEncoder(signer)
 
-  /** Thinking goes back only after exactly what it first followed, or the vendor refuses the whole request. */
+  /** Thinking is sent back only if all that came before it is unchanged. Otherwise the vendor refuses the request. */
   const conversation = (
     { instructions, messages }: ModelRequest,
     tools: ReadonlyArray<{ readonly digest: number }>

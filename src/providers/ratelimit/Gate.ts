@@ -75,7 +75,7 @@ export const makeGate = (bounds: Bounds): ((tokens: number) => Ticket) => {
           const refused = refusal(tokens, now)
           return refused ?? Effect.zipRight(onQueued(line.add(turn).size), awaitTurn)
         }),
-      // It holds a slot that the first in line may be waiting for, so it books its time ahead of the line.
+      // A retry holds a slot that the head of the queue may need, so it reserves its rate ahead of the queue.
       again: Effect.flatMap(Clock.currentTimeMillis, (now) => {
         const millis = bounds.wait ? (bounds.requests?.wait(1, now) ?? 0) : 0
         bounds.requests?.charge(1, now + millis)

@@ -7,7 +7,7 @@ import * as FiberId from "effect/FiberId"
 
 const live = Context.get(DefaultServices.liveServices, Clock.Clock)
 
-/** Calls `ring` after a time on this clock, and gives what cancels that. Only another clock than the real one costs a fiber. */
+/** Calls `ring` after `millis`, and returns a function that cancels it. The real clock uses a timer, not a fiber. */
 export const alarm = (clock: Clock.Clock, millis: number, ring: () => void): (() => void) => {
   if (clock === live) {
     const timer = setTimeout(ring, millis)

@@ -10,7 +10,7 @@ import type { ResponseHeaders } from "./Transport.js"
 import { utf8Stream } from "./Utf8.js"
 import type { Reader } from "./Wire.js"
 
-/** The most characters in one frame, and in one reply. The longest that a model writes is under a fortieth of it. */
+/** The most characters in one frame, and in one reply. It is over 40 times a model's longest output. */
 export const maxReplySize = 32 * 1024 * 1024
 
 const maxErrorSize = 64 * 1024

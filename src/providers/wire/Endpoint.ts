@@ -37,7 +37,7 @@ const isHeaderName = (name: string): boolean => /^[\w!#$%&'*+.^`|~-]+$/.test(nam
 const isFraming = (name: string): boolean =>
   /^(content-length|transfer-encoding|connection|upgrade|expect)$/i.test(name)
 
-/** A value as it is sent, without the line break that it was pasted with, unless no header could hold it. */
+/** The value, trimmed of a pasted line break, or `undefined` if a header cannot hold it. */
 const headerValue = (value: string | Redacted.Redacted): string | undefined => {
   const text: unknown = Redacted.isRedacted(value) ? Redacted.value(value) : value
   return typeof text === "string" && /^[\t\x20-\x7e]*$/.test(text.trim()) ? text.trim() : undefined

@@ -179,7 +179,9 @@ const rewrite = (
   return { schema: Object.keys($defs).length > 0 ? { ...schema, $defs } : schema, problems }
 }
 
-/** A schema within a subset that can hold any: by default, the little that every vendor asks of a tool's input. */
+/**
+ * Rewrites a schema for a subset that refuses none. The default subset is what every vendor takes for a tool's input.
+ */
 export const fitted = (schema: JsonObject, subset: Omit<Subset, "closed"> = {}): JsonObject =>
   rewrite(schema, subset).schema
 

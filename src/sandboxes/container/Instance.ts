@@ -49,7 +49,7 @@ exit $status`
 const oomCounters = "cat /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control"
 const killed = 137
 
-/** Podman's defaults are more than an engine in a restricted place may grant. It has what we have, up to `pid_max`. */
+/** This process's own limits, capped at `pid_max`. Podman's defaults can exceed what a restricted engine may grant. */
 const inheritedLimits = (): Array<Docker.Ulimit> => {
   const table = orUndefined(() => readFileSync("/proc/self/limits", "utf8")) ?? ""
   const inherited = Object.entries({ nofile: "open files", nproc: "processes" }).flatMap(([Name, row]) => {

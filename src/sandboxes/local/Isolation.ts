@@ -50,7 +50,7 @@ const unprepared = (root: string) => (cause: unknown) =>
     cause
   })
 
-/** `exec` cannot raise `SandboxUnavailable`, though it may find out what `acquire` would now say. */
+/** `exec` cannot fail with `SandboxUnavailable`, so a sandbox that has become unavailable is `SandboxFailed` there. */
 export const asExecFailure = (cause: SandboxUnavailable): SandboxFailed =>
   new SandboxFailed({ reason: "exec", message: cause.message, remedy: cause.remedy, cause })
 

@@ -46,7 +46,7 @@ export const isPlaceholder = (path: string): boolean =>
     return stats?.isFile() && Object.values(contents).some(isContent)
   }) === true
 
-/** Whether it was made is not looked at here: a mount on a path that is missing fails, and the command never runs. */
+/** Makes a placeholder, and ignores a failure: the mount on a missing path then fails, so the command never runs. */
 const place = ({ path, kind }: Placeholder): void =>
   orUndefined(() => {
     if (fs.lstatSync(path, { throwIfNoEntry: false }) !== undefined) return
@@ -105,7 +105,7 @@ export const make = (root: string): Effect.Effect<Hold, never, Scope.Scope> =>
       }
       // The directory may go between the two steps of announcing, when its last holder leaves.
       if (!orUndefined(wake) && !orUndefined(announce) && !orUndefined(announce)) announce()
-      // Leaving takes milliseconds, so one who is still at it after seconds has died on another machine.
+      // Leaving takes milliseconds, so a mark that stays for seconds is from a process that died on another machine.
       for (let wait = 0; wait < 500 && liveHolds(home.path).some((name) => name.startsWith(".leaving")); wait++) {
         await setTimeout(10)
       }

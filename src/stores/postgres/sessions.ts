@@ -80,7 +80,7 @@ const createAbandoned = `
     EXECUTE FUNCTION surefoot_track();
 `
 
-/** Skips through the index from holder to holder. A holder renews its leases together, so its oldest speaks for all. */
+/** A skip scan over holders. A holder renews all its leases at once, so only its oldest is checked. */
 const holders = (now: string) => {
   const oldest = (where: string) =>
     `SELECT holder, process, expires_at FROM surefoot_leases ${where} ORDER BY holder, fence LIMIT 1`

@@ -55,7 +55,7 @@ const decoder = new TextDecoder()
 export const textOf = (column: Text): string =>
   typeof column === "string" ? column : decoder.decode(column ?? undefined)
 
-/** Stands for a text in an index or a notification, where neither NUL nor great length is allowed. */
+/** A short key for a text, for indexes and notifications, which take neither NUL nor long values. */
 export const keyOf = (text: string): string => {
   const escaped = JSON.stringify(text).slice(1, -1)
   // No escaped text holds a backslash before `#`, so a digest never equals a short key.

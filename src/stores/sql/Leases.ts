@@ -10,7 +10,7 @@ import * as Processes from "./Processes.js"
 export interface Lease {
   /** The session's id, as the tables hold it. */
   readonly key: string
-  /** No two leases ever have the same one, so a write that names it is the present holder's or is refused. */
+  /** The fencing token. It is never reused, so a write that carries an old one is refused. */
   readonly fence: number
   readonly holder: string
   /** Opens when the lease is found to be another's. */
@@ -61,7 +61,7 @@ export const make = (driver: Driver, millis: number): Effect.Effect<Leases, neve
         return Effect.succeed(lease)
       })
 
-    /** Removes a lease whose holder is gone. One of our own is left over, since `claimed` let us come this far. */
+    /** Removes a lease whose holder is gone. A lease of our own is stale, or `claimed` would have refused this call. */
     const evict = (session: string, key: string) =>
       Effect.gen(function* () {
         const [found] = yield* query<{ fence: number; process: Text; ours: number; expired: number }>(
@@ -92,7 +92,8 @@ export const make = (driver: Driver, millis: number): Effect.Effect<Leases, neve
       )
       const renewed = new Set(rows.map(({ fence }) => fence))
       for (const lease of due) if (!renewed.has(lease.fence) && leases.delete(lease)) lease.lost.unsafeOpen()
-      // An insert whose reply never came leaves a lease that nobody renews, and that an older one would hide from `list`.
+      // An insert with no reply may have left a lease that nobody renews. `list` looks only at a holder's oldest
+      // lease, so it would not see this one expire.
       if (unanswered) {
         yield* query(
           `DELETE FROM surefoot_leases WHERE holder = ? AND expires_at <= ${now} AND fence NOT IN ${numbers}`,

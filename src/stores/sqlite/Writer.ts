@@ -16,7 +16,7 @@ interface PendingWrite {
   /** Does the work, and gives what to call once it is committed. */
   readonly run: () => () => void
   readonly fail: (cause: unknown) => void
-  /** The pauses that it has sat through. A process that was frozen has not been waiting meanwhile. */
+  /** The sum of its pauses between attempts. It is not clock time, so a frozen process does not use up its wait. */
   waited: number
 }
 

@@ -15,7 +15,7 @@ export const migrations = [
 
 type UnusableError = StoreCorrupt | InvalidConfig
 
-/** A run can take only this error from a budget, and a damaged table or a wrong limit is as unusable as a missing one. */
+/** A budget's only storage error is `StoreUnavailable`, so a damaged table or a wrong limit is reported as that. */
 export const unusable = <E extends DatabaseError | BudgetExhausted | InvalidConfig>(
   error: E
 ): Exclude<E, UnusableError> | StoreUnavailable =>

@@ -9,7 +9,7 @@ const keptStderr = 16 * 1024
 /** How long a server has to end by itself once its input is closed. */
 const graceMillis = 500
 
-/** The SDK's own leaves a server running when we are killed, and a server's children when it is. */
+/** Replaces the SDK's transport, which orphans the server when we are killed, and its children when it is killed. */
 export class StdioTransport implements Transport {
   onclose: Transport["onclose"]
   onerror: Transport["onerror"]

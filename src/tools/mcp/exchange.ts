@@ -114,7 +114,8 @@ export const send = (invocation: Invocation, more?: object): Effect.Effect<CallS
         new ToolFailure({ message: `${message} ${more ? "The call was not finished" : "The call was not sent"}.` })
     )
     const params = { name: listed.name, arguments: input, ...more }
-    // Refusing a result for its shape would only hide from the model what has already happened.
+    // The output schema is dropped: the call has taken effect, so the model should see even a result that does not
+    // fit.
     const { outputSchema: _, ...toolDefinition } = listed
     const flight = new Flight(
       (options) =>

@@ -127,7 +127,7 @@ const entryOf = <Entry, Encoded, A>(
     return joined(checked.found.map((entry) => build(entry, origin)))
   })
 
-/** So that printing what was found shows no value that holds something from the environment. */
+/** Redacts each value that contains a secret from the environment, so that printing a survey does not show it. */
 const hidden = (table: Readonly<Record<string, string>> = {}, { secrets }: Pick<Expansion, "secrets">) =>
   Object.fromEntries(
     Object.entries(table).map(([name, value]) => {

@@ -12,7 +12,7 @@ export interface Expansion {
   readonly problems: ReadonlyArray<InvalidWorkspace>
 }
 
-// One that is never closed matches too, or each of many would be searched to the text's end.
+// An unclosed `${` matches too. Otherwise many of them would take quadratic time.
 const reference = /\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?(?:\}|$)/g
 
 /** What Surefoot and other agents call the workspace's directory. */

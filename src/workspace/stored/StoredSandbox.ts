@@ -100,7 +100,7 @@ const acquire = (
         })
       )
 
-    // A failure to hydrate has no place in `acquire`'s type, so the first use meets it again and reports it.
+    // `acquire` cannot fail with a store's error, so the first use tries to lay out the files again and reports it.
     yield* Effect.catchAll(start, (error) => {
       if (error._tag === "SandboxUnavailable") return error
       if (error._tag !== "ActorForbidden") return Effect.void

@@ -39,7 +39,7 @@ const unlock = (directory: Buffer): void => {
   }
 }
 
-/** Removes a directory that nothing runs in any more, even where a command took away the right to. */
+/** Removes a directory that nothing runs in any more, even if a command has made parts of it read-only. */
 export const removeAll = (directory: string): Effect.Effect<void> => {
   const remove = Effect.tryPromise(() => fs.promises.rm(directory, { recursive: true, force: true }))
   return remove.pipe(

@@ -11,7 +11,7 @@ import { codeOf, slice, withOpen } from "./disk.js"
 import { batches } from "./tables.js"
 import { type Changes, type Entry, excess, type Limits, maxPathBytes, same, staysInside, type Tree } from "./Tree.js"
 
-/** What tells that a path is untouched. Unlike the time of modification, a command cannot set these. */
+/** The inode and ctime, which show that a path is unchanged. A command can set an mtime, but not these. */
 export interface Stamp {
   readonly ino: number
   readonly ctimeMs: number

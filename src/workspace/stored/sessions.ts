@@ -23,7 +23,7 @@ const wasCancelled = (draft: Drafts.DraftRow, { turns }: State): boolean => {
 export const isVoid = (draft: Drafts.DraftRow, state: State): boolean =>
   draft.nonce !== state.nonce || wasCancelled(draft, state)
 
-/** Whether a session's draft went with a cancelled turn. That of a removed session is still there to be rescued. */
+/** Whether a session's draft was discarded with a cancelled turn. A removed session's draft is kept. */
 export const isThrownAway = (
   db: DatabaseService,
   store: StoreService,
