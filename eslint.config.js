@@ -22,14 +22,46 @@ const barrels = ["effect", "@effect/platform", "@effect/platform-node", "@effect
   message: "Import by subpath: a barrel loads every module at start-up."
 }))
 
+const engine = ["journal", "agent", "turn", "run"]
+
+const inside = {
+  regex: "^(\\.\\.?/)+(journal|turn)/",
+  message: "This is the engine's inside. Use Run, Session or run/hosted."
+}
+
 const layering = rows.flatMap((row, index) => {
   const below = rows.slice(index + 1).flat()
-  const patterns = [{ regex: `^(\\.\\./)+(${below.join("|")})/`, message: "Imports point up the layout only." }]
-  return row.map((folder) => ({
-    files: [`src/${folder}/**`],
-    rules: { "no-restricted-imports": ["error", { paths: barrels, patterns: below.length > 0 ? patterns : [] }] }
-  }))
+  const upward = { regex: `^(\\.\\./)+(${below.join("|")})/`, message: "Imports point up the layout only." }
+  return row.map((folder) => {
+    const patterns = [...(below.length > 0 ? [upward] : []), ...(engine.includes(folder) ? [] : [inside])]
+    return { files: [`src/${folder}/**`], rules: { "no-restricted-imports": ["error", { paths: barrels, patterns }] } }
+  })
 })
+
+const syntax = [
+  { selector: "ThrowStatement", message: "Fail with a tagged error." },
+  {
+    selector: "VariableDeclarator[id.type='ObjectPattern'][init.name='Schema']",
+    message: "Import by name: a bundler keeps all of a namespace that is destructured, and fast-check with it."
+  }
+]
+
+// Tool.ts is left out: a user's lookup may fail with anything.
+const typedEngine = {
+  files: engine.map((folder) => `src/${folder}/**`),
+  ignores: ["src/agent/Tool.ts"],
+  rules: {
+    "no-restricted-syntax": [
+      "error",
+      ...syntax,
+      {
+        selector: "TSTypeReference[typeName.right.name='Effect'][typeArguments.params.1.type='TSUnknownKeyword']",
+        message: "Say what it fails with."
+      },
+      { selector: "MemberExpression[property.name='unsafeGet']", message: "Require the service by its tag." }
+    ]
+  }
+}
 
 export default defineConfig(
   { ignores: ["dist", "**/node_modules"] },
@@ -47,14 +79,7 @@ export default defineConfig(
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: {
       "no-restricted-imports": ["error", { paths: barrels }],
-      "no-restricted-syntax": [
-        "error",
-        { selector: "ThrowStatement", message: "Fail with a tagged error." },
-        {
-          selector: "VariableDeclarator[id.type='ObjectPattern'][init.name='Schema']",
-          message: "Import by name: a bundler keeps all of a namespace that is destructured, and fast-check with it."
-        }
-      ],
+      "no-restricted-syntax": ["error", ...syntax],
       "@typescript-eslint/no-floating-promises": "error",
       "@typescript-eslint/no-non-null-assertion": "error",
       "@typescript-eslint/no-unsafe-argument": "error",
@@ -64,5 +89,6 @@ export default defineConfig(
       "@typescript-eslint/no-unsafe-return": "error"
     }
   },
-  layering
+  layering,
+  typedEngine
 )

@@ -4,6 +4,7 @@ import * as Either from "effect/Either"
 import * as JSONSchema from "effect/JSONSchema"
 import * as Schema from "effect/Schema"
 import { isJsonObject, type Json, type JsonObject, toJson } from "../domain/Json.js"
+import { keyOf } from "../domain/JsonPointer.js"
 import { catchBadTag } from "../domain/Shape.js"
 import { issueLine, issuesOf, messageOf } from "../domain/Text.js"
 
@@ -24,9 +25,9 @@ export type TypeOf<S> = S extends EffectSchema<infer A> ? A : S extends Standard
 export type Issues = ReadonlyArray<string>
 
 /** The three kinds of schema behind one face. */
-export interface Codec {
+export interface Codec<out A = unknown> {
   readonly jsonSchema: JsonObject
-  readonly decode: (json: unknown) => Effect.Effect<unknown, Issues>
+  readonly decode: (json: unknown) => Effect.Effect<A, Issues>
   readonly encode: (value: unknown) => Effect.Effect<Json, Issues>
 }
 
@@ -132,7 +133,7 @@ const plain = ({ $schema, $id, ...schema }: JsonObject): JsonObject => {
   }
   const { $ref, $defs, ...rest } = schema
   if (typeof $ref !== "string" || !isJsonObject($defs)) return schema
-  const name = decodeURIComponent($ref.replace("#/$defs/", "")).replaceAll("~1", "/").replaceAll("~0", "~")
+  const name = keyOf($ref.replace("#/$defs/", ""))
   const { [name]: root, ...others } = $defs
   if (!isJsonObject(root)) return schema
   const kept = JSON.stringify($defs).includes(JSON.stringify($ref)) ? $defs : others
@@ -142,7 +143,7 @@ const plain = ({ $schema, $id, ...schema }: JsonObject): JsonObject => {
 const codecs = new WeakMap<object, Codec>()
 
 /** Fails with the reason why the schema cannot be used. */
-export const codecOf = (schema: AnySchema): Effect.Effect<Codec, string> =>
+export const codecOf = <S extends AnySchema>(schema: S): Effect.Effect<Codec<TypeOf<S>>, string> =>
   Effect.suspend(() => {
     const known = codecs.get(schema)
     if (known !== undefined) return Effect.succeed(known)
@@ -165,4 +166,5 @@ export const codecOf = (schema: AnySchema): Effect.Effect<Codec, string> =>
       codecs.set(schema, codec)
       return codec
     })
-  })
+    // All three kinds of schema decode to the type that they state.
+  }) as Effect.Effect<Codec<TypeOf<S>>, string>

@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema"
 import { isSurefootError, type RunError, ToolFailure } from "../domain/Errors.js"
 import { type Json, toJson } from "../domain/Json.js"
 import type { Agent } from "./Agent.js"
-import { codecOf } from "./Codec.js"
+import { codecOf, type Issues } from "./Codec.js"
 import * as Tool from "./Tool.js"
 
 const input = Schema.Struct({
@@ -48,7 +48,7 @@ export const outputOf = <E, R>(
   call: Tool.Call
 ): Effect.Effect<unknown, E | RunError | ToolFailure, R> =>
   Effect.flatMap(call.delegate(agent, task), ({ output, text }) => {
-    const encoded: Effect.Effect<Json, unknown> =
+    const encoded: Effect.Effect<Json, string | Issues> =
       agent.output === undefined || agent.team
         ? toJson(output)
         : Effect.flatMap(codecOf(agent.output), (codec) => codec.encode(output))

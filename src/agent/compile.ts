@@ -1,14 +1,25 @@
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import type * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import { InvalidAgent } from "../domain/Errors.js"
-import { isJsonArray, isJsonObject, type JsonObject } from "../domain/Json.js"
+import type * as Scope from "effect/Scope"
+import { redactedMessage } from "../domain/errors/codec.js"
+import {
+  InvalidAgent,
+  isToolFailure,
+  type OutputMismatch,
+  type SandboxFailed,
+  type ToolFailure
+} from "../domain/Errors.js"
+import { isJsonArray, isJsonObject, type Json, type JsonObject } from "../domain/Json.js"
 import { ModelSettings, type ToolSpec } from "../domain/Model.js"
 import { maxTimerMillis, positiveMillis } from "../domain/Settings.js"
 import { issuesOf } from "../domain/Text.js"
 import type * as Agent from "./Agent.js"
-import { type AnySchema, type Codec, codecOf } from "./Codec.js"
+import { type AnySchema, type Codec, codecOf, type Issues } from "./Codec.js"
 import type * as Tool from "./Tool.js"
+import { ToolError } from "./ToolError.js"
 
 /** An agent as JSON: what a model is shown, and what may run. */
 export interface Manifest {
@@ -27,24 +38,42 @@ export interface Manifest {
   readonly members?: ReadonlyArray<Manifest>
 }
 
-export interface CompiledTool {
-  readonly tool: Tool.Any
+/** A tool that has been checked. Its functions take a value that `input` decoded. */
+export interface CompiledTool<out E = unknown, out R = unknown> {
+  readonly definition: Tool.Tool<E, R>
   readonly spec: ToolSpec
   readonly input: Codec
   readonly output: Codec | undefined
   readonly sideEffect: Tool.SideEffect
+  readonly sequential: boolean
   readonly timeoutMs: number | undefined
+  readonly handsOffTo: string | undefined
+  readonly needsApproval: (input: unknown) => boolean
+  readonly run: (input: unknown, call: Tool.Call) => Effect.Effect<unknown, ToolFailure | ToolError<E>, R | Scope.Scope>
+  /** It fails with what went wrong, for the log. */
+  readonly lookup: ((input: unknown, key: string) => Effect.Effect<Option.Option<unknown>, string, R>) | undefined
 }
 
 /** An agent that has been checked, with its schemas ready and its defaults filled in. */
-export interface CompiledAgent {
-  readonly agent: Agent.Any
+export interface Member<out E = unknown, out R = unknown, out Output = unknown> extends ReturnType<typeof limitsOf> {
+  readonly name: string
   readonly manifest: Manifest
   readonly settings: ModelSettings
-  readonly tools: ReadonlyMap<string, CompiledTool>
+  readonly tools: ReadonlyMap<string, CompiledTool<E, R>>
+  readonly canHandOff: boolean
   readonly output: Codec | undefined
-  /** For a team: every member by name, this agent too. */
-  readonly members?: ReadonlyMap<string, CompiledAgent> | undefined
+  readonly decodeOutput: (json: Json) => Effect.Effect<Output, Issues>
+  /** Wraps a failure of ours that `Agent.make` counts as the agent's own, since only some agents can have it. */
+  readonly own: (error: OutputMismatch | SandboxFailed) => ToolError<E>
+}
+
+/** What runs a turn. An agent alone is a team of one. */
+export interface Team<out E = unknown, out R = unknown, out Output = unknown> {
+  readonly manifest: Manifest
+  readonly lead: Member<E, R, Output>
+  readonly members: ReadonlyMap<string, Member<E, R, Output>>
+  readonly maxHandoffs: number
+  readonly deadlineMs: number | undefined
 }
 
 /** The tool through which a model without native typed output gives its answer. */
@@ -112,12 +141,34 @@ const describesObject = (schema: JsonObject): boolean => {
   )
 }
 
-type Report = (code: string, message: string) => undefined
+type Report = (code: string, message: string) => void
 
 const usable = (schema: AnySchema, report: Report, code: string, what: string): Effect.Effect<Codec | undefined> =>
-  Effect.catchAll(codecOf(schema), (why) => Effect.succeed(report(code, `${what} cannot be used: ${why}`)))
+  Effect.catchAll(codecOf(schema), (why) => {
+    report(code, `${what} cannot be used: ${why}`)
+    return Effect.succeed(undefined)
+  })
 
-const buildTool = (tool: Tool.Any, label: string, report: Report): Effect.Effect<CompiledTool | undefined> =>
+/** Erases a tool's input type, and wraps its errors. The run gives it only what its own schema decoded. */
+const erased = <E, R>(tool: Tool.Tool<E, R>): Pick<CompiledTool<E, R>, "needsApproval" | "run" | "lookup"> => {
+  const { approval = false, lookup } = tool
+  const wrap = (error: E | ToolFailure) => (isToolFailure(error) ? error : new ToolError(error as E))
+  return {
+    needsApproval: (input) => (typeof approval === "function" ? approval(input as never) : approval),
+    run: (input, call) =>
+      Effect.mapErrorCause(
+        Effect.suspend(() => tool.run(input as never, call)),
+        Cause.map(wrap)
+      ),
+    lookup: lookup && ((input, key) => Effect.mapError(lookup(input as never, key), redactedMessage))
+  }
+}
+
+const buildTool = <E, R>(
+  tool: Tool.Tool<E, R>,
+  label: string,
+  report: Report
+): Effect.Effect<CompiledTool<E, R> | undefined> =>
   Effect.gen(function* () {
     for (const problem of problemsIn(ToolSettings, tool)) report("tool.invalid", `${label}: ${problem}`)
     if (typeof tool?.name !== "string") return undefined
@@ -131,47 +182,66 @@ const buildTool = (tool: Tool.Any, label: string, report: Report): Effect.Effect
     const output = tool.output && (yield* usable(tool.output, report, "tool.schema", `${label}: output`))
     if (input === undefined) return undefined
     if (!describesObject(input.jsonSchema)) report("tool.schema", `${label}: input must describe an object`)
+    const description = String(tool.description).toWellFormed()
     return {
-      tool,
-      spec: {
-        name,
-        description: String(tool.description).toWellFormed(),
-        input: { type: "object", ...input.jsonSchema }
-      },
+      definition: tool,
+      spec: { name, description, input: { type: "object", ...input.jsonSchema } },
       input,
       output,
       sideEffect: tool.sideEffect ?? "once",
-      timeoutMs: tool.timeout === undefined ? undefined : positiveMillis(tool.timeout)
+      sequential: tool.sequential ?? false,
+      timeoutMs: tool.timeout === undefined ? undefined : positiveMillis(tool.timeout),
+      handsOffTo: HandsOffTo in tool ? String(tool[HandsOffTo]) : undefined,
+      ...erased(tool)
     }
   })
 
-/** Checks a tool that is used outside an agent's own list. */
-export const compileTool = (tool: Tool.Any): Effect.Effect<CompiledTool, InvalidAgent> =>
-  Effect.suspend(() => {
-    const diagnostics: Array<{ code: string; message: string }> = []
-    const built = buildTool(
-      tool,
-      `tool ${JSON.stringify(tool.name)}`,
-      (code, message) => void diagnostics.push({ code, message })
-    )
-    return Effect.flatMap(built, (result) =>
-      result && diagnostics.length === 0
-        ? Effect.succeed(result)
-        : new InvalidAgent({ diagnostics, message: `${diagnostics.map(({ message }) => message).join("; ")}.` })
-    )
-  })
-
-const invalid = ({ name }: Agent.Any, diagnostics: InvalidAgent["diagnostics"]) =>
-  new InvalidAgent({
-    diagnostics,
-    message: `The agent ${JSON.stringify(name)} is not valid: ${diagnostics.map(({ message }) => message).join("; ")}.`
-  })
-
-const build = (agent: Agent.Any): Effect.Effect<CompiledAgent, InvalidAgent> =>
+/** Runs a check, and fails with all that it reported. */
+const reporting = <A>(
+  intro: string,
+  check: (report: Report) => Effect.Effect<A | undefined>
+): Effect.Effect<A, InvalidAgent> =>
   Effect.gen(function* () {
     const diagnostics: Array<{ code: string; message: string }> = []
-    const report: Report = (code, message) => void diagnostics.push({ code, message })
+    const result = yield* check((code, message) => {
+      diagnostics.push({ code, message })
+    })
+    if (result !== undefined && diagnostics.length === 0) return result
+    const message = `${intro}${diagnostics.map(({ message }) => message).join("; ")}.`
+    return yield* new InvalidAgent({ diagnostics, message })
+  })
 
+const checked = new WeakMap<object, unknown>()
+
+/** Checks a definition once, since definitions do not change. */
+const remembered = <A>(
+  definition: object,
+  check: () => Effect.Effect<A, InvalidAgent>
+): Effect.Effect<A, InvalidAgent> =>
+  Effect.suspend(() =>
+    checked.has(definition)
+      ? // What is kept for a definition is what its own check gave.
+        Effect.succeed(checked.get(definition) as A)
+      : Effect.tap(check(), (result) => Effect.sync(() => checked.set(definition, result)))
+  )
+
+/** Checks a tool that is used outside an agent's own list. */
+export const compileTool = <E, R>(tool: Tool.Tool<E, R>): Effect.Effect<CompiledTool<E, R>, InvalidAgent> =>
+  remembered(tool, () => reporting("", (report) => buildTool(tool, `tool ${JSON.stringify(tool.name)}`, report)))
+
+const limitsOf = (agent: Agent.Settings) => ({
+  maxSteps: agent.maxSteps ?? 100,
+  concurrency: agent.concurrency ?? 8,
+  outputRetries: agent.outputRetries ?? 2,
+  compaction: agent.compaction !== false,
+  traceContent: agent.traceContent === true
+})
+
+const asText = (json: Json): Effect.Effect<unknown, Issues> =>
+  typeof json === "string" ? Effect.succeed(json) : Effect.fail(["expected text, since the agent has no output schema"])
+
+const buildMember = (agent: Agent.Any, report: Report): Effect.Effect<Member> =>
+  Effect.gen(function* () {
     for (const problem of problemsIn(AgentSettings, agent)) report("agent.invalid", problem)
     const output = agent.output && (yield* usable(agent.output, report, "output.schema", "output"))
 
@@ -186,12 +256,12 @@ const build = (agent: Agent.Any): Effect.Effect<CompiledAgent, InvalidAgent> =>
       tools.set(tool.name, built)
     }
 
-    if (diagnostics.length > 0) return yield* invalid(agent, diagnostics)
+    const { name, instructions = "", maxOutputTokens, temperature, reasoning, providerOptions } = agent
     const manifest: Manifest = {
       version: 1,
-      name: agent.name,
-      instructions: (agent.instructions ?? "").toWellFormed(),
-      tools: Array.from(tools.values(), ({ spec, output, sideEffect, tool: { approval = false } }) => ({
+      name,
+      instructions: String(instructions).toWellFormed(),
+      tools: Array.from(tools.values(), ({ spec, output, sideEffect, definition: { approval = false } }) => ({
         ...spec,
         ...(output && { output: output.jsonSchema }),
         sideEffect,
@@ -199,44 +269,53 @@ const build = (agent: Agent.Any): Effect.Effect<CompiledAgent, InvalidAgent> =>
       })),
       ...(output && { output: output.jsonSchema })
     }
-    const { maxOutputTokens, temperature, reasoning, providerOptions } = agent
-    return { agent, manifest, settings: { maxOutputTokens, temperature, reasoning, providerOptions }, tools, output }
+    return {
+      name,
+      manifest,
+      settings: { maxOutputTokens, temperature, reasoning, providerOptions },
+      ...limitsOf(agent),
+      tools,
+      canHandOff: Array.from(tools.values()).some(({ handsOffTo }) => handsOffTo !== undefined),
+      output,
+      decodeOutput: output?.decode ?? asText,
+      own: (error) => new ToolError(error)
+    }
   })
 
-const buildTeam = (
-  first: Agent.Any,
-  { members, maxHandoffs }: Agent.Members
-): Effect.Effect<CompiledAgent, InvalidAgent> =>
+const checkTeam = ({ members, maxHandoffs }: Agent.Members, built: ReadonlyArray<Member>, report: Report): void => {
+  const names = new Set(built.map(({ name }) => name))
+  if (members.length === 0 || names.size < built.length || members.some((member) => member.team)) {
+    report("team.invalid", "a team is one or more agents with different names, none of them a team")
+  }
+  for (const problem of problemsIn(Count, maxHandoffs)) report("team.invalid", `maxHandoffs: ${problem}`)
+  for (const { spec, handsOffTo } of built.flatMap(({ tools }) => [...tools.values()])) {
+    if (handsOffTo !== undefined && !names.has(handsOffTo)) {
+      report("team.invalid", `tool "${spec.name}" hands off to an agent that is not in the team`)
+    }
+  }
+}
+
+const buildTeam = (agent: Agent.Any, report: Report): Effect.Effect<Team | undefined> =>
   Effect.gen(function* () {
-    const [failures, built] = yield* Effect.partition(members, build)
-    const diagnostics = failures.flatMap((failure) => failure.diagnostics)
-    const report: Report = (code, message) => void diagnostics.push({ code, message })
-    const byName = new Map(built.map((member) => [member.manifest.name, member]))
-    if (members.length === 0 || byName.size < built.length || members.some((member) => member?.team)) {
-      report("team.invalid", "a team is one or more agents with different names, none of them a team")
+    const built = yield* Effect.forEach(agent.team?.members ?? [agent], (member) => buildMember(member, report))
+    if (agent.team) checkTeam(agent.team, built, report)
+    const [first, ...others] = built
+    if (first === undefined) return undefined
+    // A team has its first member's fields, so a limit that is changed on the team is that member's.
+    const lead = { ...first, ...limitsOf(agent) }
+    return {
+      manifest: agent.team ? { ...lead.manifest, members: others.map(({ manifest }) => manifest) } : lead.manifest,
+      lead,
+      members: new Map([lead, ...others].map((member) => [member.name, member])),
+      maxHandoffs: agent.team?.maxHandoffs ?? 0,
+      deadlineMs: agent.deadline === undefined ? undefined : positiveMillis(agent.deadline)
     }
-    for (const problem of problemsIn(Count, maxHandoffs)) report("team.invalid", `maxHandoffs: ${problem}`)
-    for (const { tool } of failures.length > 0 ? [] : built.flatMap(({ tools }) => [...tools.values()])) {
-      if (HandsOffTo in tool && !byName.has(String(tool[HandsOffTo]))) {
-        report("team.invalid", `tool "${tool.name}" hands off to an agent that is not in the team`)
-      }
-    }
-    const [lead, ...others] = built
-    if (lead === undefined || diagnostics.length > 0) return yield* invalid(first, diagnostics)
-    const manifest = { ...lead.manifest, members: others.map(({ manifest }) => manifest) }
-    return { ...lead, agent: first, manifest, members: byName }
   })
 
-const compiled = new WeakMap<Agent.Any, CompiledAgent>()
-
-/** Checks an agent once; agents do not change. */
-export const compile = (agent: Agent.Any): Effect.Effect<CompiledAgent, InvalidAgent> =>
-  Effect.suspend(() => {
-    const known = compiled.get(agent)
-    return known
-      ? Effect.succeed(known)
-      : Effect.tap(
-          agent.team ? buildTeam(agent, agent.team) : build(agent),
-          (result) => void compiled.set(agent, result)
-        )
-  })
+export const compile = <Output, E, R>(
+  agent: Agent.Agent<Output, E, R>
+): Effect.Effect<Team<E, R, Output>, InvalidAgent> =>
+  // An agent's type is the union of its members' outputs, and of their tools' errors and services.
+  remembered(agent, () =>
+    reporting(`The agent ${JSON.stringify(agent.name)} is not valid: `, (report) => buildTeam(agent, report))
+  ) as Effect.Effect<Team<E, R, Output>, InvalidAgent>

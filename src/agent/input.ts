@@ -9,7 +9,7 @@ import { type AssistantPart, Content, Message, textPart } from "../domain/Messag
 import { isBlank } from "../domain/Result.js"
 import { decodeShape } from "../domain/Shape.js"
 import { issuesOf } from "../domain/Text.js"
-import { callId } from "../journal/State.js"
+import { callId } from "../journal/ids.js"
 
 /** One piece of a prompt. An image's or a file's `data` is its bytes, or those in base64. */
 export type InputPart =

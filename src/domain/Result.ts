@@ -11,6 +11,9 @@ export interface CallResult {
 
 export const errorResult = (message: string): CallResult => ({ output: message.toWellFormed(), isError: true })
 
+export const unknownOutcome = (why: string): CallResult =>
+  errorResult(`${why} Its outcome is unknown: it may or may not have taken effect. Check before you try it again.`)
+
 export const ContentResult = Schema.TaggedStruct("surefoot/Content", { content: Schema.Array(Content) })
 /** A result that holds images or files as well as text. */
 export type ContentResult = typeof ContentResult.Type

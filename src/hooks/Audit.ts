@@ -1,10 +1,8 @@
 import * as Effect from "effect/Effect"
-import { StoreCorrupt } from "../domain/Errors.js"
 import type { Answer, InputRequest } from "../domain/Request.js"
-import { apply, checkEntry } from "../journal/fold.js"
-import { emptyState, openRequests } from "../journal/State.js"
+import { load, openRequests } from "../run/hosted.js"
 import type { ReadError } from "../run/session/inspect.js"
-import { Store } from "../services/Store.js"
+import type { Store } from "../services/Store.js"
 
 /** One request for approval, and what became of it. Times are milliseconds since 1970. */
 export type Approval = { readonly request: InputRequest; readonly requestedAt: number } & (
@@ -24,15 +22,10 @@ export type Approval = { readonly request: InputRequest; readonly requestedAt: n
 /** Every approval that a session asked for, oldest first. It takes no lease, so it works while a turn runs. */
 export const approvals = (session: string): Effect.Effect<ReadonlyArray<Approval>, ReadError, Store> =>
   Effect.gen(function* () {
-    const state = emptyState(session)
     const trail: Array<Approval> = []
     // An id can be asked again, so an answer belongs to the latest request that has it.
     const latest = new Map<string, number>()
-    for (const stored of yield* (yield* Store).read(session)) {
-      const entry = checkEntry(state, stored)
-      if (entry instanceof StoreCorrupt) return yield* entry
-      apply(state, entry)
-      const { at, fact } = entry
+    const state = yield* load(session, ({ at, fact }) => {
       if (fact._tag === "Requested" && fact.request.kind === "approval") {
         latest.set(
           fact.request.request,
@@ -41,10 +34,10 @@ export const approvals = (session: string): Effect.Effect<ReadonlyArray<Approval
       } else if (fact._tag === "Answered") {
         const index = latest.get(fact.request) ?? -1
         const asked = trail[index]
-        if (asked === undefined) continue
+        if (asked === undefined) return
         trail[index] = { ...asked, status: "answered", answer: fact.answer, answeredAt: at, by: fact.by ?? "approver" }
       }
-    }
+    })
     const open = new Set(openRequests(state).map(({ request }) => latest.get(request)))
     return trail.map((one, index) =>
       one.status === "withdrawn" && open.has(index) ? { ...one, status: "waiting" } : one

@@ -7,9 +7,10 @@ import { type Answer, type CallInDoubt, type InputRequest, needsPerson } from ".
 import type { CallResult } from "../domain/Result.js"
 import type { Status, Summary } from "../domain/Stored.js"
 import { addCost, addUsage, type Cost, noUsage, type Usage } from "../domain/Usage.js"
+import { effectId, idempotencyKey, isWithin } from "./ids.js"
 
 /** A call of the current step, or one that such a call made with `invoke`. */
-export interface CallState {
+export interface MutableCall {
   readonly id: string
   readonly providerId?: string | undefined
   readonly parent?: string | undefined
@@ -37,7 +38,7 @@ export interface Memo {
 
 export type OpenRequest = Omit<FactOf<"Requested">, "_tag">
 
-export interface TurnState {
+export interface MutableTurn {
   readonly number: number
   readonly digest: string | undefined
   input: ReadonlyArray<Content>
@@ -76,7 +77,7 @@ export interface TurnState {
 }
 
 /** All that is known of a session: a fold over its entries, and nothing else. */
-export interface State {
+export interface MutableState {
   readonly session: string
   seq: number
   at: number
@@ -95,9 +96,9 @@ export interface State {
   /** User messages that must wait for the open calls' results. */
   deferred: Array<ReadonlyArray<Content>>
   hookState: JsonObject
-  readonly turns: Array<TurnState>
-  readonly keys: Map<string, TurnState>
-  readonly calls: Map<string, CallState>
+  readonly turns: Array<MutableTurn>
+  readonly keys: Map<string, MutableTurn>
+  readonly calls: Map<string, MutableCall>
   /** How many of the model's own calls have no result. */
   unfinished: number
   callCount: number
@@ -109,40 +110,28 @@ export interface State {
   readonly children: Array<string>
 }
 
-export const emptyState = (session: string): State => ({
-  session,
-  seq: 0,
-  at: 0,
-  nonce: "",
-  title: "",
-  workspace: undefined,
-  owner: undefined,
-  parent: undefined,
-  depth: 0,
-  messages: [],
-  context: [],
-  measured: undefined,
-  deferred: [],
-  hookState: {},
-  turns: [],
-  keys: new Map(),
-  calls: new Map(),
-  unfinished: 0,
-  callCount: 0,
-  providerIds: new Set(),
-  requests: new Map(),
-  answers: new Map(),
-  grants: new Set(),
-  signals: new Map(),
-  children: []
-})
+type Frozen<T> =
+  T extends Map<infer K, infer V>
+    ? ReadonlyMap<K, Frozen<V>>
+    : T extends Set<infer V>
+      ? ReadonlySet<V>
+      : T extends Array<infer V>
+        ? ReadonlyArray<Frozen<V>>
+        : T extends MutableState | MutableTurn | MutableCall | Memo
+          ? { readonly [K in keyof T]: Frozen<T[K]> }
+          : T
+
+// Only the fold has the mutable types. These are views of the same objects, so they follow the journal as it grows.
+export type State = Frozen<MutableState>
+export type TurnState = Frozen<MutableTurn>
+export type CallState = Frozen<MutableCall>
 
 export const newTurn = (
   number: number,
   agent = "",
   input: ReadonlyArray<Content> = [],
   digest?: string
-): TurnState => ({
+): MutableTurn => ({
   number,
   digest,
   input,
@@ -170,30 +159,19 @@ export const newTurn = (
   lastSeq: 0
 })
 
+const beforeFirst: TurnState = { ...newTurn(0), status: "completed" }
+
 /** The latest turn. Before the first there is a blank one, numbered 0 and already completed. */
-export const turnOf = (state: State): TurnState =>
-  state.turns.at(-1) ?? Object.assign(newTurn(0), { status: "completed" })
+export const turnOf = (state: State): TurnState => state.turns.at(-1) ?? beforeFirst
 
 export const isClosed = (state: State, turn = turnOf(state)): boolean =>
   turn.status === "completed" || turn.status === "cancelled" || turn.number < state.turns.length
-
-export const memoOf = (call: CallState): Memo =>
-  (call.memo ??= { effects: new Map(), requests: new Map(), calls: new Map(), children: new Map() })
-
-/** Nine letters and digits, which is the one shape that every vendor accepts. */
-export const callId = (number: number): string => "call0000".slice(0, 9 - String(number).length) + String(number)
-
-export const idempotencyKeyOf = (state: State, call: string): string => `${state.nonce}-${call}`
 
 export const openCalls = (state: State): Array<CallState> =>
   Array.from(state.calls.values()).filter((call) => call.result === undefined)
 
 export const openRequests = (state: State): Array<InputRequest> =>
   Array.from(state.requests.values(), ({ request }) => request)
-
-/** Whether an id is this call's, or that of a call or request below it. */
-export const isWithin = (id: string, call: string): boolean =>
-  id === call || id.startsWith(`${call}.`) || id.startsWith(`${call}/`)
 
 /** The open requests of a call, and of the calls that it made. */
 export const requestsOf = (state: State, call: CallState): Array<OpenRequest> =>
@@ -211,7 +189,7 @@ export const doubtsOf = (call: CallState): Array<Doubt> => {
   const doubts: Array<Doubt> = []
   if (call.result !== undefined) return doubts
   for (const [name, ended] of call.memo?.effects ?? []) {
-    if (ended === undefined) doubts.push({ id: `${call.id}@${encodeURIComponent(name.toWellFormed())}`, call, name })
+    if (ended === undefined) doubts.push({ id: effectId(call.id, name), call, name })
   }
   if (call.phase === "started" && call.once) doubts.push({ id: call.id, call })
   return doubts
@@ -226,7 +204,7 @@ export const callsInDoubt = (state: State): Array<CallInDoubt> =>
       call: id,
       name: call.name,
       input: call.input,
-      idempotencyKey: idempotencyKeyOf(state, call.id)
+      idempotencyKey: idempotencyKey(state.nonce, call.id)
     }))
 
 export const reportOf = (state: State, turn = turnOf(state)): PartialReport => {
@@ -258,4 +236,21 @@ export const summaryOf = (state: State): Summary => {
     owner: state.owner,
     wakeAt: blocked ? undefined : wakeAtOf(state, turn)
   }
+}
+
+/** What a turn does next. It sees only the journal, so it is the same for a first run, a resume and a recovery. */
+export const nextAction = (state: State, maxSteps: number): "Prepare" | "Work" | "Conclude" | "GiveUp" | "Step" => {
+  const turn = turnOf(state)
+  if (turn.prepared === undefined) return "Prepare"
+  if (state.unfinished > 0) return "Work"
+  if (turn.answered) return "Conclude"
+  return turn.steps >= maxSteps ? "GiveUp" : "Step"
+}
+
+/** What a call that is not running does next. */
+export const nextCallAction = (state: State, call: CallState): "Done" | "Doubt" | "Wait" | "Gate" | "Execute" => {
+  if (call.result !== undefined) return "Done"
+  if (isInDoubt(call)) return "Doubt"
+  if ((call.phase === "paused" && requestsOf(state, call).length > 0) || state.requests.has(call.id)) return "Wait"
+  return call.phase === "gate" ? "Gate" : "Execute"
 }

@@ -1,24 +1,26 @@
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { type NoSuchSession, type StoreCorrupt, type StoreUnavailable, TurnCancelled } from "../domain/Errors.js"
 import type { Control } from "../domain/Fact.js"
 import { isJsonObject } from "../domain/Json.js"
-import type { Entry } from "../domain/Stored.js"
-import type { StoreService } from "../services/Store.js"
-import { abandonAll, childrenOf, turnEnded } from "./closing.js"
-import { backOff } from "./contention.js"
-import { fold } from "./fold.js"
-import { hold, type Ledger } from "./Ledger.js"
-import { isClosed, openCalls, turnOf } from "./State.js"
+import { Store } from "../services/Store.js"
+import { childrenOf } from "./children.js"
+import { abandon, turnEnded } from "./closing.js"
+import { load } from "./fold.js"
+import { isClosed, openCalls, type State, turnOf } from "./State.js"
+import { hold, type Writer } from "./Writer.js"
+
+type ReadError = NoSuchSession | StoreUnavailable | StoreCorrupt
 
 export const cancelled = (session: string): TurnCancelled =>
   new TurnCancelled({ message: `The turn of session ${session} was cancelled.` })
 
 /** Cancels child sessions that nobody will come back for. A child that is left over harms nothing. */
-export const cancelChildren = (store: StoreService, children: ReadonlyArray<string>): Effect.Effect<void> =>
+export const cancelChildren = (children: ReadonlyArray<string>): Effect.Effect<void, never, Store> =>
   Effect.forEach(
     children,
     (child) =>
-      cancel(store, child).pipe(
+      cancel(child).pipe(
         Effect.catchTag("NoSuchSession", () => Effect.void),
         Effect.catchAll((error) => Effect.logWarning(`The child session ${child} could not be cancelled.`, error))
       ),
@@ -26,28 +28,39 @@ export const cancelChildren = (store: StoreService, children: ReadonlyArray<stri
   )
 
 /** Stages a result for each open call of a turn that will not go on, so that the next request is valid. */
-export const closeCalls = (store: StoreService, ledger: Ledger, why: string): Effect.Effect<void> =>
-  Effect.map(cancelChildren(store, childrenOf(openCalls(ledger.state))), () =>
-    ledger.stage(abandonAll(ledger.state, why))
+export const closeCalls = (journal: Writer, why: string): Effect.Effect<void, never, Store> =>
+  Effect.map(cancelChildren(childrenOf(openCalls(journal.state))), () =>
+    journal.stage(abandon(openCalls(journal.state), why))
   )
 
-export const isFact = ({ fact }: Entry, tag: string): boolean => isJsonObject(fact) && fact._tag === tag
+const wallClock = Clock.make()
 
-/** Closes the open turn, by itself if nobody holds the session, and returns when the session is free of that turn. */
-export const cancel = (
-  store: StoreService,
-  session: string
-): Effect.Effect<void, NoSuchSession | StoreUnavailable | StoreCorrupt> =>
+/** A growing pause between looks at a session that another run holds. It is real time, whatever clock a test sets. */
+export const backOff = (attempt: number): Effect.Effect<void> =>
+  Effect.withClock(Effect.sleep(Math.min(250, 2 ** attempt)), wallClock)
+
+/** Whether a session has gained a fact of this kind since it had this state. */
+export const hasGained = ({ session, seq }: State, tag: string): Effect.Effect<boolean, ReadError, Store> =>
+  Effect.map(
+    Effect.flatMap(Store, (store) => store.read(session, seq)),
+    (entries) => entries.some(({ fact }) => isJsonObject(fact) && fact._tag === tag)
+  )
+
+/**
+ * Closes the open turn, from any process, and returns when the session is free for a new prompt. The model is told
+ * which outcomes are unknown. Cancelling a closed turn changes nothing.
+ */
+export const cancel = (session: string): Effect.Effect<void, ReadError, Store> =>
   Effect.gen(function* () {
-    const seen = yield* fold(session, yield* store.read(session))
+    const seen = yield* load(session)
     if (isClosed(seen)) return
     const turn = turnOf(seen).number
 
     const close = Effect.gen(function* () {
-      const ledger = yield* hold(store, session)
-      if (turnOf(ledger.state).number !== turn || isClosed(ledger.state)) return
-      yield* closeCalls(store, ledger, "The turn was cancelled")
-      yield* ledger.record([turnEnded("cancelled", cancelled(session))])
+      const journal = yield* hold(session)
+      if (turnOf(journal.state).number !== turn || isClosed(journal.state)) return
+      yield* closeCalls(journal, "The turn was cancelled")
+      yield* journal.commit([turnEnded("cancelled", cancelled(session))])
     }).pipe(
       Effect.scoped,
       Effect.as(true),
@@ -55,11 +68,10 @@ export const cancel = (
     )
 
     if (yield* close) return
-    yield* store.post(session, { _tag: "Cancel", turn } satisfies Control)
+    yield* (yield* Store).post(session, { _tag: "Cancel", turn } satisfies Control)
     // The holder may stop without having read the message, and then the closing falls to us.
     for (let attempt = 0; ; attempt++) {
       yield* backOff(attempt)
-      if (yield* close) return
-      if ((yield* store.read(session, seen.seq)).some((entry) => isFact(entry, "TurnStarted"))) return
+      if ((yield* close) || (yield* hasGained(seen, "TurnStarted"))) return
     }
   })

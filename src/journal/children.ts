@@ -1,30 +1,60 @@
 import * as Effect from "effect/Effect"
 import type { StoreCorrupt, StoreUnavailable } from "../domain/Errors.js"
 import type { CallInDoubt } from "../domain/Request.js"
-import type { StoreService } from "../services/Store.js"
-import { fold } from "./fold.js"
-import { callsInDoubt, openCalls, type State } from "./State.js"
+import type { Store } from "../services/Store.js"
+import { abandonDoubts, turnEnded } from "./closing.js"
+import { load } from "./fold.js"
+import { childPrefix, isWithin } from "./ids.js"
+import { callsInDoubt, type CallState, openCalls, reportOf, type State, turnOf } from "./State.js"
+import { hold, type Writer } from "./Writer.js"
 
-/** Where a child's ids begin, seen from its parent: `call/number/`. */
-export const prefixOf = (call: string, session: string): string =>
-  `${call}/${session.slice(session.lastIndexOf("-") + 1)}/`
+/** The child sessions that these calls have started. */
+export const childrenOf = (calls: ReadonlyArray<CallState>): Array<string> =>
+  calls.flatMap((call) => Array.from(call.memo?.children.values() ?? []))
+
+/** The child sessions of a call, and of the calls that it made. */
+export const childrenWithin = (state: State, call: CallState): Array<string> =>
+  childrenOf(Array.from(state.calls.values()).filter(({ id }) => isWithin(id, call.id)))
 
 /** The calls in doubt in the children of a session that is not running, at any depth, under the parent's ids. */
-export const doubtsBelow = (
-  store: StoreService,
-  state: State
-): Effect.Effect<Array<CallInDoubt>, StoreUnavailable | StoreCorrupt> =>
+export const doubtsBelow = (state: State): Effect.Effect<Array<CallInDoubt>, StoreUnavailable | StoreCorrupt, Store> =>
   Effect.gen(function* () {
     const doubts: Array<CallInDoubt> = []
-    for (const { id, memo } of openCalls(state)) {
-      for (const session of memo?.children.values() ?? []) {
-        const entries = yield* Effect.catchTag(store.read(session), "NoSuchSession", () => Effect.succeed([]))
-        const child = yield* fold(session, entries)
-        if (child.depth <= state.depth) continue
-        for (const doubt of [...callsInDoubt(child), ...(yield* doubtsBelow(store, child))]) {
-          doubts.push({ ...doubt, call: prefixOf(id, session) + doubt.call })
+    for (const call of openCalls(state)) {
+      for (const session of childrenOf([call])) {
+        const child = yield* Effect.catchTag(load(session), "NoSuchSession", () => Effect.succeed(undefined))
+        if (child === undefined || child.depth <= state.depth) continue
+        for (const doubt of [...callsInDoubt(child), ...(yield* doubtsBelow(child))]) {
+          doubts.push({ ...doubt, call: childPrefix(call.id, session) + doubt.call })
         }
       }
     }
     return doubts
   })
+
+/**
+ * Fails the children that a parent's failure has cut short, which would otherwise look crashed. A resume of the parent
+ * goes on with them. With `why`, their calls in doubt get an unknown outcome, as the parent's do.
+ */
+export const failChildren = (
+  parent: Writer,
+  children: ReadonlyArray<string>,
+  error: unknown,
+  why?: string
+): Effect.Effect<void, never, Store> =>
+  Effect.forEach(
+    children,
+    (session) =>
+      Effect.gen(function* () {
+        const child = yield* hold(session)
+        if (turnOf(child.state).status !== "running") return
+        yield* failChildren(child, childrenOf(openCalls(child.state)), error, why)
+        yield* child.commit([...(why ? abandonDoubts(child.state, why) : []), turnEnded("failed", error)])
+        const { usage, cost } = reportOf(child.state)
+        parent.stage([{ _tag: "ChildSpent", session, usage, cost }])
+      }).pipe(
+        Effect.scoped,
+        Effect.catchAll((error) => Effect.logWarning(`The child session ${session} could not be closed.`, error))
+      ),
+    { discard: true }
+  )

@@ -1,12 +1,10 @@
 import { encode } from "../domain/Errors.js"
 import type { Fact, FactOf } from "../domain/Fact.js"
-import { type CallResult, errorResult } from "../domain/Result.js"
-import { type CallState, isInDoubt, isWithin, openCalls, type State } from "./State.js"
+import { type CallResult, errorResult, unknownOutcome } from "../domain/Result.js"
+import { isNestedIn, isWithin } from "./ids.js"
+import { type CallState, isInDoubt, openCalls, type State } from "./State.js"
 
-export const callEnded = (call: string, result: CallResult): Fact => ({ _tag: "CallEnded", call, ...result })
-
-export const unknownOutcome = (why: string): CallResult =>
-  errorResult(`${why} Its outcome is unknown: it may or may not have taken effect. Check before you try it again.`)
+const callEnded = (call: string, result: CallResult): Fact => ({ _tag: "CallEnded", call, ...result })
 
 /** Gives each call a result, a nested one before its parent, and says honestly which may have run. */
 export const abandon = (calls: ReadonlyArray<CallState>, why: string): Array<Fact> =>
@@ -20,8 +18,6 @@ export const abandon = (calls: ReadonlyArray<CallState>, why: string): Array<Fac
       )
   )
 
-export const abandonAll = (state: State, why: string): Array<Fact> => abandon(openCalls(state), why)
-
 /** Settles only the calls that must never run again, and leaves the rest for a resume. */
 export const abandonDoubts = (state: State, why: string): Array<Fact> => {
   const open = openCalls(state)
@@ -34,22 +30,12 @@ export const abandonDoubts = (state: State, why: string): Array<Fact> => {
 
 /** Ends a call, and with it the calls that it made and left open. */
 export const endCall = (state: State, call: CallState, result: CallResult): Array<Fact> => [
-  ...(call.memo
-    ? abandon(
-        openCalls(state).filter(({ id }) => id.startsWith(`${call.id}.`)),
-        "Its caller ended"
-      )
-    : []),
+  ...abandon(
+    openCalls(state).filter(({ id }) => isNestedIn(id, call.id)),
+    "Its caller ended"
+  ),
   callEnded(call.id, result)
 ]
-
-/** A call, and the calls that it made. */
-export const familyOf = (state: State, call: CallState): Array<CallState> =>
-  Array.from(state.calls.values()).filter(({ id }) => isWithin(id, call.id))
-
-/** The child sessions that calls have started. */
-export const childrenOf = (calls: ReadonlyArray<CallState>): Array<string> =>
-  calls.flatMap((call) => Array.from(call.memo?.children.values() ?? []))
 
 export const turnEnded = (status: "failed" | "suspended" | "cancelled", error: unknown): FactOf<"TurnEnded"> => {
   // The report is worked out from the journal, so the entry does not repeat it.

@@ -1,7 +1,28 @@
 import type { EncodedError } from "../domain/Errors.js"
 import type { RunEvent } from "../domain/Event.js"
 import type { Fact, FactOf, JournalEntry } from "../domain/Fact.js"
-import { reportOf, type State, turnOf, type TurnState } from "./State.js"
+import { reportOf, type State, turnOf } from "./State.js"
+
+/** A stored event's place: its entry, and its number among that entry's events, from 1. */
+export interface Cursor {
+  readonly seq: number
+  readonly index: number
+}
+
+export const formatCursor = ({ seq, index }: Cursor): string => `${seq}.${index}`
+
+export const parseCursor = (text: string): Cursor | undefined => {
+  const [, seq, index] = /^(\d{1,15})\.(\d{1,9})$/.exec(text) ?? []
+  return seq === undefined ? undefined : { seq: Number(seq), index: Number(index) }
+}
+
+export const isBefore = (a: Cursor, b: Cursor): boolean => a.seq < b.seq || (a.seq === b.seq && a.index < b.index)
+
+/** An event of a run. One that the journal does not hold, such as a delta, has no cursor. */
+export interface Published {
+  readonly event: RunEvent
+  readonly cursor?: Cursor
+}
 
 const replyEvents = (fact: FactOf<"Replied">, step: number): Array<RunEvent> => {
   const { content, model, finish, usage, cost } = fact
@@ -17,12 +38,8 @@ const replyEvents = (fact: FactOf<"Replied">, step: number): Array<RunEvent> => 
   return events
 }
 
-const endEvent = (
-  state: State,
-  turn: TurnState,
-  { status, output, error }: Omit<FactOf<"TurnEnded">, "_tag">
-): Extract<RunEvent, { _tag: "TurnEnded" }> => {
-  const report = { ...reportOf(state, turn), ...(output !== undefined && { output }) }
+const endEvent = (state: State, { status, output, error }: FactOf<"TurnEnded">): RunEvent => {
+  const report = { ...reportOf(state), ...(output !== undefined && { output }) }
   const withReport = (error: EncodedError): EncodedError => (error._tag === "Downstream" ? error : { ...error, report })
   return {
     _tag: "TurnEnded",
@@ -32,8 +49,7 @@ const endEvent = (
   }
 }
 
-/** What a fact tells a reader, given the state just before it. */
-export const eventsOf = (state: State, fact: Fact): ReadonlyArray<RunEvent> => {
+const eventsOfFact = (state: State, fact: Fact): ReadonlyArray<RunEvent> => {
   const { session } = state
   switch (fact._tag) {
     case "TurnStarted": {
@@ -60,26 +76,12 @@ export const eventsOf = (state: State, fact: Fact): ReadonlyArray<RunEvent> => {
       return [{ _tag: "Compacted", tokensBefore, tokensAfter, summarised: summary !== undefined }]
     }
     case "TurnEnded":
-      return [endEvent(state, turnOf(state), fact)]
+      return [endEvent(state, fact)]
     default:
       return []
   }
 }
 
-const cursors = new WeakMap<RunEvent, string>()
-
-/** Notes that a live event is the `count`th that its entry gives when it is replayed. */
-export const place = (event: RunEvent, seq: number, count: number): void => void cursors.set(event, `${seq}.${count}`)
-
-/** The cursor that a live event has in the journal, if it is stored. A host can change between the two sources there. */
-export const storedAt = (event: RunEvent): string | undefined => cursors.get(event)
-
-/** What an entry tells a reader who is following the run that writes it. */
-export const liveEventsOf = (state: State, { seq, fact }: JournalEntry): ReadonlyArray<RunEvent> => {
-  // The end is told only once the lease is free, so that a reader can resume at once.
-  if (fact._tag === "TurnEnded") return []
-  const events = eventsOf(state, fact)
-  events.forEach((event, index) => place(event, seq, index + 1))
-  // A reply has been told already, piece by piece.
-  return fact._tag === "Replied" ? events.slice(events.findIndex(({ _tag }) => _tag === "StepEnded")) : events
-}
+/** An entry's events, given the state just before it. A live run and a replay both get them here. */
+export const eventsOf = (state: State, { seq, fact }: JournalEntry): Array<Required<Published>> =>
+  eventsOfFact(state, fact).map((event, index) => ({ event, cursor: { seq, index: index + 1 } }))

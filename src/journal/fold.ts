@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { StoreCorrupt } from "../domain/Errors.js"
+import { type NoSuchSession, StoreCorrupt, type StoreUnavailable } from "../domain/Errors.js"
 import { entryVersion, type Fact, type FactOf, JournalEntry } from "../domain/Fact.js"
 import { type CallPart, type Content, type Message, textOf, textPart } from "../domain/Message.js"
 import { CallInDoubt } from "../domain/Request.js"
@@ -9,43 +9,79 @@ import { hasShape } from "../domain/Shape.js"
 import type { Entry } from "../domain/Stored.js"
 import { excerpt } from "../domain/Text.js"
 import { addCost, addUsage, noUsage } from "../domain/Usage.js"
+import { Store } from "../services/Store.js"
+import { isInChild, isWithin, ownerOf } from "./ids.js"
 import { shorten } from "./shorten.js"
 import {
-  type CallState,
-  emptyState,
-  isWithin,
-  memoOf,
+  type Memo,
+  type MutableCall,
+  type MutableState,
+  type MutableTurn,
   newTurn,
   requestsOf,
-  type State,
-  turnOf,
-  type TurnState
+  type State
 } from "./State.js"
 
-const push = (state: State, message: Message): void => {
+const emptyState = (session: string): MutableState => ({
+  session,
+  seq: 0,
+  at: 0,
+  nonce: "",
+  title: "",
+  workspace: undefined,
+  owner: undefined,
+  parent: undefined,
+  depth: 0,
+  messages: [],
+  context: [],
+  measured: undefined,
+  deferred: [],
+  hookState: {},
+  turns: [],
+  keys: new Map(),
+  calls: new Map(),
+  unfinished: 0,
+  callCount: 0,
+  providerIds: new Set(),
+  requests: new Map(),
+  answers: new Map(),
+  grants: new Set(),
+  signals: new Map(),
+  children: []
+})
+
+const turnOf = (state: MutableState): MutableTurn => state.turns.at(-1) ?? { ...newTurn(0), status: "completed" }
+
+const memoOf = (call: MutableCall): Memo =>
+  (call.memo ??= { effects: new Map(), requests: new Map(), calls: new Map(), children: new Map() })
+
+const push = (state: MutableState, message: Message): void => {
   state.messages.push(message)
   state.context.push(message)
 }
 
 /** Nothing may come between a call and its result, so what is said meanwhile waits. */
-const say = (state: State, content: ReadonlyArray<Content>): void => {
+const say = (state: MutableState, content: ReadonlyArray<Content>): void => {
   turnOf(state).answered = false
   if (state.unfinished > 0) state.deferred.push(content)
   else push(state, { role: "user", content })
 }
 
-const count = (state: State, part: CallPart): void => {
+const count = (state: MutableState, part: CallPart): void => {
   state.callCount++
   if (part.providerId !== undefined) state.providerIds.add(part.providerId)
 }
 
-const addCall = (state: State, call: Pick<CallState, "id" | "providerId" | "parent" | "name" | "input">): void => {
+const addCall = (
+  state: MutableState,
+  call: Pick<MutableCall, "id" | "providerId" | "parent" | "name" | "input">
+): void => {
   const { id, providerId, parent, name, input } = call
   state.calls.set(id, { id, providerId, parent, name, input, phase: "gate", began: false, once: false })
 }
 
 /** The model gets the results in call order, whichever ended first. */
-const closeStep = (state: State): void => {
+const closeStep = (state: MutableState): void => {
   for (const { id, providerId, parent, name, result, verdict } of state.calls.values()) {
     if (parent !== undefined || result === undefined) continue
     const changed = verdict?._tag === "Allow" && verdict.input
@@ -58,7 +94,7 @@ const closeStep = (state: State): void => {
 }
 
 /** Lets a call, and the calls that wait on it, run again. */
-const wake = (state: State, id: string | undefined): void => {
+const wake = (state: MutableState, id: string | undefined): void => {
   let call = id === undefined ? undefined : state.calls.get(id)
   // In a journal that we did not write, calls may be each other's parents.
   for (let left = state.calls.size; call !== undefined && left > 0; left--) {
@@ -67,7 +103,7 @@ const wake = (state: State, id: string | undefined): void => {
   }
 }
 
-const takeOver = (state: State, turn: TurnState, fact: FactOf<"TurnStarted" | "TurnResumed">): void => {
+const takeOver = (state: MutableState, turn: MutableTurn, fact: FactOf<"TurnStarted" | "TurnResumed">): void => {
   if (fact.agent !== turn.agent) {
     turn.prepared = undefined
     turn.handoffs++
@@ -83,10 +119,11 @@ const takeOver = (state: State, turn: TurnState, fact: FactOf<"TurnStarted" | "T
   state.workspace ??= fact.workspace
 }
 
-const prepared = (state: State, turn: TurnState, fact: FactOf<"Prepared">): void => {
+const prepared = (state: MutableState, turn: MutableTurn, fact: FactOf<"Prepared">): void => {
   turn.prepared = fact
   const context = fact.context?.map(textPart) ?? []
   if (fact.input === undefined && context.length === 0) return
+  // After a handoff the prompt is no longer the last message, and stays as it was.
   if (state.context.at(-1)?.content !== turn.input) return context.length > 0 ? say(state, context) : undefined
   state.messages.pop()
   state.context.pop()
@@ -94,7 +131,7 @@ const prepared = (state: State, turn: TurnState, fact: FactOf<"Prepared">): void
   say(state, [...turn.input, ...context])
 }
 
-const replied = (state: State, turn: TurnState, fact: FactOf<"Replied">): void => {
+const replied = (state: MutableState, turn: MutableTurn, fact: FactOf<"Replied">): void => {
   turn.steps++
   turn.usage = addUsage(turn.usage, fact.usage)
   turn.cost = addCost(turn.cost, fact.cost)
@@ -114,7 +151,7 @@ const replied = (state: State, turn: TurnState, fact: FactOf<"Replied">): void =
   turn.answered = state.unfinished === 0
 }
 
-const answered = (state: State, turn: TurnState, { request: id, answer, by }: FactOf<"Answered">): void => {
+const answered = (state: MutableState, turn: MutableTurn, { request: id, answer, by }: FactOf<"Answered">): void => {
   const open = state.requests.get(id)
   if (open === undefined) return
   state.requests.delete(id)
@@ -129,16 +166,18 @@ const answered = (state: State, turn: TurnState, { request: id, answer, by }: Fa
   wake(state, open.holder)
 }
 
-const reconciled = (state: State, turn: TurnState, id: string, at: number): void => {
+const reconciled = (state: MutableState, turn: MutableTurn, id: string, at: number): void => {
   turn.childDoubts = turn.childDoubts.filter(({ call }) => call !== id)
   turn.reconciledAt = at
-  wake(state, id.split(/[/@]/)[0])
+  wake(state, ownerOf(id))
 }
 
-const spent = (turn: TurnState, { session, usage, cost }: Omit<FactOf<"ChildSpent">, "_tag">): void =>
-  void (turn.childSpending ??= new Map()).set(session, { usage, cost })
+const spent = (turn: MutableTurn, { session, usage, cost }: Omit<FactOf<"ChildSpent">, "_tag">): void => {
+  turn.childSpending ??= new Map()
+  turn.childSpending.set(session, { usage, cost })
+}
 
-const applyToCall = (state: State, call: CallState, fact: Extract<Fact, { readonly call: string }>): void => {
+const applyToCall = (state: MutableState, call: MutableCall, fact: Extract<Fact, { readonly call: string }>): void => {
   switch (fact._tag) {
     case "CallStarted":
       call.phase = "started"
@@ -162,19 +201,22 @@ const applyToCall = (state: State, call: CallState, fact: Extract<Fact, { readon
       if (call.parent === undefined && --state.unfinished === 0) closeStep(state)
       return
     case "OnceStarted":
-      return void memoOf(call).effects.set(fact.name, undefined)
+      memoOf(call).effects.set(fact.name, undefined)
+      return
     case "OnceEnded":
-      return void memoOf(call).effects.set(fact.name, fact)
+      memoOf(call).effects.set(fact.name, fact)
+      return
     case "Delegated":
       state.children.push(fact.session)
       spent(turnOf(state), { session: fact.session, usage: noUsage, cost: 0 })
-      return void memoOf(call).children.set(fact.key, fact.session)
+      memoOf(call).children.set(fact.key, fact.session)
+      return
   }
 }
 
 const blockedCalls = Schema.decodeUnknownOption(Schema.Struct({ calls: Schema.Array(CallInDoubt) }))
 
-const applyFact = (state: State, turn: TurnState, fact: Fact, at: number): void => {
+const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: number): void => {
   switch (fact._tag) {
     case "SessionStarted":
       state.nonce = fact.nonce
@@ -257,7 +299,7 @@ const applyFact = (state: State, turn: TurnState, fact: Fact, at: number): void 
       turn.error = fact.error
       turn.reconciledAt = undefined
       const blocked = fact.error?._tag === "ResumeReplayBlocked" ? blockedCalls(fact.error) : undefined
-      turn.childDoubts = blocked?._tag === "Some" ? blocked.value.calls.filter(({ call }) => call.includes("/")) : []
+      turn.childDoubts = blocked?._tag === "Some" ? blocked.value.calls.filter(({ call }) => isInChild(call)) : []
       return
     }
     default: {
@@ -267,42 +309,60 @@ const applyFact = (state: State, turn: TurnState, fact: Fact, at: number): void 
   }
 }
 
-/** One step of the fold. It changes the state in place, which keeps a long journal linear to read. */
-export const apply = (state: State, { seq, at, fact }: JournalEntry): void => {
-  const turn = turnOf(state)
-  // The time between a crash and its recovery was not spent running.
-  const recovers = fact._tag === "TurnResumed" || fact._tag === "TurnStarted" || fact._tag === "Reconciled"
-  if (turn.status === "running" && !recovers) turn.elapsedMs += Math.max(0, at - state.at)
-  applyFact(state, turn, fact, at)
-  state.seq = turnOf(state).lastSeq = seq
-  state.at = at
-}
-
 const isJournalEntry = hasShape(JournalEntry)
 
 /** Checks that a stored entry is ours, readable by this release, and the one that comes next. */
-export const checkEntry = (state: State, entry: Entry): JournalEntry | StoreCorrupt => {
-  const { session } = state
-  const where = `Entry ${state.seq + 1} of session ${session}`
+const checkEntry = ({ session, seq }: State, entry: Entry): JournalEntry | StoreCorrupt => {
+  const where = `Entry ${seq + 1} of session ${session}`
   if (typeof entry.v === "number" && entry.v > entryVersion) {
     const message = `${where} has format version ${entry.v}, and this release reads up to ${entryVersion}.`
     return new StoreCorrupt({ reason: "version", session, message })
   }
-  return entry.seq === state.seq + 1 &&
-    isJournalEntry(entry) &&
-    (entry.seq === 1) === (entry.fact._tag === "SessionStarted")
+  return entry.seq === seq + 1 && isJournalEntry(entry) && (entry.seq === 1) === (entry.fact._tag === "SessionStarted")
     ? entry
     : new StoreCorrupt({ reason: "integrity", session, message: `${where} is missing or damaged.` })
 }
 
-/** A session's state, from its entries. */
-export const fold = (session: string, entries: ReadonlyArray<Entry>): Effect.Effect<State, StoreCorrupt> =>
-  Effect.suspend(() => {
-    const state = emptyState(session)
-    for (const entry of entries) {
-      const checked = checkEntry(state, entry)
-      if (checked instanceof StoreCorrupt) return Effect.fail(checked)
-      apply(state, checked)
-    }
-    return Effect.succeed(state)
-  })
+/** Builds a session's state from its entries. It changes the state in place, which keeps a long journal linear to read. */
+export class Fold {
+  readonly state: State
+  private readonly mutable: MutableState
+
+  constructor(session: string) {
+    this.state = this.mutable = emptyState(session)
+  }
+
+  apply({ seq, at, fact }: JournalEntry): void {
+    const state = this.mutable
+    const turn = turnOf(state)
+    // The time between a crash and its recovery was not spent running.
+    const recovers = fact._tag === "TurnResumed" || fact._tag === "TurnStarted" || fact._tag === "Reconciled"
+    if (turn.status === "running" && !recovers) turn.elapsedMs += Math.max(0, at - state.at)
+    applyFact(state, turn, fact, at)
+    state.seq = turnOf(state).lastSeq = seq
+    state.at = at
+  }
+
+  /** Checks and applies stored entries. `visit` sees each with the state just before it. */
+  replay(
+    entries: Iterable<Entry>,
+    visit?: (entry: JournalEntry, state: State) => void
+  ): Effect.Effect<State, StoreCorrupt> {
+    return Effect.suspend(() => {
+      for (const stored of entries) {
+        const entry = checkEntry(this.state, stored)
+        if (entry instanceof StoreCorrupt) return Effect.fail(entry)
+        visit?.(entry, this.state)
+        this.apply(entry)
+      }
+      return Effect.succeed(this.state)
+    })
+  }
+}
+
+/** Reads a session's state. It takes no lease. */
+export const load = (
+  session: string,
+  visit?: (entry: JournalEntry, state: State) => void
+): Effect.Effect<State, NoSuchSession | StoreUnavailable | StoreCorrupt, Store> =>
+  Effect.flatMap(Store, (store) => Effect.flatMap(store.read(session), (all) => new Fold(session).replay(all, visit)))

@@ -1,4 +1,5 @@
-export { cancel, type Outcome, reconcile, remove, signal, steer } from "./session/control.js"
+export { cancel } from "../journal/cancel.js"
+export { type Outcome, reconcile, remove, signal, steer } from "./session/control.js"
 export { fork, type ForkOptions } from "./session/fork.js"
 export {
   events,

@@ -6,7 +6,7 @@ import * as Stream from "effect/Stream"
 import * as Batches from "../domain/Batches.js"
 
 /**
- * Streams what a producer tells, a batch to a chunk. The producer goes on only when the reader asks for more, so a slow
+ * Streams what a producer emits, a batch to a chunk. The producer goes on only when the reader asks for more, so a slow
  * reader slows the socket and nothing piles up. When the reader stops, the producer is interrupted.
  */
 export const lockstep = <A, E, R>(produce: Batches.Push<A, E, R>): Stream.Stream<A, E, R> =>
@@ -18,7 +18,7 @@ const forked = <A, E, R>(produce: Batches.Push<A, E, R>): Stream.Stream<A, E, R>
     let ending: Batches.Pull<A, E> | undefined
     // Plain callbacks, which cost less than latches. Resuming a fiber that has been interrupted does nothing.
     let reader: ((next: Batches.Pull<A, E>) => void) | undefined
-    let tellers: Array<(next: Effect.Effect<void>) => void> = []
+    let producers: Array<(next: Effect.Effect<void>) => void> = []
 
     const take = (): Batches.Pull<A, E> | undefined => {
       if (waiting.length === 0) return ending
@@ -35,27 +35,29 @@ const forked = <A, E, R>(produce: Batches.Push<A, E, R>): Stream.Stream<A, E, R>
       resume(next)
     }
 
-    const tell = (batch: ReadonlyArray<A>): Effect.Effect<void> =>
-      batch.length === 0
-        ? Effect.void
-        : Effect.interruptible(
-            Effect.async((resume) => {
-              waiting = waiting.length === 0 ? batch : [...waiting, ...batch]
-              tellers.push(resume)
-              wakeReader()
-            })
-          )
+    // The batch is taken at once, so an interruption of the wait cannot lose it.
+    const emit = (batch: ReadonlyArray<A>): Effect.Effect<void> => {
+      if (batch.length === 0) return Effect.void
+      waiting = waiting.length === 0 ? batch : [...waiting, ...batch]
+      return Effect.interruptible(
+        Effect.async((resume) => {
+          if (reader !== undefined && waiting.length === 0) return resume(Effect.void)
+          producers.push(resume)
+          wakeReader()
+        })
+      )
+    }
 
     const pull: Batches.Pull<A, E> = Effect.async((resume) => {
       const next = take()
       if (next !== undefined) return resume(next)
       reader = resume
-      const told = tellers
-      tellers = []
-      for (const goOn of told) goOn(Effect.void)
+      const paused = producers
+      producers = []
+      for (const goOn of paused) goOn(Effect.void)
     })
 
-    const start = Effect.map(Effect.forkDaemon(Effect.interruptible(produce(tell))), (producer) => {
+    const start = Effect.map(Effect.forkDaemon(Effect.interruptible(produce(emit))), (producer) => {
       producer.addObserver((exit) => {
         ending = Exit.as(exit, [])
         wakeReader()

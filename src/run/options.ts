@@ -11,7 +11,7 @@ import type * as Agent from "../agent/Agent.js"
 import { TimeBound } from "../agent/compile.js"
 import { checked, type HistoryMessage, type Input, Name, toContent, toHistory } from "../agent/input.js"
 import { toAnswer } from "../turn/answers.js"
-import type { Start } from "../turn/Turn.js"
+import type { PromptStart, Start } from "../turn/Turn.js"
 
 /** These override the agent's own, and hold for the turn's later runs until a resume changes them. */
 interface Bounds {
@@ -86,7 +86,7 @@ export const promptStart = (
   agent: Agent.Any,
   given: Input,
   options: PromptOptions = {}
-): Effect.Effect<Start, EmptyPrompt | InvalidInput> =>
+): Effect.Effect<PromptStart, EmptyPrompt | InvalidInput> =>
   Effect.gen(function* () {
     yield* checkPrompt(options)
     const { session = sessionFor(agent, options), key, create, owner } = options

@@ -3,7 +3,8 @@ import * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as FiberMap from "effect/FiberMap"
-import { type InvalidAgent, type InvalidConfig, isHookError, isSurefootError } from "../domain/Errors.js"
+import * as Option from "effect/Option"
+import type { InvalidAgent, InvalidConfig } from "../domain/Errors.js"
 import { countSetting, durationSetting } from "../domain/Settings.js"
 import type { Filter } from "../domain/Stored.js"
 import type { Hooks } from "../services/Hooks.js"
@@ -12,8 +13,8 @@ import type { Sandbox } from "../services/Sandbox.js"
 import { Store } from "../services/Store.js"
 import type * as Agent from "../agent/Agent.js"
 import { byMemberName } from "../agent/members.js"
-import { launch } from "../turn/launch.js"
-import type { Start } from "../turn/Turn.js"
+import { unwrap } from "../agent/ToolError.js"
+import { type HostedRun, launch, type Start } from "./hosted.js"
 
 /** How often to look for sessions that are due, and whose. */
 export interface WakeOptions {
@@ -28,7 +29,19 @@ export interface WakeOptions {
 /** How long a session is left alone after a failure that changed nothing, and so would come again at once. */
 const restMillis = 60_000
 
-const stuck = new Set<string | undefined>(["InvalidState", "WorkspaceMismatch", "StoreCorrupt"])
+type Failure = Effect.Effect.Error<HostedRun>
+
+const isStuck = (failure: Failure | undefined): boolean =>
+  failure?._tag === "WorkspaceMismatch" ||
+  failure?._tag === "StoreCorrupt" ||
+  (failure?._tag === "InvalidState" && failure.reason === "incompatible")
+
+/** Another worker came first, or the turn ended as turns may. */
+const isExpected = (failure: Failure | undefined): boolean =>
+  failure?._tag === "SessionBusy" ||
+  failure?._tag === "Suspended" ||
+  failure?._tag === "TurnCancelled" ||
+  (failure?._tag === "InvalidState" && failure.reason === "nothing-to-resume")
 
 /** How many handoffs in a row are followed, so that two agents cannot pass a turn back and forth for ever. */
 const maxHandoffs = 8
@@ -50,7 +63,7 @@ export const wake = <const Agents extends ReadonlyArray<Agent.Any>>(
 export const wakeWith = (
   agents: ReadonlyArray<Agent.Any>,
   options: WakeOptions,
-  run: (agent: Agent.Any, start: Start) => Effect.Effect<unknown, unknown>,
+  run: (agent: Agent.Any, start: Start) => Effect.Effect<unknown, Failure>,
   isMine: (session: string) => boolean = () => true
 ): Effect.Effect<never, InvalidAgent | InvalidConfig, Store> =>
   Effect.gen(function* () {
@@ -61,9 +74,9 @@ export const wakeWith = (
     const active = yield* FiberMap.make<string>()
 
     // Nobody else is there to take a handoff to its agent.
-    const follow = (agent: Agent.Any, session: string, handoffs: number): Effect.Effect<unknown, unknown> =>
+    const follow = (agent: Agent.Any, session: string, handoffs: number): Effect.Effect<unknown, Failure> =>
       Effect.catchAll(run(agent, { session, onlyIfDue: handoffs === 0 }), (error) => {
-        const next = isHookError(error) && error._tag === "Handoff" && byName.get(error.agent)
+        const next = error._tag === "Handoff" && byName.get(error.agent)
         return next && next !== agent && handoffs < maxHandoffs
           ? follow(next, session, handoffs + 1)
           : Effect.fail(error)
@@ -73,14 +86,11 @@ export const wakeWith = (
       follow(agent, session, 0).pipe(
         Effect.ensuring(slots.release(1)),
         Effect.catchAllCause((cause) => {
-          const error = Cause.squash(cause)
-          const ours = isSurefootError(error) ? error : undefined
-          const overtaken =
-            ours?._tag === "SessionBusy" || (ours?._tag === "InvalidState" && ours.reason === "nothing-to-resume")
-          if (overtaken || ours?._tag === "Suspended" || ours?._tag === "TurnCancelled") return Effect.void
+          const failure = Option.getOrUndefined(Cause.failureOption(cause))
+          if (isExpected(failure)) return Effect.void
           return Effect.zipRight(
-            Effect.logWarning(`Session ${session} was woken, and failed.`, cause),
-            Cause.isInterruptedOnly(cause) || stuck.has(ours?._tag) ? Effect.sleep(restMillis) : Effect.void
+            Effect.logWarning(`Session ${session} was woken, and failed.`, Cause.map(cause, unwrap)),
+            Cause.isInterruptedOnly(cause) || isStuck(failure) ? Effect.sleep(restMillis) : Effect.void
           )
         })
       )

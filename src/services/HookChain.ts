@@ -13,8 +13,8 @@ import type { Hook, HooksService, Shown, Verdict } from "./Hooks.js"
 
 const nothing = Effect.succeed({})
 
-/** The stage of a service that has no hook for it. The run skips it without building an event. */
-export const pass = (): Effect.Effect<Record<never, never>> => nothing
+/** The stage of a service that has no hook for it. */
+const pass = (): Effect.Effect<Record<never, never>> => nothing
 
 export const noHooks: HooksService = {
   beforeTurn: pass,

@@ -1,11 +1,13 @@
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import type * as Fiber from "effect/Fiber"
+import * as Fiber from "effect/Fiber"
 import * as FiberId from "effect/FiberId"
 import { createHash } from "node:crypto"
-import type { RunError } from "../domain/Errors.js"
+import { unwrap } from "../agent/ToolError.js"
+import { type RunError, ToolFailure } from "../domain/Errors.js"
 import type { Fact } from "../domain/Fact.js"
 import type { CallState, OpenRequest } from "../journal/State.js"
-import type { Turn } from "./Turn.js"
+import type { Failure, Work } from "./Turn.js"
 
 /** Why a tool was stopped before its end. */
 export interface Halt {
@@ -18,13 +20,18 @@ export class Attempt {
   readonly halts: Array<Halt> = []
   /** Requests of its children that they no longer wait for. */
   readonly withdrawn: Array<string> = []
+  /** Failures of the store that `delegate` or `invoke` gave the tool. They are still the turn's if it passes them on. */
+  readonly handed: Array<RunError> = []
+  ended = false
+  /** The fibers that are inside a verb of `call`. */
+  private readonly users: Array<Fiber.RuntimeFiber<unknown, unknown>> = []
   private fiber: Fiber.RuntimeFiber<unknown, unknown> | undefined
   private locks: Map<string, Effect.Semaphore> | undefined
   private busy = 0
   private seen: Map<string, number> | undefined
 
   constructor(
-    readonly turn: Turn,
+    readonly work: Work,
     readonly call: CallState
   ) {}
 
@@ -43,6 +50,30 @@ export class Attempt {
   adopt(fiber: Fiber.RuntimeFiber<unknown, unknown>): void {
     this.fiber = fiber
     this.stopIfIdle()
+  }
+
+  /** Runs a verb of `call`, which a fiber that has outlived the tool may not. */
+  use<A, E, R>(verb: () => Effect.Effect<A, E, R>): Effect.Effect<A, E | ToolFailure, R> {
+    return Effect.withFiberRuntime<A, E | ToolFailure, R>((fiber) => {
+      if (this.ended) return new ToolFailure({ message: `Call ${this.call.id} has ended, so it can do nothing more.` })
+      this.users.push(fiber)
+      const leave = Effect.sync(() => this.users.splice(this.users.indexOf(fiber), 1))
+      return Effect.ensuring(Effect.suspend(verb), leave)
+    })
+  }
+
+  /** Refuses the verbs from now on, and stops whatever is still inside one. */
+  readonly end: Effect.Effect<void> = Effect.suspend(() => {
+    this.ended = true
+    return this.users.length > 0 ? Fiber.interruptAll(this.users.slice()) : Effect.void
+  })
+
+  /** Opens a failure of a child or a nested call for the tool, and notes one that says the store is not to be had. */
+  handOver<E>(failure: Failure<E>): E | RunError {
+    if (failure._tag === "SessionBusy" || failure._tag === "StoreUnavailable") {
+      this.handed.push(Cause.originalError(failure))
+    }
+    return unwrap(failure)
   }
 
   /** Makes the tool's fibers take turns with a name. */
@@ -89,8 +120,8 @@ export class Attempt {
    * the caller must then halt too.
    */
   write(facts: ReadonlyArray<Fact>): Effect.Effect<boolean> {
-    this.turn.ledger.stage(facts)
-    return Effect.match(this.turn.ledger.flush, {
+    this.work.journal.stage(facts)
+    return Effect.match(this.work.journal.commit(), {
       onSuccess: () => true,
       onFailure: (error) => {
         this.halts.push({ error })

@@ -1,92 +1,76 @@
+import type * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
-import type { SandboxFailed, SandboxUnavailable } from "../domain/Errors.js"
-import type { StageContext } from "../domain/HookStages.js"
+import type * as Scope from "effect/Scope"
+import type { Member } from "../agent/compile.js"
+import type { ToolError } from "../agent/ToolError.js"
+import type { RunError, StoreUnavailable } from "../domain/Errors.js"
 import type { JsonObject } from "../domain/Json.js"
 import type { Content, Message } from "../domain/Message.js"
-import type { Report } from "../domain/Report.js"
 import type { Answer } from "../domain/Request.js"
-import type { ApproverService } from "../services/Approver.js"
-import type { BudgetService } from "../services/Budget.js"
-import type { CompactorService } from "../services/Compactor.js"
-import type { HooksService } from "../services/Hooks.js"
-import type { ProviderService } from "../services/Provider.js"
-import type { Box, SandboxService } from "../services/Sandbox.js"
-import type { StoreService } from "../services/Store.js"
-import type * as Agent from "../agent/Agent.js"
-import type { CompiledAgent } from "../agent/compile.js"
-import type { Ledger, Tell } from "../journal/Ledger.js"
-import { type State, turnOf } from "../journal/State.js"
-import type { Inbox } from "./Inbox.js"
-import type { Relay } from "./relay.js"
+import type { Posted } from "../domain/Stored.js"
+import type { Writer } from "../journal/Writer.js"
+import type { Hooks } from "../services/Hooks.js"
+import type { Provider } from "../services/Provider.js"
+import type { Box, Sandbox } from "../services/Sandbox.js"
+import type { Store } from "../services/Store.js"
 
-/** What a run was asked to do, after its arguments have been checked. */
+export type Services = Provider | Store | Sandbox | Hooks
+
+/** What a turn fails with: one of our errors, or one of the agent's own type. */
+export type Failure<E> = RunError | ToolError<E>
+
+export interface Prompt {
+  readonly input: ReadonlyArray<Content>
+  readonly key?: string | undefined
+  readonly history?: ReadonlyArray<Message> | undefined
+  readonly create?: boolean | undefined
+  readonly owner?: string | undefined
+}
+
+/** Lets a cluster node stop a turn between steps, so that another node resumes it. */
+export interface Relay {
+  /** The session now belongs to another process. */
+  readonly moved: () => boolean
+  /** This process is about to interrupt whatever still runs. */
+  readonly closing: () => boolean
+}
+
+/** What a run was asked to do, after its arguments have been checked. Nodes of different releases send it as JSON. */
 export interface Start {
   readonly session: string
   /** Without it, the run is a resume. */
-  readonly prompt?:
-    | {
-        readonly input: ReadonlyArray<Content>
-        readonly key?: string | undefined
-        readonly history?: ReadonlyArray<Message> | undefined
-        readonly create?: boolean | undefined
-        readonly owner?: string | undefined
-      }
-    | undefined
+  readonly prompt?: Prompt | undefined
   readonly answers?: Readonly<Record<string, Answer>> | undefined
   readonly maxSteps?: number | undefined
   readonly deadlineMs?: number | undefined
   readonly providerOptions?: Readonly<Record<string, JsonObject>> | undefined
-  readonly parent?: { readonly session: string; readonly depth: number } | undefined
+  /** Set on a child. `hasRun` says that the parent has seen it work, so it must not be made anew. */
+  readonly parent?: { readonly session: string; readonly depth: number; readonly hasRun: boolean } | undefined
   /** Go on only if the session is still crashed or due, since another worker may have come first. */
   readonly onlyIfDue?: boolean | undefined
   readonly relay?: Relay | undefined
 }
 
-/** The services of a run, looked up once. */
-export interface Services {
-  readonly provider: ProviderService
-  readonly store: StoreService
-  readonly sandbox: SandboxService
-  readonly hooks: HooksService
-  readonly approver: ApproverService | undefined
-  readonly budget: BudgetService | undefined
-  readonly compactor: CompactorService | undefined
-  /** Whether anything reads spans. */
-  readonly traced: boolean
+export interface PromptStart extends Start {
+  readonly prompt: Prompt
 }
 
-/** The turn's sandbox, acquired on first use. */
-export interface LazyBox {
-  readonly acquire: Effect.Effect<Box, SandboxUnavailable>
-  readonly settle: (status: Parameters<Box["settle"]>[0]) => Effect.Effect<void, SandboxFailed>
+/** An agent at work in a session. It is all that a stage needs besides the services. */
+export interface Turn<out E = unknown, out R = unknown, out Output = unknown> {
+  readonly journal: Writer
+  readonly agent: Member<E, R, Output>
+  /** Calls' inputs that were decoded already, so that an approval rule and its tool see the same value. */
+  readonly decoded: WeakMap<JsonObject, unknown>
 }
 
-/** One run of a turn. All that must outlive it is in `state`; the rest may be lost in a crash. */
-export interface Turn extends Services {
-  /** The agent that the caller gave, which may be a team. */
-  readonly given: CompiledAgent
-  /** The one that has the turn now. */
-  agent: CompiledAgent
-  readonly ledger: Ledger
-  readonly state: State
-  readonly inbox: Inbox
-  readonly box: LazyBox
+/** A turn with what running its calls takes. A crash may lose all of it. */
+export interface Work<out E = unknown, out R = unknown, out Output = unknown> extends Turn<E, R, Output> {
+  /** The turn's own, since a tool may provide others around what it asks of `call`. */
+  readonly services: Context.Context<Services | Scope.Scope>
   readonly relay: Relay | undefined
-  /** Runs a child session's turn. */
-  readonly launch: (agent: Agent.Any, start: Start, tell?: Tell) => Effect.Effect<Report<unknown>, unknown>
-  /** Inputs that were decoded already, by the JSON that they came from. */
-  readonly decoded: WeakMap<object, unknown>
-  /** The requests that the approver has left unanswered in this run. */
-  readonly declined: Set<string>
-  readonly asking: Effect.Semaphore
-  /** The context window as an overflow reported it, which may be smaller than the model's info says. */
-  window?: number | undefined
+  /** Messages that have arrived and are not yet in the journal. */
+  readonly inbox: { readonly unread: Array<Posted>; failure?: StoreUnavailable }
+  readonly sandbox: { readonly lock: Effect.Semaphore; box?: Box | undefined }
+  /** The approver is asked one thing at a time, and not again for what it has left unanswered. */
+  readonly approver: { readonly lock: Effect.Semaphore; readonly declined: Set<string> }
 }
-
-export const stageContext = ({ agent, state }: Pick<Turn, "agent" | "state">): StageContext => ({
-  session: state.session,
-  owner: state.owner,
-  agent: agent.manifest.name,
-  turn: turnOf(state).number,
-  state: state.hookState
-})

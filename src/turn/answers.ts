@@ -1,3 +1,4 @@
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import { InvalidInput } from "../domain/Errors.js"
@@ -5,9 +6,10 @@ import type { FactOf } from "../domain/Fact.js"
 import { canonicalJson, toJson } from "../domain/Json.js"
 import { Answer, AnswerSchema, type InputRequest, needsPerson } from "../domain/Request.js"
 import { checked, maxContent, tooLarge } from "../agent/input.js"
-import type { WriteError } from "../journal/Ledger.js"
 import { type CallState, type OpenRequest, requestsOf, type State } from "../journal/State.js"
-import type { Turn } from "./Turn.js"
+import type { WriteError, Writer } from "../journal/Writer.js"
+import { Approver } from "../services/Approver.js"
+import type { Work } from "./Turn.js"
 
 const unknownAnswer = (message: string) => new InvalidInput({ reason: "unknown-answer", message })
 
@@ -58,7 +60,7 @@ export const newAnswers = (
 
 /** The answer that needs nobody: a grant for the session, a signal that has come, or the clock. */
 const automatic = (
-  { state, ledger }: Turn,
+  { state, now }: Writer,
   { request, holder, forced }: OpenRequest
 ): FactOf<"Answered"> | undefined => {
   const fact = { _tag: "Answered", request: request.request } as const
@@ -67,37 +69,39 @@ const automatic = (
   }
   const payload = request.kind === "signal" ? state.signals.get(request.message ?? "")?.[0] : undefined
   if (payload !== undefined) return { ...fact, answer: Answer.reply(payload), by: "signal" }
-  if (request.wakeAt === undefined || request.wakeAt > ledger.now()) return undefined
+  if (request.wakeAt === undefined || request.wakeAt > now()) return undefined
   const answer = request.kind === "sleep" ? Answer.reply(null) : Answer.deny("The wait timed out.")
   return { ...fact, answer, by: "clock" }
 }
 
-const settle = (turn: Turn, open: OpenRequest, ask: boolean): Effect.Effect<void, WriteError | InvalidInput> =>
+const settle = (work: Work, open: OpenRequest, ask: boolean): Effect.Effect<void, WriteError | InvalidInput> =>
   Effect.suspend(() => {
-    const { state, approver, ledger, declined } = turn
+    const { journal } = work
+    const { lock, declined } = work.approver
     const { request } = open
-    if (!state.requests.has(request.request)) return Effect.void
-    const fact = automatic(turn, open)
+    if (!journal.state.requests.has(request.request)) return Effect.void
+    const fact = automatic(journal, open)
     if (fact !== undefined) {
       // Staged in this very step, or another call could take the same signal.
-      ledger.stage([fact])
-      return ledger.flush
+      journal.stage([fact])
+      return journal.record()
     }
-    if (!ask || approver === undefined || !needsPerson(request) || declined.has(request.request)) return Effect.void
+    const approver = Context.getOption(work.services, Approver)
+    if (!ask || Option.isNone(approver) || !needsPerson(request) || declined.has(request.request)) return Effect.void
     return Effect.gen(function* () {
       // The person may have allowed this tool for the session while we waited for them.
-      yield* settle(turn, open, false)
-      if (!state.requests.has(request.request)) return
-      const given = yield* approver.ask({ ...request, session: state.session })
-      if (Option.isNone(given)) return void declined.add(request.request)
-      yield* ledger.record([yield* answering(request, yield* toAnswer(given.value))])
-    }).pipe(turn.asking.withPermits(1))
+      yield* settle(work, open, false)
+      if (!journal.state.requests.has(request.request)) return
+      const given = yield* approver.value.ask({ ...request, session: journal.state.session })
+      if (Option.isNone(given)) declined.add(request.request)
+      else yield* journal.record([yield* answering(request, yield* toAnswer(given.value))])
+    }).pipe(lock.withPermits(1))
   })
 
 /** Answers what it can of the requests that a call waits on. With `ask`, that includes asking the approver. */
 export const settleRequests = (
-  turn: Turn,
+  work: Work,
   call: CallState,
   ask: boolean
 ): Effect.Effect<void, WriteError | InvalidInput> =>
-  Effect.forEach(requestsOf(turn.state, call), (open) => settle(turn, open, ask), { discard: true })
+  Effect.forEach(requestsOf(work.journal.state, call), (open) => settle(work, open, ask), { discard: true })

@@ -6,21 +6,13 @@ import { headAndTail } from "../domain/Text.js"
 import { estimateTokens, messageTokens, textTokens } from "../domain/Tokens.js"
 import { shorten } from "../journal/shorten.js"
 import { turnOf } from "../journal/State.js"
-import { requestOf } from "./compose.js"
+import type { Hooks } from "../services/Hooks.js"
+import { Provider } from "../services/Provider.js"
+import { inputLimit, requestOf, requestSize } from "./request.js"
 import { summarise } from "./summarise.js"
 import type { Turn } from "./Turn.js"
 
 type Plan = Omit<FactOf<"Compacted">, "_tag" | "tokensBefore" | "tokensAfter">
-
-/** The provider's own count as far as it goes, and a guess for the messages since. */
-const sizeOf = (turn: Turn): number => {
-  const { measured, context } = turn.state
-  return measured ? measured.tokens + messageTokens(context.slice(measured.messages)) : estimateTokens(requestOf(turn))
-}
-
-/** The most input that leaves room for a reply. */
-const limitOf = (turn: Turn, window: number): number =>
-  window - Math.min(window / 2, Math.max(window / 5, turn.agent.settings.maxOutputTokens ?? 0))
 
 /** Where the recent messages begin. It is never at a result, so no call is parted from its own. */
 const cutOf = (context: ReadonlyArray<Message>, room: number): number => {
@@ -38,12 +30,12 @@ const cutOf = (context: ReadonlyArray<Message>, room: number): number => {
 const withSummary = (turn: Turn, before: number, budget: number) =>
   Effect.gen(function* () {
     const target = Math.max(50, Math.min(4000, Math.floor(budget / 5)))
-    const head = turn.state.context.slice(0, before)
+    const head = turn.journal.state.context.slice(0, before)
     if (messageTokens(head) < 2 * target) return { before }
     const { text, usage, cost } = yield* summarise(turn, head, target, budget)
     // The task must survive word for word, however often the summary is summarised again.
-    const prompt = textOf(turnOf(turn.state).input)
-    const recent = turn.state.context
+    const prompt = textOf(turnOf(turn.journal.state).input)
+    const recent = turn.journal.state.context
       .slice(before)
       .some(({ role, content }) => role === "user" && textOf(content).startsWith(prompt))
     const task = recent || textTokens(prompt) > target ? "" : `\n\nThe user's current request:\n${prompt}`
@@ -52,14 +44,14 @@ const withSummary = (turn: Turn, before: number, budget: number) =>
   })
 
 /** Shortens the conversation well below the limit, so that it is not needed again at once. Says whether it did. */
-const compact = (turn: Turn, window: number, size: number): Effect.Effect<boolean, RunError> =>
+export const compact = (turn: Turn, window: number, size: number): Effect.Effect<boolean, RunError, Provider | Hooks> =>
   Effect.gen(function* () {
-    const { context } = turn.state
-    const guess = estimateTokens(requestOf(turn))
+    const { context } = turn.journal.state
+    const guess = estimateTokens(requestOf(turn, (yield* Provider).model))
     const overhead = guess - messageTokens(context)
     // Our guesses are scaled up to the provider's count where that is higher.
     const scale = Math.max(1, size / guess)
-    const budget = Math.max(0, limitOf(turn, window) / scale - overhead) * 0.6
+    const budget = Math.max(0, inputLimit(turn, window) / scale - overhead) * 0.6
     const tokensWith = (plan: Plan) => messageTokens(shorten(context, plan))
 
     let plan: Plan = { before: cutOf(context, budget / 2) }
@@ -73,23 +65,17 @@ const compact = (turn: Turn, window: number, size: number): Effect.Effect<boolea
     const after = tokensWith(plan)
     if (after >= messageTokens(context) && plan.summary === undefined) return false
     const tokensAfter = Math.ceil((after + overhead) * Math.min(scale, size / guess))
-    turn.ledger.stage([{ _tag: "Compacted", ...plan, tokensBefore: size, tokensAfter }])
+    turn.journal.stage([{ _tag: "Compacted", ...plan, tokensBefore: size, tokensAfter }])
     return true
   })
 
-export const compactIfFull = (turn: Turn): Effect.Effect<unknown, RunError> => {
-  // A lone prompt cannot be shortened, and a provider may load its catalogue to tell its window.
-  if (turn.state.context.length < 2 || turn.agent.agent.compaction === false) return Effect.void
-  const window = turn.window ?? turn.provider.model.contextWindow
-  if (window === undefined) return Effect.void
-  const size = sizeOf(turn)
-  return size > limitOf(turn, window) ? compact(turn, window, size) : Effect.void
-}
-
-export const compactAfterOverflow = (turn: Turn, overflow: ContextOverflow): Effect.Effect<boolean, RunError> => {
-  if (turn.agent.agent.compaction === false) return Effect.succeed(false)
-  const guess = sizeOf(turn)
-  const window = overflow.limit ?? Math.min(turn.window ?? turn.provider.model.contextWindow ?? Infinity, guess)
-  if (overflow.limit !== undefined) turn.window = window
-  return compact(turn, window, Math.max(overflow.requested ?? guess, window))
-}
+export const compactAfterOverflow = (
+  turn: Turn,
+  overflow: ContextOverflow,
+  reported: number | undefined
+): Effect.Effect<boolean, RunError, Provider | Hooks> =>
+  Effect.flatMap(Provider, ({ model }) => {
+    const guess = requestSize(turn, model)
+    const window = overflow.limit ?? Math.min(reported ?? model.contextWindow ?? Infinity, guess)
+    return compact(turn, window, Math.max(overflow.requested ?? guess, window))
+  })

@@ -1,113 +1,136 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import { isTurnError, type RunError, ToolFailure } from "../domain/Errors.js"
-import type { RunEvent } from "../domain/Event.js"
+import type { Agent } from "../agent/Agent.js"
+import { compile } from "../agent/compile.js"
+import { type Input, toContent } from "../agent/input.js"
+import { type RunError, ToolFailure } from "../domain/Errors.js"
 import { canonicalJson } from "../domain/Json.js"
 import type { Report } from "../domain/Report.js"
 import type { Answer, InputRequest } from "../domain/Request.js"
+import { childPrefix, childSession } from "../journal/ids.js"
+import { type State, turnOf } from "../journal/State.js"
+import type { Reader } from "../journal/Writer.js"
 import { Approver } from "../services/Approver.js"
-import { Sandbox, type SandboxService } from "../services/Sandbox.js"
-import type { Agent } from "../agent/Agent.js"
-import { type Input, toContent } from "../agent/input.js"
-import { prefixOf } from "../journal/children.js"
-import { idempotencyKeyOf, memoOf, turnOf } from "../journal/State.js"
+import { Sandbox } from "../services/Sandbox.js"
 import type { Attempt, Halt } from "./Attempt.js"
 import { blockedBy } from "./doubt.js"
+import { prompt } from "./launch.js"
 import { outsideOnce } from "./pauses.js"
-import type { Turn } from "./Turn.js"
+import { sharedSandbox } from "./sandbox.js"
+import type { PromptStart, Services, Work } from "./Turn.js"
 
 /** How many levels of children a session may have below it. */
-export const maxDepth = 8
+const maxDepth = 8
 
 /** How many children one turn may start. */
-export const maxChildren = 1000
+const maxChildren = 1000
 
-/** A child works in its parent's box, which the parent settles. */
-const shared = (turn: Turn): SandboxService => ({
-  workspace: () => turn.sandbox.workspace(turn.state.session),
-  acquire: () => Effect.map(turn.box.acquire, (box) => ({ ...box, settle: () => Effect.void }))
-})
-
-/** Only the root asks the approver, so that each request is asked once, under the id that a resume would use. */
-const forChild = (turn: Turn) => (context: Context.Context<never>) => {
-  const services = new Map(context.unsafeMap)
-  services.delete(Approver.key)
-  if (services.get(Sandbox.key) === turn.sandbox) services.set(Sandbox.key, shared(turn))
-  return Context.unsafeMake<never>(services)
+/** A child has the turn's services, but for those that the tool provided around `delegate`. */
+const childServices = <R>(work: Work, provided: Context.Context<R>): Context.Context<Services | R> => {
+  const services: Context.Context<Services> = Context.merge(work.services, provided)
+  const sandbox = Context.get(services, Sandbox)
+  return Context.merge(services, provided).pipe(
+    Context.add(Sandbox, sandbox === Context.get(work.services, Sandbox) ? sharedSandbox(work) : sandbox),
+    // Only the root asks the approver, so that each request is asked once, under the id that a resume would use.
+    Context.add(Approver, { ask: () => Effect.succeedNone })
+  )
 }
 
-const answersUnder = ({ state }: Turn, prefix: string): Record<string, Answer> =>
+const answersUnder = (state: State, prefix: string): Record<string, Answer> =>
   Object.fromEntries(
     Array.from(state.answers).flatMap(([id, { answer }]) =>
       id.startsWith(prefix) ? [[id.slice(prefix.length), answer]] : []
     )
   )
 
+const requestsUnder = (state: State, prefix: string): Array<string> =>
+  Array.from(state.requests.keys()).filter((id) => id.startsWith(prefix))
+
 /** The child's requests become the parent's, under ids that say where they lead. */
-const mirror = ({ turn, call, withdrawn }: Attempt, prefix: string, requests: ReadonlyArray<InputRequest>): Halt => {
+const mirror = ({ work, call, withdrawn }: Attempt, prefix: string, requests: ReadonlyArray<InputRequest>): Halt => {
   const mirrored = requests.map((one) => ({ ...one, request: prefix + one.request, call: prefix + one.call }))
-  const open = Array.from(turn.state.requests.keys()).filter((id) => id.startsWith(prefix))
+  const open = requestsUnder(work.journal.state, prefix)
   withdrawn.push(...open.filter((id) => !mirrored.some(({ request }) => request === id)))
   return {
     requests: mirrored.filter(({ request }) => !open.includes(request)).map((request) => ({ request, holder: call.id }))
   }
 }
 
+/** Counts what the child spends, and passes its events on as the call's progress. */
+const follow =
+  ({ work: { journal }, call }: Attempt, session: string): Reader =>
+  (batch) => {
+    const events = batch.map(({ event }) => event)
+    const end = events.findLast((event) => event._tag === "TurnEnded")?.report
+    if (end !== undefined) journal.stage([{ _tag: "ChildSpent", session, usage: end.usage, cost: end.cost }])
+    return journal.publish(
+      events.map((event) => ({ _tag: "ToolProgress", call: call.id, name: call.name, progress: { session, event } }))
+    )
+  }
+
+/** The session of the child that has this key. A new one is in the parent's journal before it exists. */
+const sessionFor = (attempt: Attempt, key: string): Effect.Effect<string, ToolFailure> =>
+  Effect.gen(function* () {
+    const { call } = attempt
+    const { state } = attempt.work.journal
+    const known = call.memo?.children.get(key)
+    if (known !== undefined) return known
+    if (state.depth >= maxDepth || (turnOf(state).childSpending?.size ?? 0) >= maxChildren) {
+      const message = `No more subagents: the limits are ${maxDepth} levels, and ${maxChildren} children in a turn.`
+      return yield* new ToolFailure({ message })
+    }
+    const session = childSession(state.nonce, call.id, (call.memo?.children.size ?? 0) + 1)
+    const stored = yield* attempt.write([{ _tag: "Delegated", call: call.id, key, session }])
+    return stored ? session : yield* attempt.halt()
+  })
+
+/** Runs a child's turn, which is a turn like any other. When it pauses or is in doubt, so is this call. */
 export const delegate = <Output, E, R>(
   attempt: Attempt,
   agent: Agent<Output, E, R>,
-  input: Input
-): Effect.Effect<Report<Output>, E | RunError | ToolFailure, R> => {
-  const { call, turn } = attempt
-  const { state, ledger } = turn
-
-  const follow = (session: string) => (events: ReadonlyArray<RunEvent>) =>
-    Effect.suspend(() => {
-      const end = events.findLast((event) => event._tag === "TurnEnded")?.report
-      if (end !== undefined) ledger.stage([{ _tag: "ChildSpent", session, usage: end.usage, cost: end.cost }])
-      const told = events.map(
-        (event) => ({ _tag: "ToolProgress", call: call.id, name: call.name, progress: { session, event } }) as const
-      )
-      return ledger.tell?.(told) ?? Effect.void
-    })
-
-  const run = Effect.gen(function* () {
+  given: Input
+): Effect.Effect<Report<Output>, E | RunError | ToolFailure, R> =>
+  Effect.gen(function* () {
+    const { call, work } = attempt
+    const { state } = work.journal
     yield* outsideOnce
-    const content = yield* Effect.mapError(toContent(input), ({ message }) => new ToolFailure({ message }))
-    const key = attempt.key("delegate", canonicalJson([agent.name, content]))
-    const { children } = memoOf(call)
-    const session = children.get(key) ?? `${idempotencyKeyOf(state, call.id)}-${children.size + 1}`
-    if (!children.has(key)) {
-      if (state.depth >= maxDepth || (turnOf(state).childSpending?.size ?? 0) >= maxChildren) {
-        const message = `No more subagents: the limits are ${maxDepth} levels, and ${maxChildren} children in a turn.`
-        return yield* new ToolFailure({ message })
-      }
-      if (!(yield* attempt.write([{ _tag: "Delegated", call: call.id, key, session }]))) return yield* attempt.halt()
+    const input = yield* Effect.mapError(toContent(given), ({ message }) => new ToolFailure({ message }))
+    const session = yield* sessionFor(attempt, attempt.key("delegate", canonicalJson([agent.name, input])))
+    const team = yield* compile(agent)
+
+    const prefix = childPrefix(call.id, session)
+    const answers = answersUnder(state, prefix)
+    const spent = turnOf(state).childSpending?.get(session)
+    const hasSpent = spent !== undefined && (spent.cost !== 0 || spent.usage.inputTokens + spent.usage.outputTokens > 0)
+    const hasRun = hasSpent || Object.keys(answers).length + requestsUnder(state, prefix).length > 0
+    const start: PromptStart = {
+      session,
+      prompt: { input, key: "delegate", owner: state.owner },
+      answers,
+      parent: { session: state.session, depth: state.depth + 1, hasRun },
+      // A child that stopped inside a "once" call would leave that call in doubt.
+      relay: call.once || call.parent !== undefined ? undefined : work.relay
+    }
+    const child = Effect.mapInputContext(
+      prompt(team, start, follow(attempt, session)),
+      (provided: Context.Context<R>) => childServices(work, provided)
+    )
+    const result = yield* attempt.guarded(Effect.either(child))
+    if (Either.isRight(result)) {
+      mirror(attempt, prefix, [])
+      return result.right
     }
 
-    const prefix = prefixOf(call.id, session)
-    const start = {
-      session,
-      prompt: { input: content, key: "delegate", owner: state.owner },
-      answers: answersUnder(turn, prefix),
-      parent: { session: state.session, depth: state.depth + 1 },
-      // A child that stopped inside a "once" call would leave that call in doubt.
-      relay: call.once || call.parent !== undefined ? undefined : turn.relay
-    }
-    const child = Effect.mapInputContext(turn.launch(agent, start, follow(session)), forChild(turn))
-    const result = yield* attempt.guarded(Effect.either(child))
-    const error = Either.isLeft(result) && isTurnError(result.left) ? result.left : undefined
-    if (error?._tag === "Suspended") return yield* attempt.halt(mirror(attempt, prefix, error.requests))
-    if (error?._tag === "ResumeReplayBlocked") {
-      const calls = error.calls.map((one) => ({ ...one, call: prefix + one.call }))
+    const failure = result.left
+    if (failure._tag === "Suspended") return yield* attempt.halt(mirror(attempt, prefix, failure.requests))
+    if (failure._tag === "ResumeReplayBlocked") {
+      const calls = failure.calls.map((one) => ({ ...one, call: prefix + one.call }))
       return yield* attempt.halt({ error: blockedBy(state.session, calls) })
     }
-    if (Either.isRight(result) || error?._tag === "TurnCancelled") mirror(attempt, prefix, [])
-    return yield* error?._tag === "TurnCancelled"
-      ? new ToolFailure({ message: `The agent ${agent.name} was cancelled.` })
-      : result
+    if (failure._tag === "InvalidState" && failure.reason === "child-gone")
+      return yield* attempt.halt({ error: failure })
+    if (failure._tag !== "TurnCancelled") return yield* Effect.fail(attempt.handOver(failure))
+    mirror(attempt, prefix, [])
+    return yield* new ToolFailure({ message: `The agent ${agent.name} was cancelled.` })
   })
-  // The turn machine is untyped inside: the agent's own types are those of its output, its tools and their services.
-  return run as Effect.Effect<Report<Output>, E | RunError | ToolFailure, R>
-}

@@ -1,105 +1,149 @@
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import type * as Exit from "effect/Exit"
+import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as FiberId from "effect/FiberId"
+import type { Team } from "../agent/compile.js"
+import * as Batches from "../domain/Batches.js"
 import {
   BudgetExhausted,
+  type HookError,
+  InvalidState,
   MaxStepsExceeded,
   type SessionBusy,
   StoreCorrupt,
   type TurnCancelled
 } from "../domain/Errors.js"
-import { positiveMillis } from "../domain/Settings.js"
-import { nextAction } from "../journal/next.js"
-import { turnOf } from "../journal/State.js"
-import { conclude, type Conclusion } from "./conclude.js"
-import { followHandoff } from "./handoff.js"
-import { absorb, watchInbox } from "./Inbox.js"
-import { prepare } from "./prepare.js"
-import { leave, mustLeave } from "./relay.js"
-import { step } from "./step.js"
-import type { Turn } from "./Turn.js"
-import { work } from "./work.js"
+import { cancelled } from "../journal/cancel.js"
+import { childrenOf, failChildren } from "../journal/children.js"
+import { abandonDoubts } from "../journal/closing.js"
+import { nextAction, openCalls, turnOf } from "../journal/State.js"
+import { mustLeave, runCalls } from "./calls.js"
+import { chosenHandoff, followHandoff } from "./handoff.js"
+import { prepare, screenInput } from "./hooks.js"
+import { isCancel, readInbox } from "./inbox.js"
+import { conclude, type Conclusion } from "./output.js"
+import { step, type Window } from "./step.js"
+import type { Failure, Services, Work } from "./Turn.js"
 
-const defaultMaxSteps = 100
+/** A turn's output, or word that it was left for another node to go on with. */
+export type Result<Output> = Conclusion<Output> | "Left"
 
-/** The turn machine. It fails with one of our errors, or with a tool's own. */
-const loop = (turn: Turn): Effect.Effect<Conclusion, unknown> =>
+type Machine<E, R, Output> = Effect.Effect<Result<Output>, Failure<E>, Services | R>
+
+/** Stops as a crash would, but with everything stored and no call in doubt. */
+const leave = ({ journal }: Work) =>
+  // A child's end could take its siblings along in mid-call, so it waits to be interrupted with them.
+  Effect.zipRight(journal.record(), journal.state.parent === undefined ? Effect.succeed("Left" as const) : Effect.never)
+
+/** The turn machine: it asks the journal what comes next, and does that. */
+const loop = <E, R, Output>(work: Work<E, R, Output>, window: Window): Machine<E, R, Output> =>
   Effect.gen(function* () {
-    const current = turnOf(turn.state)
-    const maxSteps = current.maxSteps ?? turn.agent.agent.maxSteps ?? defaultMaxSteps
+    const { journal, agent, inbox } = work
+    const { state } = journal
+    const turn = turnOf(state)
     while (true) {
-      yield* absorb(turn)
-      switch (nextAction(turn.state, maxSteps)) {
+      if (inbox.failure !== undefined) return yield* inbox.failure
+      if (inbox.unread.length > 0) yield* readInbox(work)
+      switch (nextAction(state, turn.maxSteps ?? agent.maxSteps)) {
         case "Prepare":
-          yield* prepare(turn)
+          yield* prepare(work, yield* screenInput(work, turn.input, { steered: false }))
           break
         case "Step":
-          if (mustLeave(turn)) return yield* leave(turn)
-          yield* step(turn)
+          if (mustLeave(work)) return yield* leave(work)
+          yield* (agent.canHandOff && chosenHandoff(work)) || step(work, window)
           break
         case "Work": {
-          const { seq, session } = turn.state
-          yield* turn.ledger.flush
-          yield* work(turn)
-          if (turn.state.seq > seq || turn.inbox.unread.length > 0) break
+          const { seq, session } = state
+          yield* journal.record()
+          if ((yield* runCalls(work)) === "Leave") return yield* leave(work)
+          if (state.seq > seq || inbox.unread.length > 0) break
           // Entries that are each sound can still contradict each other, and the same work would come round for ever.
           const message = `The journal of session ${session} has an open call that can neither run nor wait.`
           return yield* new StoreCorrupt({ reason: "integrity", session, message })
         }
         case "Conclude": {
-          const conclusion = yield* conclude(turn)
-          if (conclusion !== undefined && turn.inbox.unread.length === 0) return conclusion
+          const conclusion = yield* conclude(work)
+          if (conclusion && inbox.unread.length === 0) return conclusion
           break
         }
-        case "GiveUp":
-          return yield* new MaxStepsExceeded({
-            steps: current.steps,
-            message: `The turn has no answer by step ${current.steps}, its last.`
-          })
+        case "GiveUp": {
+          const message = `The turn has no answer by step ${turn.steps}, its last.`
+          return yield* new MaxStepsExceeded({ steps: turn.steps, message })
+        }
       }
     }
   })
 
-const withHandoffs = (turn: Turn): Effect.Effect<Conclusion, unknown> =>
-  Effect.catchAll(loop(turn), (error) => (followHandoff(turn, error) ? withHandoffs(turn) : Effect.fail(error)))
+/** Runs the machine for one member after another. `stopped` is what `beforeTurn` said against the first. */
+const runTeam = <E, R, Output>(
+  team: Team<E, R, Output>,
+  work: Work<E, R, Output>,
+  window: Window,
+  stopped?: HookError
+): Machine<E, R, Output> =>
+  Effect.catchAll(stopped ? Effect.fail(stopped) : loop(work, window), (failure) => {
+    const next = failure._tag === "Handoff" ? followHandoff(team, work, failure) : undefined
+    return next ? runTeam(team, next, window) : Effect.fail(failure)
+  })
 
 /** What can stop a turn from outside, wherever it is. */
-export type Stop = TurnCancelled | BudgetExhausted | SessionBusy
+type Stop = TurnCancelled | BudgetExhausted | SessionBusy
 
-export interface Driven {
-  readonly exit: Exit.Exit<Conclusion, unknown>
-  readonly stop: Stop | undefined
-}
-
-const deadlineOf = ({ state, given: { agent } }: Turn): number | undefined =>
-  turnOf(state).deadlineMs ?? (agent.deadline === undefined ? undefined : positiveMillis(agent.deadline))
+/** Collects messages as they come. A cancel cannot wait for the next step, so it stops the turn at once. */
+const watchInbox = ({ journal, inbox }: Work, stop: (why: Stop) => void): Effect.Effect<unknown> =>
+  Batches.drain(journal.lease.inbox, (batch) => {
+    inbox.unread.push(...batch)
+    if (batch.some((posted) => isCancel(journal.state, posted))) stop(cancelled(journal.state.session))
+    return Effect.void
+  }).pipe(
+    // Stopping now would leave running calls in doubt, so the failure waits for them.
+    Effect.catchAll((failure) => Effect.sync(() => (inbox.failure = failure)))
+  )
 
 const overdue = (limit: number, spent: number) =>
   new BudgetExhausted({ reason: "deadline", limit, spent, message: `The turn reached its deadline of ${limit} ms.` })
 
+const interrupted = (session: string) =>
+  new InvalidState({
+    reason: "interrupted",
+    message: `A tool or a service of session ${session} interrupted itself, as one does when its queue is shut down.`
+  })
+
 /** Runs the machine until it ends, or until a cancel, the deadline or the loss of the lease stops it. */
-export const drive = (turn: Turn): Effect.Effect<Driven> =>
+export const drive = <E, R, Output>(
+  team: Team<E, R, Output>,
+  work: Work<E, R, Output>,
+  stopped: HookError | undefined
+): Effect.Effect<Exit.Exit<Result<Output>, Failure<E>>, never, Services | R> =>
   Effect.gen(function* () {
-    const limit = deadlineOf(turn)
-    const { elapsedMs } = turnOf(turn.state)
-    if (limit !== undefined && elapsedMs >= limit) {
-      return { exit: yield* Effect.exit(overdue(limit, elapsedMs)), stop: undefined }
-    }
-    let stop: Stop | undefined
-    const machine = yield* Effect.fork(withHandoffs(turn))
-    const halt = (why: Stop): void => {
-      stop ??= why
+    const { journal } = work
+    const { deadlineMs: limit = team.deadlineMs, elapsedMs } = turnOf(journal.state)
+    if (limit !== undefined && elapsedMs >= limit) return Exit.fail(overdue(limit, elapsedMs))
+
+    // Events are delivered by this fiber and its children only, so that a reader who cancels the turn can end it.
+    const machine = yield* Effect.fork(Effect.zipRight(journal.deliver, runTeam(team, work, {}, stopped)))
+    const outside: { stop?: Stop } = {}
+    const stop = (why: Stop): void => {
+      outside.stop ??= why
       machine.unsafeInterruptAsFork(FiberId.none)
     }
-    const watchers = [yield* Effect.fork(watchInbox(turn, halt))]
-    const { lost } = turn.ledger.journal
-    if (lost !== Effect.never)
-      watchers.push(yield* Effect.fork(Effect.catchAll(lost, (why) => Effect.sync(() => halt(why)))))
+    const watchers = [
+      yield* Effect.fork(watchInbox(work, stop)),
+      yield* Effect.fork(Effect.mapError(journal.lease.lost, stop))
+    ]
     if (limit !== undefined) {
-      watchers.push(yield* Effect.fork(Effect.map(Effect.sleep(limit - elapsedMs), () => halt(overdue(limit, limit)))))
+      watchers.push(yield* Effect.fork(Effect.map(Effect.sleep(limit - elapsedMs), () => stop(overdue(limit, limit)))))
     }
     // The lease must outlast the tools, so an interruption waits here for them to stop.
     const exit = yield* Effect.onExit(Fiber.await(machine), () => Fiber.interruptAll([machine, ...watchers]))
-    return { exit, stop }
+
+    if (Exit.isSuccess(exit)) return exit
+    if (outside.stop?._tag === "BudgetExhausted") {
+      const why = "The turn's deadline passed"
+      yield* failChildren(journal, childrenOf(openCalls(journal.state)), outside.stop, why)
+      journal.stage(abandonDoubts(journal.state, why))
+    }
+    if (outside.stop !== undefined) return Exit.fail(outside.stop)
+    return Cause.isInterruptedOnly(exit.cause) ? Exit.fail(interrupted(journal.state.session)) : exit
   }).pipe(Effect.interruptible)

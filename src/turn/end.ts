@@ -1,61 +1,76 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { isSurefootError, type SurefootError } from "../domain/Errors.js"
+import * as Option from "effect/Option"
+import { unwrap } from "../agent/ToolError.js"
+import { isStoreError, type SandboxFailed } from "../domain/Errors.js"
+import type { Status } from "../domain/Stored.js"
 import { closeCalls } from "../journal/cancel.js"
-import { abandonDoubts, turnEnded } from "../journal/closing.js"
-import type { Conclusion } from "./conclude.js"
-import type { Driven } from "./drive.js"
-import { dropCancels } from "./Inbox.js"
-import { isOutage } from "./relay.js"
-import type { Turn } from "./Turn.js"
+import { childrenOf, failChildren } from "../journal/children.js"
+import { turnEnded } from "../journal/closing.js"
+import { openCalls, turnOf } from "../journal/State.js"
+import type { Store } from "../services/Store.js"
+import type { Result } from "./drive.js"
+import { isCancel } from "./inbox.js"
+import type { Conclusion } from "./output.js"
+import { settleBox } from "./sandbox.js"
+import type { Failure, Work } from "./Turn.js"
 
-/** Our error, unless it only passed through a tool from some other session's run. */
-const ownTag = (turn: Turn, error: unknown): SurefootError["_tag"] | undefined =>
-  isSurefootError(error) && (error.report === undefined || error.report.session === turn.state.session)
-    ? error._tag
-    : undefined
+// Nothing here waits for a reader, who may be waiting for the lease. The last events are delivered after its release.
 
-const fail = (turn: Turn, cause: Cause.Cause<unknown>, isNew: boolean): Effect.Effect<never, unknown> =>
+/** The store was out of reach, which says nothing about the turn. */
+export const isOutage = (error: unknown): boolean =>
+  isStoreError(error) && error._tag === "StoreUnavailable" && error.reason === "connect"
+
+const settle = (work: Work, status: Exclude<Status, "running">): Effect.Effect<void, SandboxFailed> =>
+  turnOf(work.journal.state).usedSandbox ? settleBox(work, status) : Effect.void
+
+const trySettle = (work: Work, status: Exclude<Status, "running">): Effect.Effect<void> =>
+  Effect.catchAll(settle(work, status), (failure) => Effect.logWarning("The sandbox did not settle.", failure))
+
+const dropCancels = ({ journal, inbox }: Work): void => {
+  for (const posted of inbox.unread) if (isCancel(journal.state, posted)) journal.acknowledge(posted.id)
+}
+
+const fail = <E>(work: Work, cause: Cause.Cause<Failure<E>>, isNew: boolean): Effect.Effect<never, Failure<E>, Store> =>
   Effect.gen(function* () {
-    const { ledger } = turn
-    const error = Cause.squash(cause)
-    const tag = ownTag(turn, error)
-    // An interruption counts as a crash, and a holder that lost its lease may write nothing.
-    if (Cause.isInterruptedOnly(cause) || tag === "SessionBusy") return yield* Effect.failCause(cause)
-    if (turn.relay && isOutage(error)) return yield* Effect.failCause(cause)
+    const { journal } = work
+    const failure = Option.getOrUndefined(Cause.failureOption(cause))
+    const tag = failure?._tag
+    // A holder that lost its lease may write nothing, and in a cluster an outage leaves the turn for the next run.
+    if (tag === "SessionBusy" || (work.relay && isOutage(failure))) return yield* Effect.failCause(cause)
     // A prompt that was turned away before anything was sent leaves the session as it was.
-    if (isNew && !ledger.touched && tag !== "Handoff") return yield* Effect.failCause(cause)
+    if (isNew && !journal.touched && tag !== "Handoff") return yield* Effect.failCause(cause)
 
+    const error = unwrap(Cause.squash(cause))
     const status = tag === "Suspended" ? "suspended" : tag === "TurnCancelled" ? "cancelled" : "failed"
     if (status === "cancelled") {
-      yield* closeCalls(turn.store, ledger, "The turn was cancelled")
-      dropCancels(turn)
+      yield* closeCalls(journal, "The turn was cancelled")
+      dropCancels(work)
+    } else if (status === "failed" && tag !== "ResumeReplayBlocked") {
+      yield* failChildren(journal, childrenOf(openCalls(journal.state)), error)
     }
-    yield* Effect.catchAll(turn.box.settle(status), (failure) =>
-      Effect.logWarning("The sandbox did not settle.", failure)
-    )
-    const recorded = ledger.record([turnEnded(status, error)])
+    yield* trySettle(work, status)
+    const stored = journal.commit([turnEnded(status, error)])
     // A pause or a cancel that is not stored has not happened. Any other failure says more than the store's does.
-    yield* status === "failed" ? Effect.ignore(recorded) : recorded
+    yield* status === "failed" ? Effect.ignore(stored) : stored
     return yield* Effect.failCause(cause)
   })
 
 /** Settles the sandbox and records how the turn ended. `isNew` says that this run began the turn. */
-export const end = (turn: Turn, { exit, stop }: Driven, isNew: boolean): Effect.Effect<Conclusion, unknown> => {
-  const { ledger, state } = turn
-  if (Exit.isSuccess(exit)) {
-    return Effect.matchCauseEffect(turn.box.settle("completed"), {
-      onFailure: (cause) => fail(turn, cause, false),
-      onSuccess: () => {
-        dropCancels(turn)
-        return Effect.as(
-          ledger.record([{ _tag: "TurnEnded", status: "completed", output: exit.value.json }]),
-          exit.value
-        )
-      }
-    })
-  }
-  if (stop?._tag === "BudgetExhausted") ledger.stage(abandonDoubts(state, "The turn's deadline passed"))
-  return fail(turn, stop === undefined ? exit.cause : Cause.fail(stop), isNew)
+export const end = <E, R, Output>(
+  work: Work<E, R, Output>,
+  exit: Exit.Exit<Result<Output>, Failure<E>>,
+  isNew: boolean
+): Effect.Effect<Conclusion<Output>, Failure<E>, Store> => {
+  if (Exit.isFailure(exit)) return fail(work, exit.cause, isNew)
+  const result = exit.value
+  if (result === "Left") return Effect.zipRight(trySettle(work, "suspended"), Effect.interrupt)
+  return Effect.matchCauseEffect(settle(work, "completed"), {
+    onFailure: (cause) => fail(work, Cause.map(cause, work.agent.own), false),
+    onSuccess: () => {
+      dropCancels(work)
+      return Effect.as(work.journal.commit([{ _tag: "TurnEnded", status: "completed", output: result.json }]), result)
+    }
+  })
 }

@@ -1,80 +1,153 @@
 import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
-import { encode, isToolFailure, type RunError } from "../domain/Errors.js"
-import type { Fact } from "../domain/Fact.js"
-import { type JsonObject, toJson } from "../domain/Json.js"
-import { errorResult } from "../domain/Result.js"
+import * as Schema from "effect/Schema"
 import type { Call } from "../agent/Call.js"
+import type { AnySchema, Issues } from "../agent/Codec.js"
 import type { CompiledTool } from "../agent/compile.js"
-import { callEnded, unknownOutcome } from "../journal/closing.js"
-import { type CallState, idempotencyKeyOf } from "../journal/State.js"
+import { checkMedia, maxContent } from "../agent/input.js"
+import type { ToolError } from "../agent/ToolError.js"
+import { encode, type HookFailed, type RunError, SandboxUnavailable, type ToolFailure } from "../domain/Errors.js"
+import type { Fact } from "../domain/Fact.js"
+import { type Json, type JsonObject, toJson } from "../domain/Json.js"
+import { type CallResult, errorResult, shownOf, unknownOutcome } from "../domain/Result.js"
+import { cancelChildren } from "../journal/cancel.js"
+import { childrenWithin } from "../journal/children.js"
+import { endCall } from "../journal/closing.js"
+import { idempotencyKey } from "../journal/ids.js"
+import type { CallState } from "../journal/State.js"
+import type { WriteError } from "../journal/Writer.js"
+import { Budget } from "../services/Budget.js"
+import type { Hooks } from "../services/Hooks.js"
+import type { Store } from "../services/Store.js"
 import { Attempt } from "./Attempt.js"
 import { delegate } from "./delegate.js"
-import { invoke, type WorkCall } from "./invoke.js"
-import { pausesOf } from "./pauses.js"
-import { badArguments, decodeInput } from "./reply.js"
-import { encodeResult, finishCall } from "./result.js"
-import { annotate, observed } from "./telemetry.js"
-import type { Turn } from "./Turn.js"
+import { consult, contextOf } from "./hooks.js"
+import { invoke } from "./invoke.js"
+import { once, pause, pauseFor, sleep, waitFor } from "./pauses.js"
+import { acquireBox } from "./sandbox.js"
+import { measureCall } from "./telemetry.js"
+import type { Failure, Turn, Work } from "./Turn.js"
 
-const callOf = (attempt: Attempt, work: WorkCall): Call => {
-  const { turn, call } = attempt
+/** Decodes a call's input, once for each run. */
+export const decodeInput = (
+  { decoded }: Turn,
+  tool: CompiledTool,
+  input: JsonObject
+): Effect.Effect<unknown, Issues> =>
+  decoded.has(input)
+    ? Effect.succeed(decoded.get(input))
+    : Effect.map(tool.input.decode(input), (value) => decoded.set(input, value).get(input))
+
+export const badArguments = (issues: Issues): string =>
+  `The arguments do not fit the tool's schema, so it did not run:\n${issues.map((issue) => `- ${issue}`).join("\n")}`
+
+const sendable = (output: Json): Effect.Effect<Json, Issues> => {
+  const parts = shownOf(output)
+  const size = parts.reduce((sum, part) => sum + (part.type === "text" ? part.text : part.data).length, 0)
+  return size > maxContent
+    ? Effect.fail([`it is over the limit of ${maxContent} characters`])
+    : Effect.mapBoth(checkMedia(parts, "it"), { onSuccess: () => output, onFailure: ({ message }) => [message] })
+}
+
+/** What a tool returned, as JSON, or an error result that says why it cannot be. */
+export const encodeResult = (tool: CompiledTool, value: unknown): Effect.Effect<CallResult> =>
+  Effect.match(Effect.flatMap(tool.output?.encode(value) ?? Either.mapLeft(toJson(value), (why) => [why]), sendable), {
+    onSuccess: (output) => ({ output, isError: false }),
+    onFailure: (issues) => errorResult(`The tool ran, but its result is not valid: ${issues.join("; ")}`)
+  })
+
+const withheld = errorResult("The call ran, but its result was withheld because a hook failed. Do not run it again.")
+
+/** Records how a call ended, after `afterTool`, so that what a hook removes never reaches the journal. */
+export const finishCall = (
+  turn: Turn,
+  call: CallState,
+  result: CallResult
+): Effect.Effect<void, HookFailed | WriteError, Hooks | Store> =>
+  Effect.gen(function* () {
+    const { journal } = turn
+    const event = { ...contextOf(turn), call: call.id, name: call.name, input: call.input, ...result }
+    const verdict = yield* Effect.either(consult("afterTool", event))
+    // An effect that has happened must be neither repeated nor left in doubt, even when the hook fails.
+    if (Either.isLeft(verdict) && !call.once) return yield* verdict.left
+    const { output = result.output, isError = result.isError } = Either.getOrElse(verdict, () => withheld)
+    const children = call.memo ? childrenWithin(journal.state, call) : []
+    yield* journal.commit(endCall(journal.state, call, { output, isError }))
+    if (children.length > 0) yield* cancelChildren(children)
+    yield* journal.deliver
+    if (Either.isLeft(verdict)) return yield* verdict.left
+  })
+
+/** What the tool is given as `call`. */
+const verbsOf = (attempt: Attempt): Call => {
+  const { work, call } = attempt
+  const { journal } = work
   return {
     id: call.id,
-    session: turn.state.session,
-    owner: turn.state.owner,
-    idempotencyKey: idempotencyKeyOf(turn.state, call.id),
+    session: journal.state.session,
+    owner: journal.state.owner,
+    idempotencyKey: idempotencyKey(journal.state.nonce, call.id),
     progress: (value) =>
-      Effect.suspend(
-        () =>
-          turn.ledger.tell?.([
-            { _tag: "ToolProgress", call: call.id, name: call.name, progress: Either.merge(toJson(value)) }
-          ]) ?? Effect.void
-      ),
-    sandbox: turn.box.acquire,
-    delegate: (agent, input) => delegate(attempt, agent, input),
-    invoke: (tool, input) => invoke(attempt, work, tool, input),
-    ...pausesOf(attempt)
+      Effect.suspend(() => {
+        if (attempt.ended) return Effect.void
+        const progress = Either.merge(toJson(value))
+        return journal.publish([{ _tag: "ToolProgress", call: call.id, name: call.name, progress }])
+      }),
+    sandbox: Effect.suspend(() =>
+      attempt.ended
+        ? new SandboxUnavailable({ reason: "ended", message: `Call ${call.id} has ended.` })
+        : acquireBox(work)
+    ),
+    ask: (message: string, schema: AnySchema<string> = Schema.String) =>
+      attempt.use(() => pauseFor(attempt, { kind: "question", message }, schema)),
+    approve: (message) => attempt.use(() => Effect.asVoid(pause(attempt, { kind: "approval", message }))),
+    sleep: (duration) => attempt.use(() => sleep(attempt, duration)),
+    waitFor: (signal, schema, options) => attempt.use(() => waitFor(attempt, signal, schema, options?.timeout)),
+    defer: (message, schema) => attempt.use(() => pauseFor(attempt, { kind: "deferred", message }, schema)),
+    once: (name, schema, effect) => attempt.use(() => once(attempt, name, schema, effect)),
+    delegate: (agent, input) => attempt.use(() => delegate(attempt, agent, input)),
+    invoke: (tool, input) => attempt.use(() => invoke(attempt, tool, input))
   }
 }
 
-const charge = ({ budget, state: { session, owner } }: Turn, call: CallState) => {
-  if (budget === undefined || call.began) return Effect.void
+const charge = ({ services, journal }: Work) => {
+  const budget = Context.getOption(services, Budget)
+  if (Option.isNone(budget)) return Effect.void
   const one = { tokens: 0, cost: 0, toolCalls: 1 }
-  return Effect.scoped(
-    Effect.flatMap(budget.reserve(one, { session, owner }), (reservation) => reservation.settle(one))
-  )
-}
-
-/** A call's intent is on disk before it starts. A call with no effect needs none. */
-const declare = (turn: Turn, { sideEffect }: CompiledTool, call: CallState, input: JsonObject) => {
-  if (sideEffect === "none" && input === call.input) return Effect.void
-  const once = sideEffect === "once"
-  return turn.ledger.record([{ _tag: "CallStarted", call: call.id, once, ...(input !== call.input && { input }) }])
+  const { session, owner } = journal.state
+  return Effect.scoped(Effect.flatMap(budget.value.reserve(one, { session, owner }), ({ settle }) => settle(one)))
 }
 
 /** The pause is recorded only now that the tool has stopped, because it is what takes the call out of doubt. */
-const recordHalts = ({ turn, call, halts, withdrawn }: Attempt): Effect.Effect<void, RunError> => {
+const recordHalts = ({ work, call, halts, withdrawn }: Attempt): Effect.Effect<void, RunError> => {
   const requests = halts.flatMap(({ requests = [] }) => requests.map((open): Fact => ({ _tag: "Requested", ...open })))
   const paused: Fact = { _tag: "CallPaused", call: call.id, ...(withdrawn.length > 0 && { withdrawn }) }
   const error = halts.find(({ error }) => error)?.error
-  return Effect.flatMap(turn.ledger.record([...requests, paused]), () => (error ? Effect.fail(error) : Effect.void))
+  return Effect.zipRight(work.journal.record([...requests, paused]), error ? Effect.fail(error) : Effect.void)
 }
 
-const failed = (turn: Turn, tool: CompiledTool, call: CallState, cause: Cause.Cause<unknown>) => {
-  const failure = Cause.squash(cause)
-  if (isToolFailure(failure) && Option.isNone(Cause.dieOption(cause))) {
-    return finishCall(turn, call, errorResult(failure.message))
-  }
-  // An interruption is a crash, and a call without effects can simply run again.
-  if (Cause.isInterruptedOnly(cause) || tool.sideEffect !== "once") return Effect.failCause(cause)
-  const { _tag, tag = _tag, message } = encode(failure)
+/** A `ToolFailure` is the call's result. Anything else ends the turn. */
+const recordFailure = <E>(
+  { work, call, handed }: Attempt,
+  tool: CompiledTool,
+  cause: Cause.Cause<ToolFailure | ToolError<E>>
+): Effect.Effect<void, Failure<E>, Hooks | Store> => {
+  const first = Option.getOrUndefined(Cause.failureOption(cause))
+  if (first?._tag === "ToolFailure" && !Cause.isDie(cause)) return finishCall(work, call, errorResult(first.message))
+  const rest = Cause.flatMap(cause, (failure): Cause.Cause<Failure<E>> => {
+    if (failure._tag === "ToolFailure") return Cause.empty
+    return Cause.fail(handed.find((ours) => ours === Cause.originalError<unknown>(failure.error)) ?? failure)
+  })
+  // A "once" call that was interrupted is in doubt, and any other kind can simply run again.
+  if (Cause.isInterruptedOnly(cause) || tool.sideEffect !== "once") return Effect.failCause(rest)
+  const { _tag, tag = _tag, message } = encode(first?._tag === "ToolError" ? first.error : Cause.squash(rest))
   const result = errorResult(`The tool failed with ${String(tag)}: ${message}`)
-  return Effect.zipRight(Effect.ignore(finishCall(turn, call, result)), Effect.failCause(cause))
+  return Effect.zipRight(Effect.ignore(finishCall(work, call, result)), Effect.failCause(rest))
 }
 
 const timedOut = ({ sideEffect, timeoutMs }: CompiledTool, call: CallState) => {
@@ -82,46 +155,40 @@ const timedOut = ({ sideEffect, timeoutMs }: CompiledTool, call: CallState) => {
   return sideEffect === "none" && call.memo === undefined ? errorResult(why) : unknownOutcome(why)
 }
 
-/** Runs a call's tool once, and records its result or its pause. It fails with the tool's own error. */
-export const execute = (
-  turn: Turn,
-  tool: CompiledTool,
+/** Runs a call's tool once, and records its result or its pause. */
+export const execute = <E, R>(
+  work: Work,
+  tool: CompiledTool<E, R>,
   call: CallState,
-  input: JsonObject,
-  work: WorkCall
-): Effect.Effect<void, unknown> =>
+  input: JsonObject
+): Effect.Effect<void, Failure<E>, Hooks | Store | R> =>
   Effect.gen(function* () {
-    const value = yield* Effect.either(decodeInput(turn, tool, input))
-    if (Either.isLeft(value))
-      return yield* turn.ledger.record([callEnded(call.id, errorResult(badArguments(value.left)))])
-    yield* charge(turn, call)
-    yield* declare(turn, tool, call, input)
+    const { journal } = work
+    const value = yield* Effect.either(decodeInput(work, tool, input))
+    if (Either.isLeft(value)) {
+      return yield* journal.record([{ _tag: "CallEnded", call: call.id, ...errorResult(badArguments(value.left)) }])
+    }
+    if (!call.began) yield* charge(work)
+    // A call's intent is on disk before it starts. A call with no effect needs none.
+    const changed = input !== call.input
+    if (tool.sideEffect !== "none" || changed) {
+      const once = tool.sideEffect === "once"
+      yield* journal.commit([{ _tag: "CallStarted", call: call.id, once, ...(changed && { input }) }])
+    }
 
-    const attempt = new Attempt(turn, call)
-    // The value was decoded by this tool's own schema, and its services are in the run's own type.
-    const run = Effect.suspend(() => tool.tool.run(value.right as never, callOf(attempt, work))) as Effect.Effect<
-      unknown,
-      unknown
-    >
-    const labels = { "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": call.name }
-    const described = Effect.zipRight(
-      annotate(
-        turn,
-        () => ({ "gen_ai.tool.call.id": call.id }),
-        () => ({ "gen_ai.tool.call.arguments": input })
-      ),
-      Effect.flatMap(Effect.scoped(run), (returned) => encodeResult(tool, returned))
-    )
-    const fiber = yield* Effect.fork(observed(turn, call.name, labels, described))
+    const attempt = new Attempt(work, call)
+    const ran = Effect.ensuring(Effect.scoped(tool.run(value.right, verbsOf(attempt))), attempt.end)
+    const encoded = Effect.flatMap(ran, (returned) => encodeResult(tool, returned))
+    const fiber = yield* Effect.fork(measureCall(work, call, input, encoded))
     attempt.adopt(fiber)
 
     const inTime =
       tool.timeoutMs === undefined || Option.isSome(yield* Effect.timeoutOption(Fiber.await(fiber), tool.timeoutMs))
     const exit = yield* inTime ? Fiber.await(fiber) : Fiber.interrupt(fiber)
-    if (Exit.isSuccess(exit)) return yield* finishCall(turn, call, exit.value)
+    if (Exit.isSuccess(exit)) return yield* finishCall(work, call, exit.value)
     if (Cause.isInterruptedOnly(exit.cause)) {
-      if (!inTime) return yield* finishCall(turn, call, timedOut(tool, call))
+      if (!inTime) return yield* finishCall(work, call, timedOut(tool, call))
       if (attempt.halts.length > 0) return yield* recordHalts(attempt)
     }
-    return yield* failed(turn, tool, call, exit.cause)
+    return yield* recordFailure(attempt, tool, exit.cause)
   })

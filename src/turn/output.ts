@@ -1,9 +1,16 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import { isJsonObject, type Json, type JsonObject, parseJson, toJson } from "../domain/Json.js"
-import type { ModelInfo, ModelRequest, ReplyPart, ToolSpec } from "../domain/Model.js"
 import type { Codec, Issues } from "../agent/Codec.js"
 import { answerTool } from "../agent/compile.js"
+import type { ToolError } from "../agent/ToolError.js"
+import { type HookFailed, OutputMismatch, type Refused } from "../domain/Errors.js"
+import { isJsonObject, type Json, type JsonObject, parseJson, toJson } from "../domain/Json.js"
+import type { ModelInfo, ModelRequest, ReplyPart, ToolSpec } from "../domain/Model.js"
+import { reportOf, turnOf } from "../journal/State.js"
+import { invalidDecision } from "../services/HookChain.js"
+import type { Hooks } from "../services/Hooks.js"
+import { consult, contextOf, refusal } from "./hooks.js"
+import type { Turn } from "./Turn.js"
 
 const isWrapped = (codec: Codec): boolean => codec.jsonSchema.type !== "object"
 
@@ -47,7 +54,7 @@ export const withAnswerAsText = (parts: ReadonlyArray<ReplyPart>): ReadonlyArray
 }
 
 /** The JSON in an answer, which models like to put in a code fence. */
-export const readAnswer = (codec: Codec, text: string): Effect.Effect<Json, Issues> => {
+const readAnswer = (codec: Codec, text: string): Effect.Effect<Json, Issues> => {
   const trimmed = text.trim()
   const fenced = trimmed.startsWith("```") && trimmed.endsWith("```")
   return parseJson(fenced ? trimmed.slice(3, -3).replace(/^json/i, "") : trimmed).pipe(
@@ -61,9 +68,52 @@ export const readAnswer = (codec: Codec, text: string): Effect.Effect<Json, Issu
   )
 }
 
-export const correctionFor = (codec: Codec, issues: Issues): string =>
+const correctionFor = (codec: Codec, issues: Issues): string =>
   [
     "Your answer does not fit the required schema:",
     ...issues.map((issue) => `- ${issue}`),
     `Answer again, with JSON that fits ${JSON.stringify(formOf(codec).input)}`
   ].join("\n")
+
+export const mismatch = (text: string, issues: Issues): OutputMismatch =>
+  new OutputMismatch({
+    text,
+    issues,
+    message: `The answer does not fit the output schema (${issues.length} issue${issues.length === 1 ? "" : "s"}).`
+  })
+
+export const mayCorrect = ({ agent, journal }: Turn): boolean => turnOf(journal.state).corrections < agent.outputRetries
+
+/** A turn's output, as it is stored and as the caller gets it. */
+export interface Conclusion<Output> {
+  readonly json: Json
+  readonly value: Output
+}
+
+/** Judges the model's answer. It gives nothing when it has sent the answer back for another try. */
+export const conclude = <E, R, Output>(
+  turn: Turn<E, R, Output>
+): Effect.Effect<Conclusion<Output> | void, HookFailed | Refused | ToolError<E>, Hooks> =>
+  Effect.gen(function* () {
+    const { agent, journal } = turn
+    const { text } = turnOf(journal.state)
+    const correct = (text: string) => journal.stage([{ _tag: "Corrected", text }])
+    const decode = (json: Json) => Effect.map(agent.decodeOutput(json), (value) => ({ json, value }))
+
+    const read = yield* Effect.either(
+      agent.output ? Effect.flatMap(readAnswer(agent.output, text), decode) : decode(text)
+    )
+    if (Either.isLeft(read)) {
+      if (agent.output && mayCorrect(turn)) return correct(correctionFor(agent.output, read.left))
+      return yield* Effect.fail(agent.own(mismatch(text, read.left)))
+    }
+
+    const event = { ...contextOf(turn), output: read.right.json, report: reportOf(journal.state) }
+    const { hook, refuse, retry, output } = yield* consult("afterTurn", event)
+    if (refuse !== undefined) return yield* refusal(hook, refuse)
+    if (retry !== undefined) return mayCorrect(turn) ? correct(retry) : yield* refusal(hook, retry)
+    if (output === undefined) return read.right
+    return yield* Effect.mapError(decode(output), (issues) =>
+      invalidDecision("afterTurn", hook, `output: ${issues.join("; ")}`)
+    )
+  })

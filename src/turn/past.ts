@@ -1,40 +1,40 @@
 import * as Effect from "effect/Effect"
+import type { Member } from "../agent/compile.js"
 import {
   decode,
   InvalidState,
   isHookError,
   isProviderError,
   isTurnError,
-  type OutputMismatch,
   type RunError,
   type SessionBusy
 } from "../domain/Errors.js"
-import type { StoreService } from "../services/Store.js"
-import type { CompiledAgent } from "../agent/compile.js"
-import { isFact } from "../journal/cancel.js"
-import { backOff } from "../journal/contention.js"
-import { fold } from "../journal/fold.js"
+import { backOff, hasGained } from "../journal/cancel.js"
+import { load } from "../journal/fold.js"
 import { isClosed, type State, turnOf, type TurnState } from "../journal/State.js"
-import { keyedTurn } from "./begin.js"
-import { type Conclusion, decodeOutput, mismatch } from "./conclude.js"
-import type { Start } from "./Turn.js"
+import type { Store } from "../services/Store.js"
+import { type Conclusion, mismatch } from "./output.js"
+import { keyedTurn } from "./start.js"
+import type { Failure, Start } from "./Turn.js"
 
 /** The result of a turn that has ended, from the journal alone. */
-export const pastResult = (
-  agent: CompiledAgent,
+export const pastResult = <E, R, Output>(
+  agent: Member<E, R, Output>,
   turn: TurnState
-): Effect.Effect<Conclusion, RunError | OutputMismatch> => {
-  const incompatible = (message: string) => new InvalidState({ reason: "incompatible", message })
+): Effect.Effect<Conclusion<Output>, Failure<E>> => {
   if (turn.status === "completed") {
-    return Effect.mapError(decodeOutput(agent.output, turn.output ?? null), (issues) =>
-      agent.output
-        ? mismatch(turn.text, issues)
-        : incompatible(`Turn ${turn.number} has typed output, and this agent has none.`)
-    )
+    const json = turn.output ?? null
+    const message = `Turn ${turn.number} has typed output, and this agent has none.`
+    return Effect.mapBoth(agent.decodeOutput(json), {
+      onSuccess: (value) => ({ json, value }),
+      onFailure: (issues) =>
+        agent.output ? agent.own(mismatch(turn.text, issues)) : new InvalidState({ reason: "incompatible", message })
+    })
   }
   const cause = decode(turn.error)
-  const isOurs = isProviderError(cause) || isHookError(cause) || isTurnError(cause)
-  if (isOurs && (cause._tag !== "OutputMismatch" || agent.output)) return cause
+  if (cause._tag === "OutputMismatch") {
+    if (agent.output) return Effect.fail(agent.own(cause))
+  } else if (isProviderError(cause) || isHookError(cause) || isTurnError(cause)) return cause
   // A tool's own error cannot be made again from JSON, and Downstream is not in a local run's type.
   return new InvalidState({
     reason: "exists",
@@ -56,16 +56,15 @@ const patience = 15
  * Looks at a session that another run holds, for a prompt with a key. It gives that key's turn once it has ended, and
  * nothing when the caller should try the lease again.
  */
-export const joiner = (store: StoreService, { session, prompt }: Start) => {
+export const joiner = ({ session, prompt }: Start) => {
   let attempt = 0
   let running: State | undefined
-  return (busy: SessionBusy): Effect.Effect<Joined | undefined, RunError> =>
+  return (busy: SessionBusy): Effect.Effect<Joined | undefined, RunError, Store> =>
     Effect.gen(function* () {
       if (prompt?.key === undefined) return yield* busy
       yield* backOff(attempt++)
-      if (running && !(yield* store.read(session, running.seq)).some((entry) => isFact(entry, "TurnEnded")))
-        return undefined
-      const state = yield* fold(session, yield* store.read(session))
+      if (running && !(yield* hasGained(running, "TurnEnded"))) return undefined
+      const state = yield* load(session)
       const turn = yield* keyedTurn(state, prompt)
       // The holder may be a twin of this prompt that has not written its turn yet.
       if (turn === undefined) return turnOf(state).status === "running" || attempt > patience ? yield* busy : undefined

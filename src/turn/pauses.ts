@@ -3,14 +3,12 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as FiberRef from "effect/FiberRef"
 import * as Option from "effect/Option"
-import * as Schema from "effect/Schema"
 import { ToolFailure } from "../domain/Errors.js"
 import type { Json } from "../domain/Json.js"
 import type { InputRequest } from "../domain/Request.js"
 import { excerpt, messageOf } from "../domain/Text.js"
-import type { Call } from "../agent/Call.js"
 import { type AnySchema, type Codec, codecOf, type Issues, type TypeOf } from "../agent/Codec.js"
-import { memoOf } from "../journal/State.js"
+import { pauseId } from "../journal/ids.js"
 import type { Attempt } from "./Attempt.js"
 
 const failure = (message: string) => new ToolFailure({ message })
@@ -24,14 +22,10 @@ export const outsideOnce: Effect.Effect<void> = Effect.flatMap(FiberRef.get(insi
     : Effect.void
 )
 
-const codecFor = (schema: AnySchema): Effect.Effect<Codec, ToolFailure> =>
+const codecFor = <S extends AnySchema>(schema: S): Effect.Effect<Codec<TypeOf<S>>, ToolFailure> =>
   Effect.mapError(codecOf(schema), (why) => failure(`The tool gave a schema that cannot be used: ${why}.`))
 
 const misfit = (what: string) => (issues: Issues) => failure(`${what} does not fit its schema: ${issues.join("; ")}.`)
-
-const decodeAs = <S extends AnySchema>(codec: Codec, json: Json, what: string) =>
-  // The codec is that of `S`.
-  Effect.mapError(codec.decode(json), misfit(what)) as Effect.Effect<TypeOf<S>, ToolFailure>
 
 type Asked = Pick<InputRequest, "kind" | "message" | "schema" | "wakeAt">
 
@@ -39,18 +33,19 @@ type Asked = Pick<InputRequest, "kind" | "message" | "schema" | "wakeAt">
 const maxPauses = 256
 
 /** Gives the recorded answer, or stops the tool until there is one. */
-const pause = (attempt: Attempt, asked: Asked): Effect.Effect<Json, ToolFailure> =>
+export const pause = (attempt: Attempt, asked: Asked): Effect.Effect<Json, ToolFailure> =>
   Effect.flatMap(outsideOnce, () => {
-    const { call, turn } = attempt
+    const { call, work } = attempt
     if (asked.message !== undefined && !/\S/.test(asked.message)) return failure(`The tool's ${asked.kind} is blank.`)
     const message = asked.message?.toWellFormed()
     const key = attempt.key(asked.kind, message ?? "")
     const known = call.memo?.requests.get(key)
     if (known === undefined) {
-      const number = memoOf(call).requests.size + attempt.halts.filter(({ requests }) => requests?.[0]?.key).length + 1
+      const unrecorded = attempt.halts.filter(({ requests }) => requests?.[0]?.key).length
+      const number = (call.memo?.requests.size ?? 0) + unrecorded + 1
       if (number > maxPauses) return failure(`A call may pause at most ${maxPauses} times.`)
       const request = {
-        request: `${call.id}:${number}`,
+        request: pauseId(call.id, number),
         ...asked,
         ...(message && { message }),
         call: call.id,
@@ -59,37 +54,32 @@ const pause = (attempt: Attempt, asked: Asked): Effect.Effect<Json, ToolFailure>
       }
       return attempt.halt({ requests: [{ request, holder: call.id, key }] })
     }
-    const answer = turn.state.answers.get(known)?.answer
+    const answer = work.journal.state.answers.get(known)?.answer
     if (answer === undefined) return attempt.halt()
     if (answer._tag === "Deny")
       return failure(`The ${asked.kind} was denied.${answer.reason ? ` ${answer.reason}` : ""}`)
     return Effect.succeed(answer._tag === "Reply" ? answer.value : null)
   })
 
-const pauseFor = <S extends AnySchema>(attempt: Attempt, asked: Asked, schema: S) =>
+export const pauseFor = <S extends AnySchema>(
+  attempt: Attempt,
+  asked: Asked,
+  schema: S
+): Effect.Effect<TypeOf<S>, ToolFailure> =>
   Effect.flatMap(codecFor(schema), (codec) =>
     Effect.flatMap(pause(attempt, { ...asked, schema: codec.jsonSchema }), (json) =>
-      decodeAs<S>(codec, json, "The answer")
+      Effect.mapError(codec.decode(json), misfit("The answer"))
     )
   )
-
-const askOf = (attempt: Attempt): Call["ask"] => {
-  function ask(message: string): Effect.Effect<string, ToolFailure>
-  function ask<S extends AnySchema>(message: string, schema: S): Effect.Effect<TypeOf<S>, ToolFailure>
-  function ask(message: string, schema: AnySchema = Schema.String): Effect.Effect<unknown, ToolFailure> {
-    return pauseFor(attempt, { kind: "question", message }, schema)
-  }
-  return ask
-}
 
 /** The furthest off that a wait may end. */
 const maxWaitMillis = Duration.toMillis(Duration.days(36_500))
 
-const after = ({ turn }: Attempt, duration: Duration.DurationInput): Effect.Effect<number, ToolFailure> =>
+const after = ({ work }: Attempt, duration: Duration.DurationInput): Effect.Effect<number, ToolFailure> =>
   Effect.suspend(() => {
     const millis = Option.match(Duration.decodeUnknown(duration), { onNone: () => NaN, onSome: Duration.toMillis })
     return millis <= maxWaitMillis
-      ? Effect.succeed(Math.ceil(turn.ledger.now() + millis))
+      ? Effect.succeed(Math.ceil(work.journal.now() + millis))
       : failure("The tool asked to wait for something that is not a duration of at most 100 years.")
   })
 
@@ -110,38 +100,41 @@ const runOnce = <A, E, R>(attempt: Attempt, name: string, codec: Codec, effect: 
 
 /** The effect has happened, so failing the tool for a wrong reconciliation would leave its work half done for good. */
 const backInDoubt = (attempt: Attempt, name: string, message: string): Effect.Effect<never> => {
-  attempt.turn.ledger.announce([{ _tag: "Notice", message: `${message} Reconcile it with a value that does.` }])
+  attempt.work.journal.announce({ _tag: "Notice", message: `${message} Reconcile it with a value that does.` })
   return Effect.zipRight(attempt.write([{ _tag: "OnceStarted", call: attempt.call.id, name }]), attempt.halt())
 }
 
-const once =
-  (attempt: Attempt): Call["once"] =>
-  <S extends AnySchema, E, R>(name: string, schema: S, effect: Effect.Effect<TypeOf<S>, E, R>) =>
-    Effect.gen(function* () {
-      const codec = yield* codecFor(schema)
-      const ended = attempt.call.memo?.effects.get(name)
-      if (ended?.failed)
-        return yield* failure(`"${name}" failed earlier, and is not run again: ${messageOf(ended.value)}`)
-      if (ended !== undefined) {
-        const recorded = decodeAs<S>(codec, ended.value, `The recorded value of "${name}"`)
-        return yield* Effect.catchAll(recorded, ({ message }) => backInDoubt(attempt, name, message))
-      }
-      const value = yield* attempt.guarded(runOnce(attempt, name, codec, effect))
-      return Option.isSome(value) ? value.value : yield* attempt.halt()
-    }).pipe((work) => Effect.zipRight(outsideOnce, attempt.exclusive(name, work)))
+export const once = <S extends AnySchema, E, R>(
+  attempt: Attempt,
+  name: string,
+  schema: S,
+  effect: Effect.Effect<TypeOf<S>, E, R>
+): Effect.Effect<TypeOf<S>, E | ToolFailure, R> =>
+  Effect.gen(function* () {
+    const codec = yield* codecFor(schema)
+    const ended = attempt.call.memo?.effects.get(name)
+    if (ended?.failed)
+      return yield* failure(`"${name}" failed earlier, and is not run again: ${messageOf(ended.value)}`)
+    if (ended !== undefined) {
+      return yield* Effect.catchAll(codec.decode(ended.value), (issues) =>
+        backInDoubt(attempt, name, misfit(`The recorded value of "${name}"`)(issues).message)
+      )
+    }
+    const value = yield* attempt.guarded(runOnce(attempt, name, codec, effect))
+    return Option.isSome(value) ? value.value : yield* attempt.halt()
+  }).pipe((work) => Effect.zipRight(outsideOnce, attempt.exclusive(name, work)))
 
-/** The part of `Call` that waits, and that remembers across waits. */
-export const pausesOf = (attempt: Attempt): Pick<Call, "ask" | "approve" | "sleep" | "waitFor" | "defer" | "once"> => ({
-  ask: askOf(attempt),
-  approve: (message) => Effect.asVoid(pause(attempt, { kind: "approval", message })),
-  sleep: (duration) =>
-    Effect.flatMap(after(attempt, duration), (wakeAt) => Effect.asVoid(pause(attempt, { kind: "sleep", wakeAt }))),
-  waitFor: (message, schema, { timeout } = {}) =>
-    timeout === undefined
-      ? pauseFor(attempt, { kind: "signal", message }, schema)
-      : Effect.flatMap(after(attempt, timeout), (wakeAt) =>
-          pauseFor(attempt, { kind: "signal", message, wakeAt }, schema)
-        ),
-  defer: (message, schema) => pauseFor(attempt, { kind: "deferred", message }, schema),
-  once: once(attempt)
-})
+export const sleep = (attempt: Attempt, duration: Duration.DurationInput): Effect.Effect<void, ToolFailure> =>
+  Effect.flatMap(after(attempt, duration), (wakeAt) => Effect.asVoid(pause(attempt, { kind: "sleep", wakeAt })))
+
+export const waitFor = <S extends AnySchema>(
+  attempt: Attempt,
+  message: string,
+  schema: S,
+  timeout: Duration.DurationInput | undefined
+): Effect.Effect<TypeOf<S>, ToolFailure> =>
+  timeout === undefined
+    ? pauseFor(attempt, { kind: "signal", message }, schema)
+    : Effect.flatMap(after(attempt, timeout), (wakeAt) =>
+        pauseFor(attempt, { kind: "signal", message, wakeAt }, schema)
+      )

@@ -1,14 +1,16 @@
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import type { RunError } from "../domain/Errors.js"
 import { type Message, textOf, textPart } from "../domain/Message.js"
 import { excerpt, headAndTail } from "../domain/Text.js"
 import { textTokens } from "../domain/Tokens.js"
 import { addCost, addUsage, type Cost, noUsage } from "../domain/Usage.js"
-import type { Compaction } from "../services/Compactor.js"
 import { turnOf } from "../journal/State.js"
-import { review } from "./compose.js"
+import { type Compaction, Compactor } from "../services/Compactor.js"
+import type { Hooks } from "../services/Hooks.js"
+import type { Provider } from "../services/Provider.js"
+import { refusal, screenMessages } from "./hooks.js"
 import { send } from "./request.js"
-import { refusal } from "./stages.js"
 import type { Turn } from "./Turn.js"
 
 const instructions =
@@ -57,8 +59,8 @@ const withOwnModel = (turn: Turn, messages: ReadonlyArray<Message>, target: numb
     for (const piece of piecesOf(messages, room)) {
       const prompt = `Notes so far:\n${text || "(none)"}\n\nTranscript:\n${piece}\n\nSummarise in at most ${Math.floor(target / 2)} words.`
       const request = {
-        session: turn.state.session,
-        step: turnOf(turn.state).steps + 1,
+        session: turn.journal.state.session,
+        step: turnOf(turn.journal.state).steps + 1,
         instructions,
         messages: [{ role: "user", content: [textPart(prompt)] }],
         tools: []
@@ -77,12 +79,12 @@ export const summarise = (
   messages: ReadonlyArray<Message>,
   target: number,
   room: number
-): Effect.Effect<Compaction, RunError> =>
-  // What a hook keeps from the model is kept from the summariser too.
-  Effect.flatMap(
-    review(turn, messages),
-    ({ hook, refuse, messages: shown = messages }): Effect.Effect<Compaction, RunError> =>
-      refuse !== undefined
-        ? refusal(hook, refuse)
-        : (turn.compactor?.compact(shown, target) ?? withOwnModel(turn, shown, target, room))
-  )
+): Effect.Effect<Compaction, RunError, Provider | Hooks> =>
+  Effect.gen(function* () {
+    // What a hook keeps from the model is kept from the summariser too.
+    const { hook, refuse, messages: shown = messages } = yield* screenMessages(turn, messages)
+    if (refuse !== undefined) return yield* refusal(hook, refuse)
+    const compactor = yield* Effect.serviceOption(Compactor)
+    if (Option.isSome(compactor)) return yield* compactor.value.compact(shown, target)
+    return yield* withOwnModel(turn, shown, target, room)
+  })

@@ -1,4 +1,5 @@
 import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as DefaultServices from "effect/DefaultServices"
 import * as Effect from "effect/Effect"
@@ -9,19 +10,20 @@ import type * as MetricHook from "effect/MetricHook"
 import * as MetricKey from "effect/MetricKey"
 import * as MetricLabel from "effect/MetricLabel"
 import * as Tracer from "effect/Tracer"
+import { unwrap } from "../agent/ToolError.js"
 import { encode } from "../domain/Errors.js"
-import type { Json } from "../domain/Json.js"
+import type { Json, JsonObject } from "../domain/Json.js"
 import type { Message } from "../domain/Message.js"
-import type { ModelInfo } from "../domain/Model.js"
+import type { ModelInfo, ModelRequest, ReplyPart } from "../domain/Model.js"
 import type { Usage } from "../domain/Usage.js"
+import { type CallState, reportOf } from "../journal/State.js"
+import type { Reply } from "./request.js"
 import type { Turn } from "./Turn.js"
 
 // Names and buckets follow OpenTelemetry's semantic conventions for generative AI.
 
-const defaultTracer = Context.get(DefaultServices.liveServices, Tracer.Tracer)
-
 /** Effect's default tracer sends spans nowhere, so under it none are made. */
-export const isTraced: Effect.Effect<boolean> = Effect.tracerWith((tracer) => Effect.succeed(tracer !== defaultTracer))
+const defaultTracer = Context.get(DefaultServices.liveServices, Tracer.Tracer)
 
 type Labels = Readonly<Record<string, string>>
 
@@ -43,79 +45,113 @@ const histogram = (name: string, start: number, factor: number, description: str
 const tokensUsed = histogram("gen_ai.client.token.usage", 1, 4, "Tokens used")
 const secondsTaken = histogram("gen_ai.client.operation.duration", 0.01, 2, "Seconds that an operation took")
 
-const errorType = (cause: Cause.Cause<unknown>): string => {
-  if (Cause.isInterruptedOnly(cause)) return "Interrupted"
-  const { _tag, tag } = encode(Cause.squash(cause))
-  return typeof tag === "string" ? tag : _tag
+const errorLabel = <A, E>(exit: Exit.Exit<A, E>): Labels | undefined => {
+  if (Exit.isSuccess(exit)) return undefined
+  if (Cause.isInterruptedOnly(exit.cause)) return { "error.type": "Interrupted" }
+  const { _tag, tag } = encode(unwrap(Cause.squash(exit.cause)))
+  return { "error.type": typeof tag === "string" ? tag : _tag }
 }
 
-export const chatLabels = ({ provider, id }: ModelInfo): Labels => ({
-  "gen_ai.operation.name": "chat",
-  "gen_ai.provider.name": provider,
-  "gen_ai.request.model": id
-})
+/** What a span says once its operation has ended. `content` is left out unless the agent asks for it. */
+type Describe<A> = (result: A | undefined) => {
+  readonly attributes?: Record<string, unknown>
+  readonly content?: () => Record<string, Json>
+}
 
 /** Times an operation, and gives it a span if anything reads them. */
-export const observed = <A, E, R>(
-  turn: Turn,
+const measured = <A, E, R>(
+  { journal, agent }: Turn,
   subject: string,
   labels: Labels,
-  effect: Effect.Effect<A, E, R>
+  effect: Effect.Effect<A, E, R>,
+  describe: Describe<A>
 ): Effect.Effect<A, E, R> =>
-  Effect.suspend(() => {
-    const start = turn.ledger.now()
+  Effect.tracerWith((tracer) => {
+    const start = journal.now()
     const timed = Effect.onExit(effect, (exit) => {
-      const failure = Exit.isFailure(exit) ? { "error.type": errorType(exit.cause) } : undefined
-      secondsTaken(failure ? { ...labels, ...failure } : labels).update((turn.ledger.now() - start) / 1000)
-      return failure && turn.traced ? Effect.annotateCurrentSpan(failure) : Effect.void
+      const failure = errorLabel(exit)
+      secondsTaken(failure ? { ...labels, ...failure } : labels).update((journal.now() - start) / 1000)
+      return Effect.void
     })
-    if (!turn.traced) return timed
+    if (tracer === defaultTracer) return timed
     const operation = labels["gen_ai.operation.name"]
-    return Effect.withSpan(timed, `${operation} ${subject}`, {
+    const started = Effect.makeSpan(`${operation} ${subject}`, {
       kind: operation === "chat" ? "client" : "internal",
-      attributes: { ...labels, "gen_ai.conversation.id": turn.state.session },
+      attributes: { ...labels, "gen_ai.conversation.id": journal.state.session },
       captureStackTrace: false
     })
+    // It is ended by hand, so that it shows a tool's error and not our wrapper.
+    const end = (span: Tracer.Span, exit: Exit.Exit<A, E>) =>
+      Effect.map(Clock.currentTimeNanos, (now) => {
+        const { attributes, content } = describe(Exit.isSuccess(exit) ? exit.value : undefined)
+        for (const [name, value] of Object.entries({ ...attributes, ...errorLabel(exit) })) span.attribute(name, value)
+        const texts = agent.traceContent && content ? Object.entries(content()) : []
+        for (const [name, json] of texts) span.attribute(name, JSON.stringify(json))
+        span.end(now, Exit.mapErrorCause(exit, Cause.map(unwrap)))
+      })
+    return Effect.acquireUseRelease(started, (span) => Effect.withParentSpan(timed, span), end)
   })
 
-/** Adds to the current span. `content` is left out unless the agent asks for it. */
-export const annotate = (
-  turn: Turn,
-  attributes: () => Record<string, unknown>,
-  content?: () => Record<string, Json>
-): Effect.Effect<void> => {
-  if (!turn.traced) return Effect.void
-  const texts = Object.entries(turn.agent.agent.traceContent ? (content?.() ?? {}) : {})
-  return Effect.annotateCurrentSpan({
-    ...attributes(),
-    ...Object.fromEntries(texts.map(([name, json]) => [name, JSON.stringify(json)]))
-  })
-}
-
-export const usageAttributes = (usage: Usage): Record<string, number> => ({
+const usageAttributes = (usage: Usage) => ({
   "gen_ai.usage.input_tokens": usage.inputTokens,
   "gen_ai.usage.output_tokens": usage.outputTokens
 })
 
-const meters = new WeakMap<ModelInfo, Record<"input" | "output", MetricHook.MetricHook.Histogram>>()
-
-export const countUsage = (model: ModelInfo, usage: Usage): void => {
-  const of = (type: string) => tokensUsed({ ...chatLabels(model), "gen_ai.token.type": type })
-  let meter = meters.get(model)
-  if (meter === undefined) meters.set(model, (meter = { input: of("input"), output: of("output") }))
-  meter.input.update(usage.inputTokens)
-  meter.output.update(usage.outputTokens)
+export const measureTurn = <A, E, R>(turn: Turn, effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> => {
+  const { name } = turn.agent
+  return measured(turn, name, { "gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name }, effect, () => ({
+    attributes: usageAttributes(reportOf(turn.journal.state).usage)
+  }))
 }
 
-const tracedPart = (part: Message["content"][number]): Json => {
-  if (part.type === "call") return { type: "tool_call", id: part.id, name: part.name, arguments: part.input }
-  return "text" in part ? { type: part.type, content: part.text } : { type: "blob", mime_type: part.mediaType }
+export const measureCall = <A, E, R>(
+  turn: Turn,
+  { id, name }: CallState,
+  input: JsonObject,
+  effect: Effect.Effect<A, E, R>
+): Effect.Effect<A, E, R> =>
+  measured(turn, name, { "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name }, effect, () => ({
+    attributes: { "gen_ai.tool.call.id": id },
+    content: () => ({ "gen_ai.tool.call.arguments": input })
+  }))
+
+const tracedPart = (part: Message["content"][number] | ReplyPart): Json => {
+  if (part.type !== "call") {
+    return "text" in part ? { type: part.type, content: part.text } : { type: "blob", mime_type: part.mediaType }
+  }
+  return "input" in part
+    ? { type: "tool_call", id: part.id, name: part.name, arguments: part.input }
+    : { type: "tool_call", name: part.name, arguments: part.arguments }
 }
 
-export const tracedMessage = (message: Message): Json => ({
+const tracedMessage = (message: Message): Json => ({
   role: message.role,
   parts:
     message.role === "tool"
       ? [{ type: "tool_call_response", id: message.call, response: message.content.map(tracedPart) }]
       : message.content.map(tracedPart)
 })
+
+const describeReply = (request: ModelRequest, { model, finish, usage, content }: Reply) => ({
+  attributes: { "gen_ai.response.model": model, "gen_ai.response.finish_reasons": [finish], ...usageAttributes(usage) },
+  content: () => ({
+    "gen_ai.system_instructions": [{ type: "text", content: request.instructions }],
+    "gen_ai.input.messages": request.messages.map(tracedMessage),
+    "gen_ai.output.messages": [{ role: "assistant", finish_reason: finish, parts: content.map(tracedPart) }]
+  })
+})
+
+export const measureRequest = <E, R>(
+  turn: Turn,
+  { provider, id }: ModelInfo,
+  request: ModelRequest,
+  effect: Effect.Effect<Reply, E, R>
+): Effect.Effect<Reply, E, R> => {
+  const labels = { "gen_ai.operation.name": "chat", "gen_ai.provider.name": provider, "gen_ai.request.model": id }
+  const counted = Effect.map(effect, (reply) => {
+    tokensUsed({ ...labels, "gen_ai.token.type": "input" }).update(reply.usage.inputTokens)
+    tokensUsed({ ...labels, "gen_ai.token.type": "output" }).update(reply.usage.outputTokens)
+    return reply
+  })
+  return measured(turn, id, labels, counted, (reply) => (reply ? describeReply(request, reply) : {}))
+}

@@ -20,62 +20,56 @@ const mutations = [
   [
     2,
     "a cut stream is taken for a reply",
-    "run/turn/request.ts",
-    "turn.provider.respond(request, emit)",
-    'Effect.orElseSucceed(turn.provider.respond(request, emit), () => ({ content: [{ type: "text", text: "[" }], finish: "stop" }))'
+    "turn/request.ts",
+    "provider.respond(request, emit)",
+    'Effect.orElseSucceed(provider.respond(request, emit), () => ({ content: [{ type: "text", text: "[" }], finish: "stop" }))'
   ],
-  [3, "an intent is not recorded", "run/turn/execute.ts", "yield* declare(turn, tool, call, input)", ""],
-  [3, "an intent is not synced", "run/journal/Ledger.ts", 'case "CallStarted":', ""],
-  [3, "the intent of call.once is not synced", "run/journal/Ledger.ts", 'case "OnceStarted":', ""],
-  [3, "a request is not synced", "run/journal/Ledger.ts", 'case "Requested":', ""],
-  [
-    3,
-    "calls are keyed by the provider's ids",
-    "run/turn/reply.ts",
-    "id: callId(turn.state.callCount + ++count)",
-    "id: part.id"
-  ],
-  [4, "a started once call runs again", "run/journal/State.ts", 'call.phase === "started" && call.once', "false"],
-  [4, "a cut call.once runs again", "run/journal/fold.ts", "memoOf(call).effects.set(fact.name, undefined)", "0"],
+  [3, "an intent is not recorded", "turn/execute.ts", 'tool.sideEffect !== "none" || changed', "false"],
+  [3, "an intent is not synced", "journal/Writer.ts", 'case "CallStarted":', ""],
+  [3, "the intent of call.once is not synced", "journal/Writer.ts", 'case "OnceStarted":', ""],
+  [3, "a request is not synced", "journal/Writer.ts", 'case "Requested":', ""],
+  [3, "calls are keyed by the provider's ids", "turn/step.ts", "id: callId(callCount + ++count)", "id: part.id"],
+  [4, "a started once call runs again", "journal/State.ts", 'call.phase === "started" && call.once', "false"],
+  [4, "a cut call.once runs again", "journal/fold.ts", "memoOf(call).effects.set(fact.name, undefined)", "0"],
   [
     4,
     "a call runs again under another key",
-    "run/journal/State.ts",
-    "`${state.nonce}-${call}`",
-    "`${state.nonce}-${call}${state.seq}`"
+    "turn/execute.ts",
+    "idempotencyKey(journal.state.nonce, call.id)",
+    "idempotencyKey(journal.state.nonce, call.id) + journal.state.seq"
   ],
   [
     4,
     "a finished call is not kept",
-    "run/journal/fold.ts",
+    "journal/fold.ts",
     "turn.childDoubts = []\n",
     'turn.childDoubts = []\nfor (const call of state.calls.values()) if (call.result && !call.parent) { call.result = undefined; call.phase = "ready"; state.unfinished++ }\n'
   ],
   [
     5,
     "an interruption ends a call",
-    "run/turn/execute.ts",
+    "turn/execute.ts",
     "yield* inTime ? Fiber.await(fiber) :",
-    'yield* inTime ? Effect.onInterrupt(Fiber.await(fiber), () => Effect.ignore(finishCall(turn, call, errorResult("Stopped.")))) :'
+    'yield* inTime ? Effect.onInterrupt(Fiber.await(fiber), () => Effect.ignore(finishCall(work, call, errorResult("Stopped.")))) :'
   ],
-  [5, "a cancel hides an unknown outcome", "run/journal/closing.ts", "call.began || call.memo", "false"],
+  [5, "a cancel hides an unknown outcome", "journal/closing.ts", "call.began || call.memo", "false"],
   [
     6,
     "a failed append is ignored",
-    "run/journal/Ledger.ts",
+    "journal/Writer.ts",
     "Effect.failCause((this.broken = cause))",
-    "cause._tag === 'Fail' ? Effect.succeed(events) : Effect.failCause((this.broken = cause))"
+    "cause._tag === 'Fail' ? Effect.void : Effect.failCause((this.broken = cause))"
   ],
   [
     7,
     "a closed turn keeps open calls",
-    "run/journal/cancel.ts",
-    "ledger.stage(abandonAll(ledger.state, why))",
-    "ledger.state.unfinished = 0"
+    "journal/cancel.ts",
+    "journal.stage(abandon(openCalls(journal.state), why))",
+    "(journal.state.unfinished = 0)"
   ],
-  [8, "a prompt closes a call in doubt", "run/turn/begin.ts", "yield* clearDoubts(turn)", ""],
-  [8, "a prompt closes a child's call in doubt", "run/turn/begin.ts", "below.length > 0", "false"],
-  [8, "a prompt closes a suspended turn", "run/turn/begin.ts", 'last.status === "suspended"', "false"]
+  [8, "a prompt closes a call in doubt", "turn/start.ts", "yield* clearDoubts(turn)", ""],
+  [8, "a prompt closes a child's call in doubt", "turn/start.ts", "below.length > 0", "false"],
+  [8, "a prompt closes a suspended turn", "turn/start.ts", 'turnOf(state).status === "suspended"', "false"]
 ]
 
 /** The seed to begin with, where the first would only take longer to go red. */

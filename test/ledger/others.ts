@@ -1,5 +1,5 @@
 import { Effect, Exit, Redacted, Schema, Scope } from "effect"
-import { Errors, Run } from "surefoot"
+import { Errors, Run, Session, Store } from "surefoot"
 import * as Client from "surefoot/client"
 import * as Cluster from "surefoot/server/Cluster"
 import * as Postgres from "surefoot/stores/Postgres"
@@ -35,6 +35,18 @@ export const others = [
     yield* P.built(Postgres.layer({ url: Redacted.make(`postgres://nobody@${(yield* P.stopped).host}/none`) }))
   }),
   fails("InvalidInput too-large", () => Run.prompt(plain, "x".repeat(2 ** 26 + 1))),
+  fails("InvalidState interrupted", () => P.calling(() => Effect.interrupt)),
+  fails("InvalidState child-gone", function* () {
+    const agent = agentWith(tool("t", (_, call) => Effect.zipRight(call.delegate(plain, "Hi"), call.approve("Go on?"))))
+    const asked = yield* P.suspended(agent)
+    yield* (yield* Store).remove((yield* Session.get(P.session)).children[0])
+    yield* Run.resume(agent, P.session, P.allowing(asked))
+  }),
+  fails("SandboxUnavailable ended", function* () {
+    let sandbox
+    yield* P.calling((_, call) => Effect.sync(() => void (sandbox = call.sandbox)))
+    yield* sandbox
+  }),
   fails("BudgetExhausted tool-calls", () =>
     P.underPool({ toolCalls: 1 }, Run.prompt(agentWith(tool("t", P.ok)), "+t +t"))
   ),

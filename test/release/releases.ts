@@ -8,4 +8,16 @@ export interface Release {
 }
 
 /** Every release that today's build must get along with. */
-export const releases: ReadonlyArray<Release> = [{ commit: "d290ec9", corrected: [] }]
+export const releases: ReadonlyArray<Release> = [
+  {
+    commit: "d290ec9",
+    corrected: [
+      {
+        file: "test/server/Server.test.ts",
+        title: "steers, signals, cancels and reconciles, and the server wakes what is due",
+        reason:
+          "It takes a tool that interrupts itself for a crash, which left a client waiting. That now fails the turn."
+      }
+    ]
+  }
+]

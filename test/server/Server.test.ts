@@ -121,8 +121,8 @@ describe("the client", () => {
         yield* client.session.cancel("cancelled")
         yield* client.session.steer("signalled", "also")
         yield* client.session.signal("signalled", "go", 7)
-        // The crash is found by the server, and the client goes on following.
-        const blocked = yield* Effect.flip(client.prompt(agent, "crash", { session: "crashed" }))
+        yield* Effect.flip(client.prompt(agent, "crash", { session: "crashed" }))
+        const blocked = yield* Effect.flip(client.resume(agent, "crashed"))
         yield* Effect.retry(
           client.session.reconcile("crashed", blocked.calls[0].call, { ran: true, output: "did" }),
           Schedule.spaced(10)

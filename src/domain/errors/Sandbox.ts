@@ -11,6 +11,7 @@ export class SandboxUnavailable extends define("SandboxUnavailable", {
     image: "Check the image's name, or pull it yourself.",
     limit: "Remove or change the limit that the engine refused.",
     unsupported: "Remove the option, or choose a sandbox that can enforce it.",
+    ended: "Use call.sandbox only while the tool runs: join its fibers before it returns.",
     forbidden: "Run as an actor that has the right to this workspace."
   }
 }) {}

@@ -42,6 +42,11 @@ export class InvalidState extends define("InvalidState", {
     "nothing-to-resume": "Send a new prompt instead.",
     incompatible: "Resume with an agent that still has that tool, deny the call, or cancel the turn.",
     exists: "Choose another name, or go on with the one that exists.",
+    "child-gone": "Import the child session again and resume, or cancel the turn.",
+    interrupted: {
+      remedy: "Repair what interrupted itself, such as a tool whose queue was shut down, then resume the turn.",
+      retryable: true
+    },
     "mid-commit": { remedy: "Try again when the commit has ended.", retryable: true }
   }
 }) {}

@@ -81,10 +81,11 @@ export const decode = (json: unknown): SurefootError => {
   return (Either.isRight(props) && construct(json._tag, props.right)) || downstream(json)
 }
 
-/** A copy of one of our errors that carries the report. Any other error is left as it is. */
+/** A copy of one of our errors that carries the report. Any other error, a subclass of ours too, is left as it is. */
 export const withReport = <E>(error: E, report: PartialReport): E => {
-  if (!isSurefootError(error)) return error
+  if (!isSurefootError(error) || error.constructor !== errorClasses.get(error._tag)) return error
   const copy = construct(error._tag, { ...error, message: error.message, cause: error.cause, report })
+  if (copy !== undefined) Object.defineProperty(copy, "stack", { value: error.stack })
   // The copy has the class of the original.
   return (copy ?? error) as E
 }

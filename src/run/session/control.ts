@@ -5,19 +5,21 @@ import {
   InvalidInput,
   InvalidState,
   NoSuchSession,
-  type SessionBusy,
+  SessionBusy,
   type StoreUnavailable
 } from "../../domain/Errors.js"
 import type { Control } from "../../domain/Fact.js"
 import { type Json, toJson } from "../../domain/Json.js"
 import { Store } from "../../services/Store.js"
 import { checked, type Input, maxContent, Name, toContent, tooLarge } from "../../agent/input.js"
-import { cancelChildren, cancel as cancelIn } from "../../journal/cancel.js"
-import { prefixOf } from "../../journal/children.js"
-import { childrenOf, endCall, familyOf } from "../../journal/closing.js"
-import { hold } from "../../journal/Ledger.js"
-import { doubtsOf, isClosed } from "../../journal/State.js"
-import { load, type ReadError } from "./inspect.js"
+import { cancelChildren } from "../../journal/cancel.js"
+import { childrenOf, childrenWithin } from "../../journal/children.js"
+import { endCall } from "../../journal/closing.js"
+import { load } from "../../journal/fold.js"
+import { childPrefix, ownerOf } from "../../journal/ids.js"
+import { doubtsOf, isClosed, turnOf } from "../../journal/State.js"
+import { hold } from "../../journal/Writer.js"
+import type { ReadError } from "./inspect.js"
 
 export const checkName: (what: string, name: string) => Effect.Effect<string, InvalidInput> = (what, name) =>
   checked(Name, what, "options")(name)
@@ -29,13 +31,6 @@ const storable = (what: string, value: unknown): Effect.Effect<Json, InvalidInpu
       () => tooLarge(`The size of ${what}`)
     )
   )
-
-/**
- * Closes the open turn, from any process, and returns when the session is free for a new prompt. The model is told
- * which outcomes are unknown. Cancelling a closed turn changes nothing.
- */
-export const cancel = (session: string): Effect.Effect<void, ReadError, Store> =>
-  Effect.flatMap(Store, (store) => cancelIn(store, session))
 
 /** Adds a message to the open turn at its next step. It is dropped if that turn is cancelled first. */
 export const steer = (
@@ -87,18 +82,17 @@ export const reconcile = (
 ): Effect.Effect<void, ReadError | SessionBusy | InvalidInput, Store> =>
   Effect.gen(function* () {
     yield* checkOutcome(outcome)
-    const store = yield* Store
-    const ledger = yield* hold(store, session)
-    const { state } = ledger
+    const journal = yield* hold(session)
+    const { state } = journal
     if (state.seq === 0) return yield* new NoSuchSession({ session, message: `There is no session ${session}.` })
 
-    const [own = ""] = call.split(/[/@]/)
+    const own = ownerOf(call)
     const found = state.calls.get(own)
-    const child = Array.from(found?.memo?.children.values() ?? []).find((id) => call.startsWith(prefixOf(own, id)))
+    const child = childrenOf(found ? [found] : []).find((id) => call.startsWith(childPrefix(own, id)))
     const reconciled = { _tag: "Reconciled", call } as const
     if (child !== undefined) {
-      yield* reconcile(child, call.slice(prefixOf(own, child).length), outcome)
-      return yield* ledger.record([reconciled])
+      yield* reconcile(child, call.slice(childPrefix(own, child).length), outcome)
+      return yield* journal.commit([reconciled])
     }
     const doubt = found && doubtsOf(found).find(({ id }) => id === call)
     if (doubt === undefined) {
@@ -109,23 +103,41 @@ export const reconcile = (
       })
     }
     const { name } = doubt
-    if (!outcome.ran) return yield* ledger.record([reconciled, { _tag: "CallReleased", call: own, name }])
+    if (!outcome.ran) return yield* journal.commit([reconciled, { _tag: "CallReleased", call: own, name }])
     const output = yield* storable("the output", outcome.output)
     if (name !== undefined)
-      return yield* ledger.record([reconciled, { _tag: "OnceEnded", call: own, name, value: output }])
-    const children = childrenOf(familyOf(state, doubt.call))
-    yield* ledger.record([reconciled, ...endCall(state, doubt.call, { output, isError: false })])
-    yield* cancelChildren(store, children)
+      return yield* journal.commit([reconciled, { _tag: "OnceEnded", call: own, name, value: output }])
+    const children = childrenWithin(state, doubt.call)
+    yield* journal.commit([reconciled, ...endCall(state, doubt.call, { output, isError: false })])
+    yield* cancelChildren(children)
   }).pipe(Effect.scoped)
 
-/** Deletes a session, and the child sessions that it started. */
-export const remove = (session: string): Effect.Effect<void, NoSuchSession | SessionBusy | StoreUnavailable, Store> =>
+/** Fails for a child of a turn that is still open, which a resume would need. */
+const checkUnneeded = (session: string): Effect.Effect<void, SessionBusy | StoreUnavailable, Store> =>
+  Effect.gen(function* () {
+    const parent = (yield* (yield* Store).list({ session }, { limit: 1 })).items[0]?.parent
+    if (parent === undefined) return
+    const state = yield* load(parent)
+    if (isClosed(state) || !turnOf(state).childSpending?.has(session)) return
+    return yield* new SessionBusy({
+      session,
+      reason: "held",
+      message: `Session ${session} is a child of the open turn of session ${parent}.`,
+      remedy: "Finish or cancel the parent's turn, or remove the parent."
+    })
+  }).pipe(Effect.catchTags({ NoSuchSession: () => Effect.void, StoreCorrupt: () => Effect.void }))
+
+const removeFamily = (session: string): Effect.Effect<void, NoSuchSession | SessionBusy | StoreUnavailable, Store> =>
   Effect.gen(function* () {
     const store = yield* Store
     yield* store.remove(session)
     while (true) {
       const { items } = yield* store.list({ parent: session }, { limit: 200 })
       if (items.length === 0) return
-      for (const child of items) yield* Effect.catchTag(remove(child.session), "NoSuchSession", () => Effect.void)
+      for (const child of items) yield* Effect.catchTag(removeFamily(child.session), "NoSuchSession", () => Effect.void)
     }
   })
+
+/** Deletes a session, and the child sessions that it started. A child stays while its parent's turn is open. */
+export const remove = (session: string): Effect.Effect<void, NoSuchSession | SessionBusy | StoreUnavailable, Store> =>
+  Effect.zipRight(checkUnneeded(session), removeFamily(session))

@@ -1,34 +1,14 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { randomUUID } from "node:crypto"
-import {
-  InvalidInput,
-  InvalidState,
-  type SessionBusy,
-  type StoreCorrupt,
-  type StoreUnavailable
-} from "../../domain/Errors.js"
+import { InvalidInput, type InvalidState, type SessionBusy } from "../../domain/Errors.js"
 import { entryVersion, type JournalEntry } from "../../domain/Fact.js"
-import type { Entry } from "../../domain/Stored.js"
+import { Fold } from "../../journal/fold.js"
+import { isClosed } from "../../journal/State.js"
+import { create } from "../../journal/Writer.js"
 import { Store } from "../../services/Store.js"
-import { fold } from "../../journal/fold.js"
-import { isClosed, summaryOf } from "../../journal/State.js"
 import { checkName } from "./control.js"
 import type { ReadError } from "./inspect.js"
-
-/** Makes a session from entries, in one append. */
-export const create = (
-  session: string,
-  entries: ReadonlyArray<Entry>
-): Effect.Effect<void, InvalidState | SessionBusy | StoreUnavailable | StoreCorrupt, Store> =>
-  Effect.gen(function* () {
-    const state = yield* fold(session, entries)
-    const journal = yield* (yield* Store).open(session)
-    if (journal.entries.length > 0) {
-      return yield* new InvalidState({ reason: "exists", message: `Session ${session} exists already.` })
-    }
-    yield* journal.append(entries, { summary: summaryOf(state), sync: true })
-  }).pipe(Effect.scoped)
 
 /** The last turn to copy, and the copy's id. */
 export interface ForkOptions {
@@ -46,7 +26,7 @@ export const fork = (
   Effect.gen(function* () {
     const copy = yield* checkName("The fork's id", options.as ?? randomUUID())
     const entries = yield* (yield* Store).read(session)
-    const state = yield* fold(session, entries)
+    const state = yield* new Fold(session).replay(entries)
     const closed = state.turns.filter((turn) => isClosed(state, turn))
     const turn = options.turn === undefined ? closed.at(-1) : closed.find(({ number }) => number === options.turn)
     if (turn === undefined) {

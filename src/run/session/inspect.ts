@@ -6,7 +6,7 @@ import {
   type EncodedError,
   InvalidInput,
   NoSuchSession,
-  StoreCorrupt,
+  type StoreCorrupt,
   type StoreUnavailable
 } from "../../domain/Errors.js"
 import type { SessionEvent } from "../../domain/Event.js"
@@ -19,9 +19,9 @@ import { addCost, addUsage, type Cost, noUsage, type Usage } from "../../domain/
 import { Store } from "../../services/Store.js"
 import { checked } from "../../agent/input.js"
 import { doubtsBelow } from "../../journal/children.js"
-import { eventsOf } from "../../journal/events.js"
-import { apply, checkEntry, fold } from "../../journal/fold.js"
-import { callsInDoubt, emptyState, openRequests, reportOf, type State, summaryOf } from "../../journal/State.js"
+import { eventsOf, formatCursor, isBefore, parseCursor } from "../../journal/events.js"
+import { Fold, load } from "../../journal/fold.js"
+import { callsInDoubt, openRequests, reportOf, summaryOf } from "../../journal/State.js"
 
 /** What reading a stored session can fail with. */
 export type ReadError = NoSuchSession | StoreUnavailable | StoreCorrupt
@@ -54,9 +54,6 @@ export interface Info extends Item {
   readonly cursor: string
 }
 
-export const load = (session: string): Effect.Effect<State, ReadError, Store> =>
-  Effect.flatMap(Store, (store) => Effect.flatMap(store.read(session), (entries) => fold(session, entries)))
-
 const itemOf = ({ held, ...listed }: Listed): Item => ({
   ...listed,
   status: listed.status === "running" && !held ? "crashed" : listed.status
@@ -81,12 +78,12 @@ export const get = (session: string): Effect.Effect<Info, ReadError, Store> =>
       messages: state.messages,
       turns,
       requests: openRequests(state),
-      inDoubt: item.status === "running" ? [] : [...callsInDoubt(state), ...(yield* doubtsBelow(store, state))],
+      inDoubt: item.status === "running" ? [] : [...callsInDoubt(state), ...(yield* doubtsBelow(state))],
       children: state.children,
       state: state.hookState,
       usage: turns.reduce((sum, { report }) => addUsage(sum, report.usage), noUsage),
       cost: turns.reduce<Cost>((sum, { report }) => addCost(sum, report.cost), 0),
-      cursor: `${state.seq + 1}.0`
+      cursor: formatCursor({ seq: state.seq + 1, index: 0 })
     }
   })
 
@@ -140,23 +137,20 @@ export const events = (
 ): Stream.Stream<SessionEvent, ReadError | InvalidInput, Store> =>
   Stream.unwrap(
     Effect.gen(function* () {
-      const [, fromSeq, fromIndex] = /^(\d{1,15})\.(\d{1,9})$/.exec(after)?.map(Number) ?? []
-      if (fromSeq === undefined || fromIndex === undefined) {
+      const from = parseCursor(after)
+      if (from === undefined) {
         return yield* new InvalidInput({ reason: "options", message: "The cursor is not one that Session gave." })
       }
       const store = yield* Store
-      const state = emptyState(session)
+      const fold = new Fold(session)
       const replay = (entries: Iterable<Entry>): Effect.Effect<Array<SessionEvent>, StoreCorrupt> => {
-        const told: Array<SessionEvent> = []
-        for (const stored of entries) {
-          const entry = checkEntry(state, stored)
-          if (entry instanceof StoreCorrupt) return Effect.fail(entry)
-          for (const [index, event] of (entry.seq < fromSeq ? [] : eventsOf(state, entry.fact)).entries()) {
-            if (entry.seq > fromSeq || index >= fromIndex) told.push({ ...event, cursor: `${entry.seq}.${index + 1}` })
+        const found: Array<SessionEvent> = []
+        const replayed = fold.replay(entries, (entry, state) => {
+          for (const { event, cursor } of entry.seq < from.seq ? [] : eventsOf(state, entry)) {
+            if (isBefore(from, cursor)) found.push({ ...event, cursor: formatCursor(cursor) })
           }
-          apply(state, entry)
-        }
-        return Effect.succeed(told)
+        })
+        return Effect.as(replayed, found)
       }
       const entries = follow ? store.changes(session, 0) : Stream.fromIterableEffect(store.read(session))
       return Stream.flattenIterables(Stream.mapEffect(Stream.chunks(entries), replay))

@@ -17,9 +17,9 @@ import { issuesOf } from "../../domain/Text.js"
 import { Store } from "../../services/Store.js"
 import * as Archive from "../../archive/Archive.js"
 import { Name } from "../../agent/input.js"
-import { fold } from "../../journal/fold.js"
+import { Fold } from "../../journal/fold.js"
+import { create } from "../../journal/Writer.js"
 import { checkName } from "./control.js"
-import { create } from "./fork.js"
 import type { ReadError } from "./inspect.js"
 
 const kind: Archive.Kind = { name: "session", version: 1 }
@@ -41,7 +41,7 @@ const linesOf = (session: string, above = -1): Effect.Effect<Array<JsonObject>, 
     const journal = yield* Effect.option(Effect.scoped(store.open(session)))
     const held = journal._tag === "Some" && journal.value.entries.length > 0 ? journal.value : undefined
     const entries = held?.entries ?? (yield* store.read(session))
-    const { children, depth } = yield* fold(session, entries)
+    const { children, depth } = yield* new Fold(session).replay(entries)
     if (depth <= above) return []
     const nested = yield* Effect.forEach(children, (child) =>
       Effect.catchTag(linesOf(child, depth), "NoSuchSession", () => Effect.succeed([]))
@@ -86,7 +86,8 @@ const sessionsIn = (text: string, source: string) =>
       else sessions.at(-1)?.messages.push(line.message)
     }
     for (const { session, entries } of sessions) {
-      if ((yield* fold(session, entries)).turns.length === 0) return yield* foreign(`session ${session} has no turn`)
+      if ((yield* new Fold(session).replay(entries)).turns.length === 0)
+        return yield* foreign(`session ${session} has no turn`)
     }
     const [root, ...children] = sessions
     return root === undefined ? yield* foreign("it holds no session") : { root, children }

@@ -7,7 +7,8 @@ import { encode, InvalidInput } from "../../domain/Errors.js"
 import type * as Agent from "../../agent/Agent.js"
 import { Store } from "../../services/Store.js"
 import { feed } from "../live/feed.js"
-import { cursorOf, parsePosition } from "../live/Position.js"
+import { formatCursor } from "../../run/hosted.js"
+import { parsePosition } from "../live/Position.js"
 import type { Turns } from "../live/Turns.js"
 import { type Delivery, SessionEntity } from "./protocol.js"
 import { makeReaders } from "./Readers.js"
@@ -34,7 +35,7 @@ export const answer = (
       Effect.gen(function* () {
         const { start } = delivery
         const seq = yield* alreadyBegun(store, delivery)
-        if (seq !== undefined) return { session: start.session, after: cursorOf({ seq, index: 0 }) }
+        if (seq !== undefined) return { session: start.session, after: formatCursor({ seq, index: 0 }) }
         const agent = byName.get(delivery.agent)
         if (agent !== undefined) return yield* Effect.withTracerEnabled(turns.start(agent, start), traced)
         const message = `The node that has session ${start.session} has no agent ${JSON.stringify(delivery.agent)}.`

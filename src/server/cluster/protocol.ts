@@ -4,7 +4,7 @@ import * as Rpc from "@effect/rpc/Rpc"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { EncodedError } from "../../domain/errors/codec.js"
-import type { Start } from "../../turn/Turn.js"
+import type { Start } from "../../run/hosted.js"
 import type { Started } from "../http/bodies.js"
 import type { Numbered } from "../live/RunLog.js"
 

@@ -1,7 +1,4 @@
 import * as Effect from "effect/Effect"
-import type { RunEvent } from "../../domain/Event.js"
-import { storedAt } from "../../journal/events.js"
-import { parsePosition } from "./Position.js"
 import { RunLog } from "./RunLog.js"
 
 /** How long an ended run's deltas wait for a reader that is still connecting. */
@@ -16,9 +13,9 @@ export class Logs {
     return this.logs.get(session)
   }
 
-  /** Begins a log, given its run's first event. */
-  open(session: string, first: RunEvent): RunLog {
-    const log = new RunLog({ seq: parsePosition(storedAt(first) ?? "")?.seq ?? 0, index: 0 })
+  /** Begins a log, given the entry that began its run. */
+  open(session: string, seq: number): RunLog {
+    const log = new RunLog({ seq, index: 0 })
     this.logs.set(session, log)
     for (const notify of this.waiting.get(session) ?? []) notify()
     return log

@@ -1,8 +1,7 @@
-/** Where a reader is in a session's events. As text, it is an event's id. */
-export interface Position {
-  /** The last stored event that it has seen. */
-  readonly seq: number
-  readonly index: number
+import { type Cursor, formatCursor } from "../../run/hosted.js"
+
+/** Where a reader is in a session's events: the last stored one that it has seen. As text, it is an event's id. */
+export interface Position extends Cursor {
   /** It has also seen this many events of this run in this process, the last of them not stored. */
   readonly live?: { readonly run: string; readonly count: number; readonly step: number } | undefined
 }
@@ -18,9 +17,5 @@ export const parsePosition = (id: string): Position | undefined => {
   }
 }
 
-export const cursorOf = ({ seq, index }: Position): string => `${seq}.${index}`
-
 export const idOf = ({ live, ...stored }: Position): string =>
-  live === undefined ? cursorOf(stored) : `${cursorOf(stored)}~${live.run}.${live.count}.${live.step}`
-
-export const isBefore = (a: Position, b: Position): boolean => a.seq < b.seq || (a.seq === b.seq && a.index < b.index)
+  live === undefined ? formatCursor(stored) : `${formatCursor(stored)}~${live.run}.${live.count}.${live.step}`

@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
 import { randomUUID } from "node:crypto"
 import type { RunEvent } from "../../domain/Event.js"
-import { storedAt } from "../../journal/events.js"
-import { cursorOf, isBefore, parsePosition, type Position } from "./Position.js"
+import { formatCursor, isBefore, type Published } from "../../run/hosted.js"
+import type { Position } from "./Position.js"
 
 /** An event, and the id to reconnect with after it. */
 export interface Numbered {
@@ -38,15 +38,14 @@ export class RunLog {
     this.floor = this.last = start
   }
 
-  add(events: ReadonlyArray<RunEvent>): void {
-    for (const event of events) {
-      const cursor = storedAt(event)
-      const stored = cursor === undefined ? undefined : parsePosition(cursor)
+  add(batch: ReadonlyArray<Published>): void {
+    for (const { event, cursor: stored } of batch) {
       if (event._tag === "StepStarted") this.step = event.step
       else if (event._tag === "StepEnded") this.step = 0
       else if (event._tag === "TurnEnded") this.ended = true
       this.last = stored ?? this.last
-      const id = cursor ?? `${cursorOf(this.last)}~${this.run}.${this.dropped + this.lines.length + 1}.${this.step}`
+      const live = stored ? "" : `~${this.run}.${this.dropped + this.lines.length + 1}.${this.step}`
+      const id = formatCursor(this.last) + live
       this.lines.push({ id, event, stored })
       if (stored !== undefined && this.lines.length > 2 * kept) this.trim()
     }
@@ -60,7 +59,7 @@ export class RunLog {
     this.dropped += cut + 1
   }
 
-  /** Ends a run that was interrupted, and so told no end. */
+  /** Ends a run that was interrupted, and so published no end. */
   close(): void {
     this.ended = true
     this.wake()

@@ -6,14 +6,11 @@ import * as Exit from "effect/Exit"
 import * as FiberSet from "effect/FiberSet"
 import type * as Scope from "effect/Scope"
 import { decode, encode, isSurefootError, ServerUnavailable, type SurefootError } from "../../domain/Errors.js"
-import type { RunEvent } from "../../domain/Event.js"
 import type * as Agent from "../../agent/Agent.js"
-import { digestOf } from "../../turn/begin.js"
-import { launch } from "../../turn/launch.js"
-import type { Start } from "../../turn/Turn.js"
+import { unwrap } from "../../agent/ToolError.js"
+import { digestOf, formatCursor, type HostedRun, launch, type Published, type Start } from "../../run/hosted.js"
 import type { Started } from "../http/bodies.js"
 import { Logs } from "./Logs.js"
-import { cursorOf } from "./Position.js"
 import type { RunLog } from "./RunLog.js"
 
 /** The turns that this process is running. They belong to the server, so they go on when their client leaves. */
@@ -22,7 +19,7 @@ export interface Turns {
   /** Starts a run, and returns once it is stored. What stops it before that is this effect's failure. */
   readonly start: (agent: Agent.Any, start: Start) => Effect.Effect<Started, SurefootError>
   /** Runs a turn to its end, for a session that was woken. */
-  readonly run: (agent: Agent.Any, start: Start) => Effect.Effect<unknown, unknown>
+  readonly run: (agent: Agent.Any, start: Start) => Effect.Effect<unknown, Effect.Effect.Error<HostedRun>>
   /** Fails once the server has begun to drain. */
   readonly accepting: Effect.Effect<void, ServerUnavailable>
   /** Takes no more turns, and waits for the running ones. Those that outlast the wait count as crashed. */
@@ -49,24 +46,23 @@ export const makeTurns = (maxTurns: number, drainMs: number): Effect.Effect<Turn
       Effect.suspend(() => {
         const { session } = start
         let log: RunLog | undefined
-        const tell = (events: ReadonlyArray<RunEvent>) =>
-          Effect.sync(() => {
-            const [first] = events
-            if (log === undefined && first?._tag === "TurnStarted") log = logs.open(session, first)
-            if (log === undefined)
-              return first?._tag === "TurnEnded" && !first.error
-                ? onStart({ session, after: "0.0", ended: first })
-                : undefined
-            if (first?._tag === "TurnStarted") onStart({ session, after: cursorOf(log.floor) })
-            log.add(events)
-          })
+        const read = (batch: ReadonlyArray<Published>) => {
+          const { event, cursor } = batch[0] ?? {}
+          if (log === undefined && event?._tag === "TurnStarted") {
+            log = logs.open(session, cursor?.seq ?? 0)
+            onStart({ session, after: formatCursor(log.floor) })
+          }
+          if (log !== undefined) log.add(batch)
+          else if (event?._tag === "TurnEnded" && !event.error) onStart({ session, after: "0.0", ended: event })
+          return Effect.void
+        }
         return Effect.ensuring(
-          launch(agent, start, tell),
+          launch(agent, start, read),
           Effect.sync(() => log && logs.close(session, log))
         )
       })
 
-    const fork = (work: Effect.Effect<unknown, unknown>) =>
+    const fork = (work: HostedRun) =>
       FiberSet.run(
         fibers,
         Effect.exit(work).pipe(
@@ -99,7 +95,7 @@ export const makeTurns = (maxTurns: number, drainMs: number): Effect.Effect<Turn
           Effect.onError((cause) => {
             const error = Cause.isInterruptedOnly(cause)
               ? new ServerUnavailable({ reason: "draining" })
-              : Cause.squash(cause)
+              : unwrap(Cause.squash(cause))
             return Deferred.fail(started, isSurefootError(error) ? error : decode(encode(error)))
           })
         )

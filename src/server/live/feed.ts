@@ -3,11 +3,12 @@ import * as Stream from "effect/Stream"
 import type { Take } from "../../domain/Batches.js"
 import type { InvalidInput } from "../../domain/Errors.js"
 import type { SessionEvent } from "../../domain/Event.js"
+import { formatCursor, isBefore } from "../../run/hosted.js"
 import { lockstep } from "../../run/lockstep.js"
 import { events, type ReadError } from "../../run/session/inspect.js"
 import type { Store } from "../../services/Store.js"
 import type { Logs } from "./Logs.js"
-import { cursorOf, isBefore, parsePosition, type Position } from "./Position.js"
+import { parsePosition, type Position } from "./Position.js"
 import type { Numbered, RunLog } from "./RunLog.js"
 
 /** When a feed ends: with what is stored now, with the next `TurnEnded`, or only when its reader leaves. */
@@ -26,7 +27,7 @@ export const feed = (
   until: Until,
   stop: Effect.Effect<void>
 ): Stream.Stream<Numbered, ReadError | InvalidInput, Store> =>
-  lockstep((tell: Take<Numbered>) =>
+  lockstep((emit: Take<Numbered>) =>
     Effect.gen(function* () {
       let position = from
       let finished = false
@@ -37,11 +38,11 @@ export const feed = (
           const sent = finished ? [] : end < 0 ? batch : batch.slice(0, end + 1)
           finished ||= end >= 0
           position = parsePosition(sent.at(-1)?.id ?? "") ?? position
-          return sent.length > 0 ? tell(sent) : Effect.void
+          return sent.length > 0 ? emit(sent) : Effect.void
         })
 
       const fromJournal = (follow: boolean, upTo?: Position) =>
-        Stream.runForEachWhile(Stream.chunks(events(session, { after: cursorOf(position), follow })), (chunk) => {
+        Stream.runForEachWhile(Stream.chunks(events(session, { after: formatCursor(position), follow })), (chunk) => {
           const batch = Array.from(chunk, numbered).filter(
             ({ id }) => upTo === undefined || !isBefore(upTo, parsePosition(id) ?? upTo)
           )
@@ -65,7 +66,7 @@ export const feed = (
         const exact = log === spent ? undefined : log?.exactly(position)
         // The reader has part of a reply that will now come again from its start.
         if (exact === undefined && position.live?.step) {
-          yield* send([{ id: cursorOf(position), event: { _tag: "StepRetried", step: position.live.step } }])
+          yield* send([{ id: formatCursor(position), event: { _tag: "StepRetried", step: position.live.step } }])
         }
         if (log === undefined || log === spent) {
           if (until === "now") return yield* fromJournal(false)

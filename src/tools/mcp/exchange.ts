@@ -7,7 +7,7 @@ import { Literal, Number, String, Struct, TaggedStruct, optional } from "effect/
 import { setTimeout as sleep } from "node:timers/promises"
 import { type McpFailed, ToolFailure } from "../../domain/Errors.js"
 import { isJsonObject, type Json, JsonObject, toJson } from "../../domain/Json.js"
-import { unknownOutcome } from "../../journal/closing.js"
+import { unknownOutcome } from "../../domain/Result.js"
 import type { Invocation } from "./call.js"
 import { isAnswer, mcpFailed } from "./failures.js"
 import { Flight } from "./Flight.js"

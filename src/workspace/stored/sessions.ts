@@ -1,6 +1,5 @@
 import * as Effect from "effect/Effect"
-import { fold } from "../../journal/fold.js"
-import { emptyState, type State } from "../../journal/State.js"
+import { Fold, type State } from "../../run/hosted.js"
 import type { StoreService } from "../../services/Store.js"
 import type { DatabaseError, DatabaseService } from "../../stores/Database.js"
 import * as Drafts from "./Drafts.js"
@@ -9,8 +8,8 @@ import * as Drafts from "./Drafts.js"
 
 export const stateOf = (store: StoreService, session: string): Effect.Effect<State, DatabaseError> =>
   store.read(session).pipe(
-    Effect.flatMap((entries) => fold(session, entries)),
-    Effect.catchTag("NoSuchSession", () => Effect.succeed(emptyState(session)))
+    Effect.flatMap((entries) => new Fold(session).replay(entries)),
+    Effect.catchTag("NoSuchSession", () => Effect.succeed(new Fold(session).state))
   )
 
 /** A crashed turn that a new prompt closed is recorded as cancelled too, but its changes go on. */

@@ -1,0 +1,201 @@
+import type * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import { InvalidState, type SessionBusy, type StoreCorrupt, type StoreUnavailable } from "../domain/Errors.js"
+import type { RunEvent } from "../domain/Event.js"
+import { entryVersion, type Fact, type JournalEntry } from "../domain/Fact.js"
+import type { Entry } from "../domain/Stored.js"
+import { type Journal, Store } from "../services/Store.js"
+import { eventsOf, type Published } from "./events.js"
+import { Fold } from "./fold.js"
+import { type State, summaryOf } from "./State.js"
+
+export type WriteError = SessionBusy | StoreUnavailable
+
+/** Takes a batch of a run's events at once, so that no interruption can lose it. The run waits for what it gives. */
+export type Reader = (batch: ReadonlyArray<Published>) => Effect.Effect<void>
+
+/** A run's events that are ready to be seen. They leave in the order that they came, whichever fiber delivers them. */
+export class Outbox {
+  private readonly queue: Array<Published> = []
+  private observed = 0
+
+  constructor(
+    private readonly observe: (event: RunEvent) => Effect.Effect<void>,
+    private readonly reader: Reader | undefined
+  ) {}
+
+  add(batch: ReadonlyArray<Published>): void {
+    for (const published of batch) this.queue.push(published)
+  }
+
+  private readonly showObservers: Effect.Effect<void> = Effect.catchAllCause(
+    Effect.gen(this, function* () {
+      for (let next = this.queue[this.observed]; next !== undefined; next = this.queue[this.observed]) {
+        this.observed++
+        yield* this.observe(next.event)
+      }
+    }),
+    (cause) => Effect.zipRight(Effect.logWarning("An observer failed.", cause), this.showObservers)
+  )
+
+  /** An event stays queued until the reader has it, so an interruption in an observer loses none. */
+  private readonly drain = Effect.flatMap(this.showObservers, () => {
+    const batch = this.queue.splice(0, this.observed)
+    this.observed = 0
+    return this.reader && batch.length > 0 ? this.reader(batch) : Effect.void
+  })
+
+  /** Returns when the observers and the reader have had every event that was added. */
+  readonly deliver: Effect.Effect<void> = Effect.unsafeMakeSemaphore(1).withPermits(1)(this.drain)
+}
+
+/**
+ * The facts that the world outside acts on, and so are synced. Were one lost, an effect could be repeated, a key or a
+ * request's id could come to mean another call, or a person's answer could be undone.
+ */
+const mustOutlastPower = (fact: Fact): boolean => {
+  switch (fact._tag) {
+    case "CallStarted":
+    case "OnceStarted":
+    case "Delegated":
+    case "Requested":
+    case "Reconciled":
+      return true
+    case "Answered":
+      return fact.by === undefined
+    case "TurnEnded":
+      return fact.status === "cancelled"
+    default:
+      return false
+  }
+}
+
+const nothingStaged = (): { entries: Array<JournalEntry>; events: Array<Published>; ack: Array<number> } => ({
+  entries: [],
+  events: [],
+  ack: []
+})
+
+/**
+ * The holder of a session's lease, and the only code that appends. A fact is staged, which changes the state at once;
+ * committed, with whatever else is staged; and only then are its events delivered.
+ */
+export class Writer {
+  readonly state: State
+  /** Whether this holder has tried to write anything. */
+  touched = false
+  /** Whether the last entry that it stored ends the turn. */
+  ended = false
+  private staged = nothingStaged()
+  /** What closes an earlier turn is no part of this run's events, so they begin with its own start. */
+  private started = false
+  /** After a failed append the state is ahead of the store, so nothing more may be written. */
+  private broken: Cause.Cause<WriteError> | undefined
+
+  constructor(
+    readonly lease: Omit<Journal, "append" | "entries">,
+    private readonly append: Journal["append"],
+    private readonly fold: Fold,
+    readonly now: () => number,
+    private readonly outbox?: Outbox
+  ) {
+    this.state = fold.state
+  }
+
+  stage(facts: ReadonlyArray<Fact>): void {
+    const at = this.now()
+    for (const fact of facts) {
+      const entry = { seq: this.state.seq + 1, v: entryVersion, at, fact } as const
+      this.started ||= fact._tag === "TurnStarted" || fact._tag === "TurnResumed"
+      const events = this.started ? eventsOf(this.state, entry) : []
+      // A reply's text has been published already, delta by delta.
+      const from = fact._tag === "Replied" ? events.findIndex(({ event }) => event._tag === "StepEnded") : 0
+      for (const published of events.slice(from)) this.staged.events.push(published)
+      this.staged.entries.push(entry)
+      this.fold.apply(entry)
+    }
+  }
+
+  /** Stages the removal of a message from the inbox. */
+  acknowledge(id: number): void {
+    this.staged.ack.push(id)
+  }
+
+  /** Stages an event that has no fact, so that it keeps its place among those that do. */
+  announce(event: RunEvent): void {
+    this.staged.events.push({ event })
+  }
+
+  /** Waits until the events of all that is committed have been delivered. */
+  get deliver(): Effect.Effect<void> {
+    return this.outbox?.deliver ?? Effect.void
+  }
+
+  /** Queues events that depend on nothing staged, such as deltas, at once, and gives their delivery. */
+  publish(events: ReadonlyArray<RunEvent>): Effect.Effect<void> {
+    this.outbox?.add(events.map((event) => ({ event })))
+    return this.deliver
+  }
+
+  private readonly write = Effect.suspend((): Effect.Effect<void, WriteError> => {
+    if (this.broken) return Effect.failCause(this.broken)
+    const { entries, events, ack } = this.staged
+    this.staged = nothingStaged()
+    if (entries.length + ack.length === 0) return Effect.sync(() => this.outbox?.add(events))
+    const options = { summary: summaryOf(this.state), ack, sync: entries.some(({ fact }) => mustOutlastPower(fact)) }
+    this.touched = true
+    return Effect.matchCauseEffect(
+      Effect.suspend(() => this.append(entries, options)),
+      {
+        onSuccess: () => {
+          this.ended = entries.at(-1)?.fact._tag === "TurnEnded"
+          this.outbox?.add(events)
+          return Effect.void
+        },
+        onFailure: (cause) => Effect.failCause((this.broken = cause))
+      }
+    )
+  }).pipe(Effect.uninterruptible, Effect.unsafeMakeSemaphore(1).withPermits(1))
+
+  /** Stages these facts, and appends all that any fiber has staged. It never waits for a reader. */
+  commit(facts: ReadonlyArray<Fact> = []): Effect.Effect<void, WriteError> {
+    return Effect.suspend(() => {
+      this.stage(facts)
+      return this.write
+    })
+  }
+
+  /** Commits, and waits until the events have been delivered. */
+  record(facts: ReadonlyArray<Fact> = []): Effect.Effect<void, WriteError> {
+    return Effect.zipRight(this.commit(facts), this.deliver)
+  }
+}
+
+/** Takes a session's lease and reads its state. */
+export const hold = (
+  session: string,
+  outbox?: Outbox
+): Effect.Effect<Writer, WriteError | StoreCorrupt, Store | Scope.Scope> =>
+  Effect.gen(function* () {
+    const journal = yield* (yield* Store).open(session)
+    const clock = yield* Effect.clock
+    const fold = new Fold(session)
+    yield* fold.replay(journal.entries)
+    const append: Journal["append"] = (entries, options) => journal.append(entries, options)
+    return new Writer(journal, append, fold, () => clock.unsafeCurrentTimeMillis(), outbox)
+  })
+
+/** Makes a session from entries that exist already, in one append. */
+export const create = (
+  session: string,
+  entries: ReadonlyArray<Entry>
+): Effect.Effect<void, InvalidState | WriteError | StoreCorrupt, Store> =>
+  Effect.gen(function* () {
+    const state = yield* new Fold(session).replay(entries)
+    const journal = yield* (yield* Store).open(session)
+    if (journal.entries.length > 0) {
+      return yield* new InvalidState({ reason: "exists", message: `Session ${session} exists already.` })
+    }
+    yield* journal.append(entries, { summary: summaryOf(state), sync: true })
+  }).pipe(Effect.scoped)

@@ -1,0 +1,27 @@
+import * as Effect from "effect/Effect"
+import type * as Agent from "../agent/Agent.js"
+import { compile } from "../agent/compile.js"
+import type { NoSuchSession } from "../domain/Errors.js"
+import type { Report } from "../domain/Report.js"
+import type { Reader } from "../journal/Writer.js"
+import { prompt, resume } from "../turn/launch.js"
+import type { Failure, Start } from "../turn/Turn.js"
+
+// What the package's own hosts and features may use of the engine, besides `Run` and `Session`.
+
+export { type Cursor, formatCursor, isBefore, type Published } from "../journal/events.js"
+export { Fold, load } from "../journal/fold.js"
+export { openRequests, type State } from "../journal/State.js"
+export { isOutage } from "../turn/end.js"
+export { digestOf } from "../turn/start.js"
+export type { Relay, Start } from "../turn/Turn.js"
+
+/** A turn of any agent. A tool's own error is still in its wrapper. */
+export type HostedRun = Effect.Effect<Report<unknown>, Failure<unknown> | NoSuchSession>
+
+/** Runs a turn for a host that has a list of agents. */
+export const launch = (agent: Agent.Any, start: Start, reader?: Reader): HostedRun =>
+  // A list erases its agents' types. The host's own signature requires the four services, and all that its tools need.
+  Effect.flatMap(compile(agent), (team) =>
+    start.prompt ? prompt(team, { ...start, prompt: start.prompt }, reader) : resume(team, start, reader)
+  ) as HostedRun

@@ -1,0 +1,159 @@
+import type * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import type { CompiledTool } from "../agent/compile.js"
+import { type HookFailed, type Refused, Suspended } from "../domain/Errors.js"
+import type { JsonObject } from "../domain/Json.js"
+import { type CallResult, errorResult } from "../domain/Result.js"
+import { isNestedIn } from "../journal/ids.js"
+import { callsInDoubt, type CallState, isInDoubt, nextCallAction, openCalls, openRequests } from "../journal/State.js"
+import type { WriteError } from "../journal/Writer.js"
+import { invalidDecision } from "../services/HookChain.js"
+import type { Hooks } from "../services/Hooks.js"
+import type { Store } from "../services/Store.js"
+import { settleRequests } from "./answers.js"
+import { clearDoubts } from "./doubt.js"
+import { badArguments, decodeInput, execute } from "./execute.js"
+import { consult, contextOf, refusal } from "./hooks.js"
+import type { Failure, Turn, Work } from "./Turn.js"
+
+export const denial = (reason: string | undefined): CallResult =>
+  errorResult(`The call was denied, and did not run.${reason ? ` Reason: ${reason}` : ""}`)
+
+/**
+ * Takes a call past hooks and approval, and gives the input that it may run with. It gives nothing when it has
+ * recorded a denial or a request instead.
+ */
+const gate = (
+  turn: Turn,
+  tool: CompiledTool,
+  call: CallState
+): Effect.Effect<JsonObject | void, HookFailed | Refused | WriteError, Hooks> =>
+  Effect.gen(function* () {
+    const { journal } = turn
+    const { id, name, verdict } = call
+    const end = (result: CallResult) => journal.record([{ _tag: "CallEnded", call: id, ...result }])
+    if (verdict?._tag === "Deny") return yield* end(denial(verdict.reason))
+    const edited = verdict?._tag === "Allow" ? verdict.input : undefined
+    if (verdict?._tag === "Allow" && edited === undefined) return call.input
+
+    const messages = journal.state.context.slice()
+    const event = { ...contextOf(turn), call: id, name, input: edited ?? call.input, messages }
+    const decision = yield* consult("beforeTool", event)
+    if (decision.refuse !== undefined) return yield* refusal(decision.hook, decision.refuse)
+    if (decision.deny !== undefined) return yield* end(denial(decision.deny))
+    // Hooks may stop an input that a person edited, but what a person approves is what runs.
+    if (edited !== undefined) return edited
+
+    const input = decision.input ?? call.input
+    const value = yield* Effect.either(decodeInput(turn, tool, input))
+    if (Either.isLeft(value)) {
+      if (decision.input === undefined) return yield* end(errorResult(badArguments(value.left)))
+      return yield* invalidDecision("beforeTool", decision.hook, `input: ${value.left.join("; ")}`)
+    }
+    const forced = decision.approval === "required"
+    const waived = decision.approval === "waived" || journal.state.grants.has(name)
+    if (!forced && (waived || !tool.needsApproval(value.right))) return input
+    const request = { request: id, kind: "approval", call: id, name, input } as const
+    return yield* journal.record([{ _tag: "Requested", request, holder: id, ...(forced && { forced }) }])
+  })
+
+interface Job<E, R> {
+  readonly call: CallState
+  readonly tool: CompiledTool<E, R>
+}
+
+/** Takes one call to its result, or to a wait that cannot be ended now. */
+export const runCall = <E, R>(
+  work: Work,
+  { call, tool }: Job<E, R>
+): Effect.Effect<void, Failure<E>, Hooks | Store | R> =>
+  Effect.gen(function* () {
+    const { state } = work.journal
+    while (true) {
+      switch (nextCallAction(state, call)) {
+        case "Done":
+        case "Doubt":
+          return
+        case "Wait":
+          yield* settleRequests(work, call, true)
+          if (nextCallAction(state, call) === "Wait") return
+          break
+        case "Gate": {
+          const input = yield* gate(work, tool, call)
+          if (input) yield* execute(work, tool, call, input)
+          break
+        }
+        case "Execute":
+          yield* execute(work, tool, call, call.input)
+      }
+      // A call that it made is in doubt, and running it again would only stop at the same place.
+      if (call.memo && callsInDoubt(state).some((doubt) => isNestedIn(doubt.call, call.id))) return
+    }
+  })
+
+/** Runs of calls that may overlap. A sequential call is a run of its own. */
+const groupsOf = <E, R>(jobs: ReadonlyArray<Job<E, R>>): Array<Array<Job<E, R>>> => {
+  const groups: Array<Array<Job<E, R>>> = []
+  for (const job of jobs) {
+    const last = groups.at(-1)
+    if (last === undefined || job.tool.sequential || last[0]?.tool.sequential) groups.push([job])
+    else last.push(job)
+  }
+  return groups
+}
+
+/** A failure starts no more calls, but lets the running ones end, since interrupting them would leave them in doubt. */
+const runGroup = <E, R>(
+  work: Work,
+  jobs: ReadonlyArray<Job<E, R>>
+): Effect.Effect<void, Failure<E>, Hooks | Store | R> => {
+  let failure: Cause.Cause<Failure<E>> | undefined
+  const run = (job: Job<E, R>) =>
+    Effect.catchAllCause(
+      Effect.suspend(() => (failure ? Effect.void : runCall(work, job))),
+      (cause) => Effect.sync(() => (failure ??= cause))
+    )
+  const concurrency = Math.min(jobs.length, work.agent.concurrency)
+  return Effect.flatMap(Effect.forEach(jobs, run, { concurrency, discard: true }), () =>
+    failure ? Effect.failCause(failure) : Effect.void
+  )
+}
+
+/** Records the requests of calls that cannot run yet, so that a person sees all that the step needs at once. */
+const gateAhead = (work: Work, { tool, call }: Job<unknown, unknown>) =>
+  Effect.gen(function* () {
+    yield* settleRequests(work, call, false)
+    if (nextCallAction(work.journal.state, call) === "Gate" && call.verdict?._tag !== "Allow")
+      yield* gate(work, tool, call)
+  })
+
+/** Asked where none of the turn's calls is running. A run that has stored nothing has nothing to hand over yet. */
+export const mustLeave = ({ relay, journal }: Work): boolean =>
+  relay !== undefined && journal.touched && (journal.state.parent === undefined ? relay.moved() : relay.closing())
+
+/** Works on the step's open calls until each has a result or waits, and suspends the turn if any waits. */
+export const runCalls = <E, R>(work: Work<E, R>): Effect.Effect<"Leave" | void, Failure<E>, Hooks | Store | R> =>
+  Effect.gen(function* () {
+    const { state } = work.journal
+    if (openCalls(state).some(isInDoubt)) yield* clearDoubts(work)
+    // A resume has checked that each open call still has its tool.
+    const jobs = openCalls(state).flatMap((call) => {
+      const tool = call.parent === undefined ? work.agent.tools.get(call.name) : undefined
+      return tool === undefined ? [] : { call, tool }
+    })
+    let waiting = false
+    for (const group of groupsOf(jobs)) {
+      if (mustLeave(work)) return "Leave"
+      if (waiting) yield* Effect.forEach(group, (job) => gateAhead(work, job), { discard: true })
+      else yield* runGroup(work, group)
+      waiting ||= group.some(({ call }) => call.result === undefined)
+    }
+    // A message that has just come may be what a call waits for.
+    if (!waiting || work.inbox.unread.length > 0) return
+    yield* clearDoubts(work)
+    const requests = openRequests(state)
+    if (requests.length === 0) return
+    const what = requests.map(({ request, kind, name }) => `${request} (${kind}, ${name})`).join(", ")
+    return yield* new Suspended({ requests, message: `Session ${state.session} waits for ${what}.` })
+  })

@@ -1,0 +1,44 @@
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import type { TurnCancelled } from "../domain/Errors.js"
+import { Control } from "../domain/Fact.js"
+import type { Content } from "../domain/Message.js"
+import { hasShape } from "../domain/Shape.js"
+import type { Posted } from "../domain/Stored.js"
+import { cancelled } from "../journal/cancel.js"
+import { type State, turnOf } from "../journal/State.js"
+import type { Hooks } from "../services/Hooks.js"
+import { screenInput } from "./hooks.js"
+import type { Turn, Work } from "./Turn.js"
+
+const isControl = hasShape(Control)
+
+/** A cancel names its turn, so that one which came too late cannot hit the next. */
+export const isCancel = (state: State, { message }: Posted): boolean =>
+  isControl(message) && message._tag === "Cancel" && message.turn === turnOf(state).number
+
+/** A message on which a hook fails is refused, or it would stay in the inbox and fail every later turn. */
+const steer = (turn: Turn, given: ReadonlyArray<Content>): Effect.Effect<void, never, Hooks> =>
+  Effect.map(Effect.either(screenInput(turn, given, { steered: true })), (verdict) => {
+    const { refuse, input = given } = Either.isRight(verdict) ? verdict.right : { refuse: verdict.left.message }
+    if (refuse === undefined) turn.journal.stage([{ _tag: "Steered", input }])
+    else turn.journal.announce({ _tag: "Notice", message: `A message was refused: ${refuse}` })
+  })
+
+/** Stages the messages that have arrived. No request is in flight then, so their place in the conversation is clear. */
+export const readInbox = (work: Work): Effect.Effect<void, TurnCancelled, Hooks> =>
+  Effect.gen(function* () {
+    const { journal, inbox } = work
+    const { state } = journal
+    if (inbox.unread.some((posted) => isCancel(state, posted))) return yield* cancelled(state.session)
+    for (const { id, message } of inbox.unread.slice()) {
+      const control = isControl(message) ? message : undefined
+      if (control?._tag === "Signal") journal.stage([{ ...control, _tag: "Signalled" }])
+      // What was said to a turn that was then cancelled must not make the next one act.
+      if (control?._tag === "Steer" && state.turns[(control.turn ?? 0) - 1]?.status !== "cancelled") {
+        yield* steer(work, control.input)
+      }
+      journal.acknowledge(id)
+      inbox.unread.shift()
+    }
+  })
