@@ -38,76 +38,82 @@ export interface Memo {
 
 export type OpenRequest = Omit<FactOf<"Requested">, "_tag">
 
-export interface MutableTurn {
-  readonly number: number
-  readonly digest: string | undefined
-  input: ReadonlyArray<Content>
-  agent: string
-  /** The agent that was prompted. After a handoff it is not the one that has the turn. */
-  readonly prompted: string
-  status: Status
+export class MutableTurn {
+  status: Status = "running"
   maxSteps: number | undefined
   deadlineMs: number | undefined
   providerOptions: Readonly<Record<string, JsonObject>> | undefined
   /** What `beforeTurn` decided, for the agent that now has the turn. */
   prepared: FactOf<"Prepared"> | undefined
-  steps: number
+  steps = 0
   /** How often the turn has changed hands. */
-  handoffs: number
-  corrections: number
+  handoffs = 0
+  corrections = 0
   /** Time spent running. */
-  elapsedMs: number
+  elapsedMs = 0
   /** The model has given its answer, and nothing has been said since. */
-  answered: boolean
-  usedSandbox: boolean
-  text: string
+  answered = false
+  usedSandbox = false
+  text = ""
   finish: string | undefined
-  usage: Usage
-  cost: Cost
+  usage: Usage = noUsage
+  cost: Cost = 0
   /** What each child session has spent so far. */
-  childSpending?: Map<string, { readonly usage: Usage; readonly cost: Cost }>
+  childSpending: Map<string, { readonly usage: Usage; readonly cost: Cost }> | undefined
   output: Json | undefined
   error: EncodedError | undefined
   /** The calls in doubt inside child sessions, as the turn last found them. */
-  childDoubts: ReadonlyArray<CallInDoubt>
+  childDoubts: ReadonlyArray<CallInDoubt> = []
   /** When a reconciliation made a blocked turn ready to go on. */
   reconciledAt: number | undefined
   /** The turn's last entry. */
-  lastSeq: number
+  lastSeq = 0
+
+  constructor(
+    readonly number: number,
+    /** The agent that was prompted. After a handoff it is not the one that has the turn. */
+    readonly prompted = "",
+    public input: ReadonlyArray<Content> = [],
+    readonly digest?: string | undefined,
+    public agent = prompted
+  ) {}
 }
 
 /** All that is known of a session: a fold over its entries, and nothing else. */
-export interface MutableState {
-  readonly session: string
-  seq: number
-  at: number
-  nonce: string
-  title: string
+export class MutableState {
+  seq = 0
+  at = 0
+  nonce = ""
+  title = ""
   workspace: string | undefined
   owner: string | undefined
   parent: string | undefined
-  depth: number
+  depth = 0
   /** The whole conversation. */
-  readonly messages: Array<Message>
+  readonly messages: Array<Message> = []
   /** The conversation as it is sent, after compaction. */
-  context: Array<Message>
+  context: Array<Message> = []
   /** The provider's own count of the first `messages` of the context. */
   measured: { readonly tokens: number; readonly messages: number } | undefined
   /** User messages that must wait for the open calls' results. */
-  deferred: Array<ReadonlyArray<Content>>
-  hookState: JsonObject
-  readonly turns: Array<MutableTurn>
-  readonly keys: Map<string, MutableTurn>
-  readonly calls: Map<string, MutableCall>
+  readonly deferred: Array<ReadonlyArray<Content>> = []
+  hookState: JsonObject = {}
+  readonly turns: Array<MutableTurn> = []
+  /** The latest turn. Before the first there is a blank one, numbered 0 and already completed. */
+  turn: MutableTurn = Object.assign(new MutableTurn(0), { status: "completed" })
+  readonly keys = new Map<string, MutableTurn>()
+  readonly calls = new Map<string, MutableCall>()
   /** How many of the model's own calls have no result. */
-  unfinished: number
-  callCount: number
-  readonly providerIds: Set<string>
-  readonly requests: Map<string, OpenRequest>
-  readonly answers: Map<string, { readonly answer: Answer; readonly turn: TurnState }>
-  readonly grants: Set<string>
-  readonly signals: Map<string, Array<Json>>
-  readonly children: Array<string>
+  unfinished = 0
+  callCount = 0
+  readonly providerIds = new Set<string>()
+  readonly requests = new Map<string, OpenRequest>()
+  readonly answers = new Map<string, { readonly answer: Answer; readonly turn: TurnState }>()
+  readonly grants = new Set<string>()
+  readonly signals = new Map<string, Array<Json>>()
+  readonly children: Array<string> = []
+
+  constructor(readonly session: string) {}
 }
 
 type Frozen<T> =
@@ -126,45 +132,7 @@ export type State = Frozen<MutableState>
 export type TurnState = Frozen<MutableTurn>
 export type CallState = Frozen<MutableCall>
 
-export const newTurn = (
-  number: number,
-  agent = "",
-  input: ReadonlyArray<Content> = [],
-  digest?: string
-): MutableTurn => ({
-  number,
-  digest,
-  input,
-  agent,
-  prompted: agent,
-  status: "running",
-  maxSteps: undefined,
-  deadlineMs: undefined,
-  providerOptions: undefined,
-  prepared: undefined,
-  steps: 0,
-  handoffs: 0,
-  corrections: 0,
-  elapsedMs: 0,
-  answered: false,
-  usedSandbox: false,
-  text: "",
-  finish: undefined,
-  usage: noUsage,
-  cost: 0,
-  output: undefined,
-  error: undefined,
-  childDoubts: [],
-  reconciledAt: undefined,
-  lastSeq: 0
-})
-
-const beforeFirst: TurnState = { ...newTurn(0), status: "completed" }
-
-/** The latest turn. Before the first there is a blank one, numbered 0 and already completed. */
-export const turnOf = (state: State): TurnState => state.turns.at(-1) ?? beforeFirst
-
-export const isClosed = (state: State, turn = turnOf(state)): boolean =>
+export const isClosed = (state: State, turn = state.turn): boolean =>
   turn.status === "completed" || turn.status === "cancelled" || turn.number < state.turns.length
 
 export const openCalls = (state: State): Array<CallState> =>
@@ -207,7 +175,7 @@ export const callsInDoubt = (state: State): Array<CallInDoubt> =>
       idempotencyKey: idempotencyKey(state.nonce, call.id)
     }))
 
-export const reportOf = (state: State, turn = turnOf(state)): PartialReport => {
+export const reportOf = (state: State, turn = state.turn): PartialReport => {
   let { usage, cost } = turn
   for (const child of turn.childSpending?.values() ?? []) {
     usage = addUsage(usage, child.usage)
@@ -224,7 +192,7 @@ const wakeAtOf = (state: State, turn: TurnState): number | undefined => {
 }
 
 export const summaryOf = (state: State): Summary => {
-  const turn = turnOf(state)
+  const turn = state.turn
   const blocked = turn.status === "failed" && turn.childDoubts.length + callsInDoubt(state).length > 0
   return {
     status: turn.status,
@@ -240,7 +208,7 @@ export const summaryOf = (state: State): Summary => {
 
 /** What a turn does next. It sees only the journal, so it is the same for a first run, a resume and a recovery. */
 export const nextAction = (state: State, maxSteps: number): "Prepare" | "Work" | "Conclude" | "GiveUp" | "Step" => {
-  const turn = turnOf(state)
+  const turn = state.turn
   if (turn.prepared === undefined) return "Prepare"
   if (state.unfinished > 0) return "Work"
   if (turn.answered) return "Conclude"

@@ -7,7 +7,7 @@ import { Store } from "../services/Store.js"
 import { childrenOf } from "./children.js"
 import { abandon, turnEnded } from "./closing.js"
 import { load } from "./fold.js"
-import { isClosed, openCalls, type State, turnOf } from "./State.js"
+import { isClosed, openCalls, type State } from "./State.js"
 import { hold, type Writer } from "./Writer.js"
 
 type ReadError = NoSuchSession | StoreUnavailable | StoreCorrupt
@@ -54,11 +54,11 @@ export const cancel = (session: string): Effect.Effect<void, ReadError, Store> =
   Effect.gen(function* () {
     const seen = yield* load(session)
     if (isClosed(seen)) return
-    const turn = turnOf(seen).number
+    const turn = seen.turn.number
 
     const close = Effect.gen(function* () {
       const journal = yield* hold(session)
-      if (turnOf(journal.state).number !== turn || isClosed(journal.state)) return
+      if (journal.state.turn.number !== turn || isClosed(journal.state)) return
       yield* closeCalls(journal, "The turn was cancelled")
       yield* journal.commit([turnEnded("cancelled", cancelled(session))])
     }).pipe(

@@ -5,7 +5,7 @@ import type { Store } from "../services/Store.js"
 import { abandonDoubts, turnEnded } from "./closing.js"
 import { load } from "./fold.js"
 import { childPrefix, isWithin } from "./ids.js"
-import { callsInDoubt, type CallState, openCalls, reportOf, type State, turnOf } from "./State.js"
+import { callsInDoubt, type CallState, openCalls, reportOf, type State } from "./State.js"
 import { hold, type Writer } from "./Writer.js"
 
 /** The child sessions that these calls have started. */
@@ -47,7 +47,7 @@ export const failChildren = (
     (session) =>
       Effect.gen(function* () {
         const child = yield* hold(session)
-        if (turnOf(child.state).status !== "running") return
+        if (child.state.turn.status !== "running") return
         yield* failChildren(child, childrenOf(openCalls(child.state)), error, why)
         yield* child.commit([...(why ? abandonDoubts(child.state, why) : []), turnEnded("failed", error)])
         const { usage, cost } = reportOf(child.state)

@@ -1,7 +1,7 @@
 import type { EncodedError } from "../domain/Errors.js"
 import type { RunEvent } from "../domain/Event.js"
 import type { Fact, FactOf, JournalEntry } from "../domain/Fact.js"
-import { reportOf, type State, turnOf } from "./State.js"
+import { reportOf, type State } from "./State.js"
 
 /** A stored event's place: its entry, and its number among that entry's events, from 1. */
 export interface Cursor {
@@ -59,7 +59,7 @@ const eventsOfFact = (state: State, fact: Fact): ReadonlyArray<RunEvent> => {
     case "TurnResumed":
       return [{ _tag: "TurnStarted", session, turn: state.turns.length, agent: fact.agent, input: [], resumed: true }]
     case "Replied":
-      return replyEvents(fact, turnOf(state).steps + 1)
+      return replyEvents(fact, state.turn.steps + 1)
     case "CallAdded":
       return [{ _tag: "ToolCalled", call: fact.call, name: fact.name, input: fact.input }]
     case "CallEnded": {

@@ -12,45 +12,7 @@ import { addCost, addUsage, noUsage } from "../domain/Usage.js"
 import { Store } from "../services/Store.js"
 import { isInChild, isWithin, ownerOf } from "./ids.js"
 import { shorten } from "./shorten.js"
-import {
-  type Memo,
-  type MutableCall,
-  type MutableState,
-  type MutableTurn,
-  newTurn,
-  requestsOf,
-  type State
-} from "./State.js"
-
-const emptyState = (session: string): MutableState => ({
-  session,
-  seq: 0,
-  at: 0,
-  nonce: "",
-  title: "",
-  workspace: undefined,
-  owner: undefined,
-  parent: undefined,
-  depth: 0,
-  messages: [],
-  context: [],
-  measured: undefined,
-  deferred: [],
-  hookState: {},
-  turns: [],
-  keys: new Map(),
-  calls: new Map(),
-  unfinished: 0,
-  callCount: 0,
-  providerIds: new Set(),
-  requests: new Map(),
-  answers: new Map(),
-  grants: new Set(),
-  signals: new Map(),
-  children: []
-})
-
-const turnOf = (state: MutableState): MutableTurn => state.turns.at(-1) ?? { ...newTurn(0), status: "completed" }
+import { type Memo, type MutableCall, MutableState, MutableTurn, requestsOf, type State } from "./State.js"
 
 const memoOf = (call: MutableCall): Memo =>
   (call.memo ??= { effects: new Map(), requests: new Map(), calls: new Map(), children: new Map() })
@@ -62,7 +24,7 @@ const push = (state: MutableState, message: Message): void => {
 
 /** Nothing may come between a call and its result, so what is said meanwhile waits. */
 const say = (state: MutableState, content: ReadonlyArray<Content>): void => {
-  turnOf(state).answered = false
+  state.turn.answered = false
   if (state.unfinished > 0) state.deferred.push(content)
   else push(state, { role: "user", content })
 }
@@ -72,10 +34,7 @@ const count = (state: MutableState, part: CallPart): void => {
   if (part.providerId !== undefined) state.providerIds.add(part.providerId)
 }
 
-const addCall = (
-  state: MutableState,
-  call: Pick<MutableCall, "id" | "providerId" | "parent" | "name" | "input">
-): void => {
+const addCall = (state: MutableState, call: Omit<MutableCall, "phase" | "began" | "once">): void => {
   const { id, providerId, parent, name, input } = call
   state.calls.set(id, { id, providerId, parent, name, input, phase: "gate", began: false, once: false })
 }
@@ -101,6 +60,11 @@ const wake = (state: MutableState, id: string | undefined): void => {
     if (call.phase === "paused") call.phase = "ready"
     call = call.parent === undefined ? undefined : state.calls.get(call.parent)
   }
+}
+
+const titleOf = (input: ReadonlyArray<Content>): string => {
+  const start = textOf(input).slice(0, 400)
+  return excerpt(start.replace(/[\s\p{Cc}]+/gu, " ").trim(), 80)
 }
 
 const takeOver = (state: MutableState, turn: MutableTurn, fact: FactOf<"TurnStarted" | "TurnResumed">): void => {
@@ -208,7 +172,7 @@ const applyToCall = (state: MutableState, call: MutableCall, fact: Extract<Fact,
       return
     case "Delegated":
       state.children.push(fact.session)
-      spent(turnOf(state), { session: fact.session, usage: noUsage, cost: 0 })
+      spent(state.turn, { session: fact.session, usage: noUsage, cost: 0 })
       memoOf(call).children.set(fact.key, fact.session)
       return
   }
@@ -236,16 +200,10 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
       if (turn.status === "failed") turn.status = "cancelled"
       return
     case "TurnStarted": {
-      const next = newTurn(state.turns.length + 1, fact.agent, fact.input, fact.digest)
-      state.turns.push(next)
+      const next = new MutableTurn(state.turns.length + 1, fact.agent, fact.input, fact.digest)
+      state.turns.push((state.turn = next))
       if (fact.key !== undefined) state.keys.set(fact.key, next)
-      state.title ||= excerpt(
-        textOf(fact.input)
-          .slice(0, 400)
-          .replace(/[\s\p{Cc}]+/gu, " ")
-          .trim(),
-        80
-      )
+      state.title ||= titleOf(fact.input)
       takeOver(state, next, fact)
       return say(state, fact.input)
     }
@@ -329,17 +287,17 @@ export class Fold {
   private readonly mutable: MutableState
 
   constructor(session: string) {
-    this.state = this.mutable = emptyState(session)
+    this.state = this.mutable = new MutableState(session)
   }
 
   apply({ seq, at, fact }: JournalEntry): void {
     const state = this.mutable
-    const turn = turnOf(state)
+    const turn = state.turn
     // The time between a crash and its recovery was not spent running.
     const recovers = fact._tag === "TurnResumed" || fact._tag === "TurnStarted" || fact._tag === "Reconciled"
     if (turn.status === "running" && !recovers) turn.elapsedMs += Math.max(0, at - state.at)
     applyFact(state, turn, fact, at)
-    state.seq = turnOf(state).lastSeq = seq
+    state.seq = state.turn.lastSeq = seq
     state.at = at
   }
 

@@ -5,7 +5,6 @@ import { type Message, textOf } from "../domain/Message.js"
 import { headAndTail } from "../domain/Text.js"
 import { estimateTokens, messageTokens, textTokens } from "../domain/Tokens.js"
 import { shorten } from "../journal/shorten.js"
-import { turnOf } from "../journal/State.js"
 import type { Hooks } from "../services/Hooks.js"
 import { Provider } from "../services/Provider.js"
 import { inputLimit, requestOf, requestSize } from "./request.js"
@@ -34,7 +33,7 @@ const withSummary = (turn: Turn, before: number, budget: number) =>
     if (messageTokens(head) < 2 * target) return { before }
     const { text, usage, cost } = yield* summarise(turn, head, target, budget)
     // The task must survive word for word, however often the summary is summarised again.
-    const prompt = textOf(turnOf(turn.journal.state).input)
+    const prompt = textOf(turn.journal.state.turn.input)
     const recent = turn.journal.state.context
       .slice(before)
       .some(({ role, content }) => role === "user" && textOf(content).startsWith(prompt))

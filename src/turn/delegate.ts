@@ -9,7 +9,7 @@ import { canonicalJson } from "../domain/Json.js"
 import type { Report } from "../domain/Report.js"
 import type { Answer, InputRequest } from "../domain/Request.js"
 import { childPrefix, childSession } from "../journal/ids.js"
-import { type State, turnOf } from "../journal/State.js"
+import { type State } from "../journal/State.js"
 import type { Reader } from "../journal/Writer.js"
 import { Approver } from "../services/Approver.js"
 import { Sandbox } from "../services/Sandbox.js"
@@ -76,7 +76,7 @@ const sessionFor = (attempt: Attempt, key: string): Effect.Effect<string, ToolFa
     const { state } = attempt.work.journal
     const known = call.memo?.children.get(key)
     if (known !== undefined) return known
-    if (state.depth >= maxDepth || (turnOf(state).childSpending?.size ?? 0) >= maxChildren) {
+    if (state.depth >= maxDepth || (state.turn.childSpending?.size ?? 0) >= maxChildren) {
       const message = `No more subagents: the limits are ${maxDepth} levels, and ${maxChildren} children in a turn.`
       return yield* new ToolFailure({ message })
     }
@@ -101,7 +101,7 @@ export const delegate = <Output, E, R>(
 
     const prefix = childPrefix(call.id, session)
     const answers = answersUnder(state, prefix)
-    const spent = turnOf(state).childSpending?.get(session)
+    const spent = state.turn.childSpending?.get(session)
     const hasSpent = spent !== undefined && (spent.cost !== 0 || spent.usage.inputTokens + spent.usage.outputTokens > 0)
     const hasRun = hasSpent || Object.keys(answers).length + requestsUnder(state, prefix).length > 0
     const start: PromptStart = {

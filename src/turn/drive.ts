@@ -17,7 +17,7 @@ import {
 import { cancelled } from "../journal/cancel.js"
 import { childrenOf, failChildren } from "../journal/children.js"
 import { abandonDoubts } from "../journal/closing.js"
-import { nextAction, openCalls, turnOf } from "../journal/State.js"
+import { nextAction, openCalls } from "../journal/State.js"
 import { mustLeave, runCalls } from "./calls.js"
 import { chosenHandoff, followHandoff } from "./handoff.js"
 import { prepare, screenInput } from "./hooks.js"
@@ -41,7 +41,7 @@ const loop = <E, R, Output>(work: Work<E, R, Output>, window: Window): Machine<E
   Effect.gen(function* () {
     const { journal, agent, inbox } = work
     const { state } = journal
-    const turn = turnOf(state)
+    const turn = state.turn
     while (true) {
       if (inbox.failure !== undefined) return yield* inbox.failure
       if (inbox.unread.length > 0) yield* readInbox(work)
@@ -118,7 +118,7 @@ export const drive = <E, R, Output>(
 ): Effect.Effect<Exit.Exit<Result<Output>, Failure<E>>, never, Services | R> =>
   Effect.gen(function* () {
     const { journal } = work
-    const { deadlineMs: limit = team.deadlineMs, elapsedMs } = turnOf(journal.state)
+    const { deadlineMs: limit = team.deadlineMs, elapsedMs } = journal.state.turn
     if (limit !== undefined && elapsedMs >= limit) return Exit.fail(overdue(limit, elapsedMs))
 
     // Events are delivered by this fiber and its children only, so that a reader who cancels the turn can end it.

@@ -8,7 +8,7 @@ import type { Status } from "../domain/Stored.js"
 import { closeCalls } from "../journal/cancel.js"
 import { childrenOf, failChildren } from "../journal/children.js"
 import { turnEnded } from "../journal/closing.js"
-import { openCalls, turnOf } from "../journal/State.js"
+import { openCalls } from "../journal/State.js"
 import type { Store } from "../services/Store.js"
 import type { Result } from "./drive.js"
 import { isCancel } from "./inbox.js"
@@ -23,7 +23,7 @@ export const isOutage = (error: unknown): boolean =>
   isStoreError(error) && error._tag === "StoreUnavailable" && error.reason === "connect"
 
 const settle = (work: Work, status: Exclude<Status, "running">): Effect.Effect<void, SandboxFailed> =>
-  turnOf(work.journal.state).usedSandbox ? settleBox(work, status) : Effect.void
+  work.journal.state.turn.usedSandbox ? settleBox(work, status) : Effect.void
 
 const trySettle = (work: Work, status: Exclude<Status, "running">): Effect.Effect<void> =>
   Effect.catchAll(settle(work, status), (failure) => Effect.logWarning("The sandbox did not settle.", failure))

@@ -7,7 +7,7 @@ import type { Stage, StageContext } from "../domain/HookStages.js"
 import { canonicalJson } from "../domain/Json.js"
 import type { Content, Message } from "../domain/Message.js"
 import { unsigned } from "../journal/shorten.js"
-import { type State, turnOf } from "../journal/State.js"
+import { type State } from "../journal/State.js"
 import { checkDecision, failClosed, invalidDecision } from "../services/HookChain.js"
 import { Hooks, type Shown, type Verdict } from "../services/Hooks.js"
 import type { Turn } from "./Turn.js"
@@ -16,7 +16,7 @@ export const stageContext = (state: State, agent: Member): StageContext => ({
   session: state.session,
   owner: state.owner,
   agent: agent.name,
-  turn: turnOf(state).number,
+  turn: state.turn.number,
   state: state.hookState
 })
 
@@ -77,7 +77,7 @@ export const screenMessages = (
   turn: Turn,
   messages: ReadonlyArray<Message>
 ): Effect.Effect<Verdict<"beforeStep">, HookFailed, Hooks> => {
-  const step = turnOf(turn.journal.state).steps + 1
+  const step = turn.journal.state.turn.steps + 1
   const event = { ...contextOf(turn), step, messages, tools: Array.from(turn.agent.tools.keys()) }
   return Effect.flatMap(consult("beforeStep", event), (verdict) => {
     if (verdict.messages === undefined) return Effect.succeed(verdict)

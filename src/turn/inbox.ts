@@ -6,7 +6,7 @@ import type { Content } from "../domain/Message.js"
 import { hasShape } from "../domain/Shape.js"
 import type { Posted } from "../domain/Stored.js"
 import { cancelled } from "../journal/cancel.js"
-import { type State, turnOf } from "../journal/State.js"
+import { type State } from "../journal/State.js"
 import type { Hooks } from "../services/Hooks.js"
 import { screenInput } from "./hooks.js"
 import type { Turn, Work } from "./Turn.js"
@@ -15,7 +15,7 @@ const isControl = hasShape(Control)
 
 /** A cancel names its turn, so that one which came too late cannot hit the next. */
 export const isCancel = (state: State, { message }: Posted): boolean =>
-  isControl(message) && message._tag === "Cancel" && message.turn === turnOf(state).number
+  isControl(message) && message._tag === "Cancel" && message.turn === state.turn.number
 
 /** A message on which a hook fails is refused, or it would stay in the inbox and fail every later turn. */
 const steer = (turn: Turn, given: ReadonlyArray<Content>): Effect.Effect<void, never, Hooks> =>

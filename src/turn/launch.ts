@@ -10,7 +10,7 @@ import { encode, isTurnError, type NoSuchSession, type RunError } from "../domai
 import type { RunEvent } from "../domain/Event.js"
 import type { PartialReport, Report } from "../domain/Report.js"
 import { Fold } from "../journal/fold.js"
-import { reportOf, type State, turnOf, type TurnState } from "../journal/State.js"
+import { reportOf, type State, type TurnState } from "../journal/State.js"
 import { hold, Outbox, type Reader, type Writer } from "../journal/Writer.js"
 import { Hooks } from "../services/Hooks.js"
 import { drive } from "./drive.js"
@@ -35,7 +35,7 @@ interface Launch<E, R, Output, Refusal> {
 
 /** The member that has the turn in question, or else the first. */
 const memberFor = <E, R, Output>(team: Team<E, R, Output>, state: State, start: Start): Member<E, R, Output> =>
-  team.members.get((state.keys.get(start.prompt?.key ?? "") ?? turnOf(state)).agent) ?? team.lead
+  team.members.get((state.keys.get(start.prompt?.key ?? "") ?? state.turn).agent) ?? team.lead
 
 /** Begins, drives and ends a turn, under its session's lease. */
 const withLease = <E, R, Output, Refusal>(
@@ -57,7 +57,7 @@ const withLease = <E, R, Output, Refusal>(
       approver: { lock: Effect.unsafeMakeSemaphore(1), declined: new Set() }
     }
     const begun = yield* run.begin(work)
-    run.turn = begun._tag === "Past" ? begun.turn : turnOf(journal.state)
+    run.turn = begun._tag === "Past" ? begun.turn : journal.state.turn
     if (begun._tag === "Past") return yield* pastResult(work.agent, begun.turn)
     const ended = Effect.flatMap(drive(team, work, begun.stopped), (exit) => end(work, exit, begun.isNew))
     return yield* measureTurn(work, ended)

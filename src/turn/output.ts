@@ -6,7 +6,7 @@ import type { ToolError } from "../agent/ToolError.js"
 import { type HookFailed, OutputMismatch, type Refused } from "../domain/Errors.js"
 import { isJsonObject, type Json, type JsonObject, parseJson, toJson } from "../domain/Json.js"
 import type { ModelInfo, ModelRequest, ReplyPart, ToolSpec } from "../domain/Model.js"
-import { reportOf, turnOf } from "../journal/State.js"
+import { reportOf } from "../journal/State.js"
 import { invalidDecision } from "../services/HookChain.js"
 import type { Hooks } from "../services/Hooks.js"
 import { consult, contextOf, refusal } from "./hooks.js"
@@ -14,25 +14,12 @@ import type { Turn } from "./Turn.js"
 
 const isWrapped = (codec: Codec): boolean => codec.jsonSchema.type !== "object"
 
-const forms = new WeakMap<Codec, ToolSpec>()
-
 /** Vendors take only an object at the root, so any other output travels as `{ value }`. */
 const formOf = (codec: Codec): ToolSpec => {
-  const known = forms.get(codec)
-  if (known !== undefined) return known
   const { $defs, ...value } = codec.jsonSchema
-  const input: JsonObject = isWrapped(codec)
-    ? {
-        type: "object",
-        properties: { value },
-        required: ["value"],
-        additionalProperties: false,
-        ...($defs && { $defs })
-      }
-    : codec.jsonSchema
-  const form = { name: answerTool, description: "Gives your final answer. Call it alone, when you are done.", input }
-  forms.set(codec, form)
-  return form
+  const wrapper = { type: "object", properties: { value }, required: ["value"], additionalProperties: false }
+  const input: JsonObject = isWrapped(codec) ? { ...wrapper, ...($defs && { $defs }) } : codec.jsonSchema
+  return { name: answerTool, description: "Gives your final answer. Call it alone, when you are done.", input }
 }
 
 export type Offer = Pick<ModelRequest, "tools" | "toolChoice" | "output">
@@ -82,7 +69,7 @@ export const mismatch = (text: string, issues: Issues): OutputMismatch =>
     message: `The answer does not fit the output schema (${issues.length} issue${issues.length === 1 ? "" : "s"}).`
   })
 
-export const mayCorrect = ({ agent, journal }: Turn): boolean => turnOf(journal.state).corrections < agent.outputRetries
+export const mayCorrect = ({ agent, journal }: Turn): boolean => journal.state.turn.corrections < agent.outputRetries
 
 /** A turn's output, as it is stored and as the caller gets it. */
 export interface Conclusion<Output> {
@@ -96,7 +83,7 @@ export const conclude = <E, R, Output>(
 ): Effect.Effect<Conclusion<Output> | void, HookFailed | Refused | ToolError<E>, Hooks> =>
   Effect.gen(function* () {
     const { agent, journal } = turn
-    const { text } = turnOf(journal.state)
+    const { text } = journal.state.turn
     const correct = (text: string) => journal.stage([{ _tag: "Corrected", text }])
     const decode = (json: Json) => Effect.map(agent.decodeOutput(json), (value) => ({ json, value }))
 

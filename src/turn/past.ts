@@ -11,7 +11,7 @@ import {
 } from "../domain/Errors.js"
 import { backOff, hasGained } from "../journal/cancel.js"
 import { load } from "../journal/fold.js"
-import { isClosed, type State, turnOf, type TurnState } from "../journal/State.js"
+import { isClosed, type State, type TurnState } from "../journal/State.js"
 import type { Store } from "../services/Store.js"
 import { type Conclusion, mismatch } from "./output.js"
 import { keyedTurn } from "./start.js"
@@ -67,7 +67,7 @@ export const joiner = ({ session, prompt }: Start) => {
       const state = yield* load(session)
       const turn = yield* keyedTurn(state, prompt)
       // The holder may be a twin of this prompt that has not written its turn yet.
-      if (turn === undefined) return turnOf(state).status === "running" || attempt > patience ? yield* busy : undefined
+      if (turn === undefined) return state.turn.status === "running" || attempt > patience ? yield* busy : undefined
       if (isClosed(state, turn) || (running && turn.status !== "running")) return { state, turn }
       if (turn.status === "running") running = state
       return undefined

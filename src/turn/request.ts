@@ -9,7 +9,6 @@ import { type ModelInfo, ModelReply, type ModelRequest } from "../domain/Model.j
 import { issuesOf } from "../domain/Text.js"
 import { bytesPerToken, estimateTokens, messageTokens } from "../domain/Tokens.js"
 import { addUsage, type Cost, costOf, noUsage, type Usage } from "../domain/Usage.js"
-import { turnOf } from "../journal/State.js"
 import type { WriteError } from "../journal/Writer.js"
 import { Budget, type BudgetService } from "../services/Budget.js"
 import type { Verdict } from "../services/Hooks.js"
@@ -40,7 +39,7 @@ export const requestOf = (
   model: ModelInfo,
   added: Verdict<"beforeStep"> = {}
 ): ModelRequest => {
-  const { prepared, steps, providerOptions } = turnOf(state)
+  const { prepared, steps, providerOptions } = state.turn
   const extra = [...(prepared?.instructions ?? []), ...(added.instructions ?? [])]
   const { instructions } = agent.manifest
   const messages = (added.messages ?? state.context).slice()

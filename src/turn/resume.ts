@@ -4,7 +4,7 @@ import type { Fact, FactOf } from "../domain/Fact.js"
 import { unknownOutcome } from "../domain/Result.js"
 import { endCall } from "../journal/closing.js"
 import { isWithin } from "../journal/ids.js"
-import { isClosed, openCalls, summaryOf, turnOf } from "../journal/State.js"
+import { isClosed, openCalls, summaryOf } from "../journal/State.js"
 import type { Writer } from "../journal/Writer.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import { newAnswers } from "./answers.js"
@@ -70,7 +70,7 @@ export const resumeTurn = (turn: Turn, start: Start, fields: RunFields): Effect.
     }
     const endings = yield* checkCalls(turn, start, answers)
     // Those who follow a turn that is taken over have seen its calls.
-    const unseen = start.onlyIfDue && turnOf(state).status === "running" ? [] : openCalls(state)
+    const unseen = start.onlyIfDue && state.turn.status === "running" ? [] : openCalls(state)
     journal.stage([{ _tag: "TurnResumed", ...fields }])
     for (const { id, name, input } of unseen) journal.announce({ _tag: "ToolCalled", call: id, name, input })
     yield* journal.commit([...answers, ...endings])

@@ -2,7 +2,6 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
 import { SandboxFailed, type SandboxUnavailable } from "../domain/Errors.js"
-import { turnOf } from "../journal/State.js"
 import { type Box, Sandbox, type SandboxService } from "../services/Sandbox.js"
 import type { Work } from "./Turn.js"
 
@@ -29,7 +28,7 @@ export const acquireBox = ({ journal, services, sandbox }: Work): Effect.Effect<
       if (sandbox.box === box) sandbox.box = undefined
     })
     // A failed append fails the turn at its next write, which comes before this call's result counts.
-    if (!turnOf(journal.state).usedSandbox) yield* Effect.ignore(journal.commit([{ _tag: "SandboxUsed" }]))
+    if (!journal.state.turn.usedSandbox) yield* Effect.ignore(journal.commit([{ _tag: "SandboxUsed" }]))
     return (sandbox.box = box)
   }).pipe(sandbox.lock.withPermits(1))
 

@@ -15,7 +15,7 @@ import type { Content } from "../domain/Message.js"
 import { closeCalls } from "../journal/cancel.js"
 import { doubtsBelow } from "../journal/children.js"
 import { turnEnded } from "../journal/closing.js"
-import { isClosed, type State, turnOf, type TurnState } from "../journal/State.js"
+import { isClosed, type State, type TurnState } from "../journal/State.js"
 import { Sandbox } from "../services/Sandbox.js"
 import { blockedBy, clearDoubts } from "./doubt.js"
 import { prepare, screenInput } from "./hooks.js"
@@ -68,7 +68,7 @@ const checkFree = (state: State, { session, prompt, parent }: PromptStart): Effe
   if (state.seq > 0 && (prompt.create || prompt.history !== undefined)) {
     return new InvalidState({ reason: "exists", message: `Session ${session} exists already.` })
   }
-  return turnOf(state).status === "suspended"
+  return state.turn.status === "suspended"
     ? new InvalidState({ reason: "suspended", message: `Session ${session} has a suspended turn.` })
     : Effect.void
 }
@@ -84,7 +84,7 @@ const newTurn = <E, R>(
     const { state } = journal
     const { session, prompt } = start
     const { key, history, owner } = prompt
-    const last = turnOf(state)
+    const last = state.turn
     yield* checkFree(state, start)
     if (!isClosed(state)) {
       yield* clearDoubts(turn)

@@ -9,7 +9,6 @@ import type { ModelRequest, ReplyCall, ReplyPart, ToolSpec } from "../domain/Mod
 import { errorResult, isBlank } from "../domain/Result.js"
 import { excerpt } from "../domain/Text.js"
 import { callId, isCallId } from "../journal/ids.js"
-import { turnOf } from "../journal/State.js"
 import { Hooks } from "../services/Hooks.js"
 import { Provider } from "../services/Provider.js"
 import { compact, compactAfterOverflow } from "./compaction.js"
@@ -161,7 +160,7 @@ export const step = (turn: Turn, known: Window): Effect.Effect<void, RunError, P
       Effect.gen(function* () {
         known.reported = overflow.limit ?? known.reported
         if (!agent.compaction || !(yield* compactAfterOverflow(turn, overflow, known.reported))) return yield* overflow
-        journal.announce({ _tag: "StepRetried", step: turnOf(journal.state).steps + 1, error: encode(overflow) })
+        journal.announce({ _tag: "StepRetried", step: journal.state.turn.steps + 1, error: encode(overflow) })
         yield* ask(turn, false)
       })
     )

@@ -5,7 +5,6 @@ import { type Message, textOf, textPart } from "../domain/Message.js"
 import { excerpt, headAndTail } from "../domain/Text.js"
 import { textTokens } from "../domain/Tokens.js"
 import { addCost, addUsage, type Cost, noUsage } from "../domain/Usage.js"
-import { turnOf } from "../journal/State.js"
 import { type Compaction, Compactor } from "../services/Compactor.js"
 import type { Hooks } from "../services/Hooks.js"
 import type { Provider } from "../services/Provider.js"
@@ -60,7 +59,7 @@ const withOwnModel = (turn: Turn, messages: ReadonlyArray<Message>, target: numb
       const prompt = `Notes so far:\n${text || "(none)"}\n\nTranscript:\n${piece}\n\nSummarise in at most ${Math.floor(target / 2)} words.`
       const request = {
         session: turn.journal.state.session,
-        step: turnOf(turn.journal.state).steps + 1,
+        step: turn.journal.state.turn.steps + 1,
         instructions,
         messages: [{ role: "user", content: [textPart(prompt)] }],
         tools: []

@@ -17,7 +17,7 @@ import { childrenOf, childrenWithin } from "../../journal/children.js"
 import { endCall } from "../../journal/closing.js"
 import { load } from "../../journal/fold.js"
 import { childPrefix, ownerOf } from "../../journal/ids.js"
-import { doubtsOf, isClosed, turnOf } from "../../journal/State.js"
+import { doubtsOf, isClosed } from "../../journal/State.js"
 import { hold } from "../../journal/Writer.js"
 import type { ReadError } from "./inspect.js"
 
@@ -118,7 +118,7 @@ const checkUnneeded = (session: string): Effect.Effect<void, SessionBusy | Store
     const parent = (yield* (yield* Store).list({ session }, { limit: 1 })).items[0]?.parent
     if (parent === undefined) return
     const state = yield* load(parent)
-    if (isClosed(state) || !turnOf(state).childSpending?.has(session)) return
+    if (isClosed(state) || !state.turn.childSpending?.has(session)) return
     return yield* new SessionBusy({
       session,
       reason: "held",
