@@ -19,6 +19,7 @@ export const system = [
   "test/cli/!(explain).test.ts",
   "test/cluster/*.test.ts",
   "test/ledger/system.test.ts",
+  "test/invariants/oneStory.test.ts",
   "test/providers/Local.test.ts",
   "test/sandboxes/Container.test.ts",
   "test/server/inspector.test.ts",

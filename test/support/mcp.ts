@@ -6,6 +6,7 @@ import { once } from "node:events"
 import { createServer } from "node:http"
 import { PassThrough } from "node:stream"
 import * as McpServer from "surefoot/server/McpServer"
+import { paced } from "./paced.js"
 
 const clientOn = (transport, mode, answer?) =>
   Effect.acquireRelease(
@@ -21,13 +22,13 @@ const clientOn = (transport, mode, answer?) =>
     (client) => Effect.promise(() => client.close())
   )
 
-/** Serves on a pair of streams, and gives the official client. `answer` takes its elicitations. */
-export const overStreams = (mode) => (options, answer?) =>
+/** Serves on a pair of streams, and gives the official client. `answer` takes its elicitations, and `pace` delays each read. */
+export const overStreams = (mode, pace?) => (options, answer?) =>
   Effect.gen(function* () {
     const [input, output] = [new PassThrough(), new PassThrough()]
     yield* Effect.forkScoped(McpServer.stdio(options, { input, output }))
     // It only frames messages, so it serves either end of a pair of streams.
-    return yield* clientOn(new StdioServerTransport(output, input), mode, answer)
+    return yield* clientOn(new StdioServerTransport(paced(output, pace), input), mode, answer)
   })
 
 /** Serves on loopback until the scope closes, and gives the URL. */
