@@ -5,7 +5,7 @@ import ts from "typescript-eslint"
 // A folder may import from the rows above its own, and from its own row.
 const rows = [
   ["domain"],
-  ["services", "archive"],
+  ["services", "archive", "schema"],
   ["journal"],
   ["agent"],
   ["turn"],

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { InvalidAgent, OutputMismatch, SandboxFailed } from "../domain/Errors.js"
 import type { ModelSettings } from "../domain/Model.js"
 import type { Sandbox } from "../services/Sandbox.js"
-import type { AnySchema, TypeOf } from "./Codec.js"
+import type { AnySchema, TypeOf } from "../schema/Codec.js"
 import { compile, type Manifest } from "./compile.js"
 import type * as Tool from "./Tool.js"
 

@@ -5,7 +5,7 @@ import type { Json, JsonObject } from "../domain/Json.js"
 import type { Report } from "../domain/Report.js"
 import type { Box, Sandbox } from "../services/Sandbox.js"
 import type { Agent } from "./Agent.js"
-import type { AnySchema, TypeOf } from "./Codec.js"
+import type { AnySchema, TypeOf } from "../schema/Codec.js"
 import type { Input } from "./input.js"
 import type { Tool } from "./Tool.js"
 

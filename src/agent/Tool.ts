@@ -7,7 +7,7 @@ import type { ToolFailure } from "../domain/Errors.js"
 import type { Content } from "../domain/Message.js"
 import type { ContentResult } from "../domain/Result.js"
 import type { Call } from "./Call.js"
-import type { AnySchema, TypeOf } from "./Codec.js"
+import type { AnySchema, TypeOf } from "../schema/Codec.js"
 
 export type { ContentResult } from "../domain/Result.js"
 export type { Call } from "./Call.js"

@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema"
 import { isSurefootError, type RunError, ToolFailure } from "../domain/Errors.js"
 import { type Json, toJson } from "../domain/Json.js"
 import type { Agent } from "./Agent.js"
-import { codecOf, type Issues } from "./Codec.js"
+import { codecOf, type Issues } from "../schema/Codec.js"
 import * as Tool from "./Tool.js"
 
 const input = Schema.Struct({

@@ -17,7 +17,8 @@ import { ModelSettings, type ToolSpec } from "../domain/Model.js"
 import { maxTimerMillis, positiveMillis } from "../domain/Settings.js"
 import { issuesOf } from "../domain/Text.js"
 import type * as Agent from "./Agent.js"
-import { type AnySchema, type Codec, codecOf, type Issues } from "./Codec.js"
+import { type AnySchema, type Codec, codecOf, type Issues } from "../schema/Codec.js"
+import { membersOf } from "./members.js"
 import type * as Tool from "./Tool.js"
 import { ToolError } from "./ToolError.js"
 
@@ -55,10 +56,15 @@ export interface CompiledTool<out E = unknown, out R = unknown> {
 }
 
 /** An agent that has been checked, with its schemas ready and its defaults filled in. */
-export interface Member<out E = unknown, out R = unknown, out Output = unknown> extends ReturnType<typeof limitsOf> {
+export interface Member<out E = unknown, out R = unknown, out Output = unknown> {
   readonly name: string
   readonly manifest: Manifest
   readonly settings: ModelSettings
+  readonly maxSteps: number
+  readonly concurrency: number
+  readonly outputRetries: number
+  readonly compaction: boolean
+  readonly traceContent: boolean
   readonly tools: ReadonlyMap<string, CompiledTool<E, R>>
   readonly canHandOff: boolean
   readonly output: Codec | undefined
@@ -164,52 +170,50 @@ const erased = <E, R>(tool: Tool.Tool<E, R>): Pick<CompiledTool<E, R>, "needsApp
   }
 }
 
-const buildTool = <E, R>(
+const buildTool = Effect.fnUntraced(function* <E, R>(
   tool: Tool.Tool<E, R>,
   label: string,
   report: Report
-): Effect.Effect<CompiledTool<E, R> | undefined> =>
-  Effect.gen(function* () {
-    for (const problem of problemsIn(ToolSettings, tool)) report("tool.invalid", `${label}: ${problem}`)
-    if (typeof tool?.name !== "string") return undefined
-    const { name } = tool
-    if (!isToolName(name)) {
-      report("tool.name", `${label}: a name is 1 to 64 letters, digits, _ or -, and starts with a letter or _`)
-    } else if (name.startsWith("mcp__") && !(FromMcp in tool)) {
-      report("tool.name", `${label}: names that start with mcp__ are kept for MCP servers' tools`)
-    }
-    const input = yield* usable(tool.input, report, "tool.schema", `${label}: input`)
-    const output = tool.output && (yield* usable(tool.output, report, "tool.schema", `${label}: output`))
-    if (input === undefined) return undefined
-    if (!describesObject(input.jsonSchema)) report("tool.schema", `${label}: input must describe an object`)
-    const description = String(tool.description).toWellFormed()
-    return {
-      definition: tool,
-      spec: { name, description, input: { type: "object", ...input.jsonSchema } },
-      input,
-      output,
-      sideEffect: tool.sideEffect ?? "once",
-      sequential: tool.sequential ?? false,
-      timeoutMs: tool.timeout === undefined ? undefined : positiveMillis(tool.timeout),
-      handsOffTo: HandsOffTo in tool ? String(tool[HandsOffTo]) : undefined,
-      ...erased(tool)
-    }
-  })
+): Effect.fn.Return<CompiledTool<E, R> | undefined> {
+  for (const problem of problemsIn(ToolSettings, tool)) report("tool.invalid", `${label}: ${problem}`)
+  if (typeof tool?.name !== "string") return undefined
+  const { name } = tool
+  if (!isToolName(name)) {
+    report("tool.name", `${label}: a name is 1 to 64 letters, digits, _ or -, and starts with a letter or _`)
+  } else if (name.startsWith("mcp__") && !(FromMcp in tool)) {
+    report("tool.name", `${label}: names that start with mcp__ are kept for MCP servers' tools`)
+  }
+  const input = yield* usable(tool.input, report, "tool.schema", `${label}: input`)
+  const output = tool.output && (yield* usable(tool.output, report, "tool.schema", `${label}: output`))
+  if (input === undefined) return undefined
+  if (!describesObject(input.jsonSchema)) report("tool.schema", `${label}: input must describe an object`)
+  const description = String(tool.description).toWellFormed()
+  return {
+    definition: tool,
+    spec: { name, description, input: { type: "object", ...input.jsonSchema } },
+    input,
+    output,
+    sideEffect: tool.sideEffect ?? "once",
+    sequential: tool.sequential ?? false,
+    timeoutMs: tool.timeout === undefined ? undefined : positiveMillis(tool.timeout),
+    handsOffTo: HandsOffTo in tool ? String(tool[HandsOffTo]) : undefined,
+    ...erased(tool)
+  }
+})
 
 /** Runs a check, and fails with all that it reported. */
-const reporting = <A>(
+const reporting = Effect.fnUntraced(function* <A>(
   intro: string,
   check: (report: Report) => Effect.Effect<A | undefined>
-): Effect.Effect<A, InvalidAgent> =>
-  Effect.gen(function* () {
-    const diagnostics: Array<{ code: string; message: string }> = []
-    const result = yield* check((code, message) => {
-      diagnostics.push({ code, message })
-    })
-    if (result !== undefined && diagnostics.length === 0) return result
-    const message = `${intro}${diagnostics.map(({ message }) => message).join("; ")}.`
-    return yield* new InvalidAgent({ diagnostics, message })
+): Effect.fn.Return<A, InvalidAgent> {
+  const diagnostics: Array<{ code: string; message: string }> = []
+  const result = yield* check((code, message) => {
+    diagnostics.push({ code, message })
   })
+  if (result !== undefined && diagnostics.length === 0) return result
+  const message = `${intro}${diagnostics.map(({ message }) => message).join("; ")}.`
+  return yield* new InvalidAgent({ diagnostics, message })
+})
 
 const checked = new WeakMap<object, unknown>()
 
@@ -229,58 +233,53 @@ const remembered = <A>(
 export const compileTool = <E, R>(tool: Tool.Tool<E, R>): Effect.Effect<CompiledTool<E, R>, InvalidAgent> =>
   remembered(tool, () => reporting("", (report) => buildTool(tool, `tool ${JSON.stringify(tool.name)}`, report)))
 
-const limitsOf = (agent: Agent.Settings) => ({
-  maxSteps: agent.maxSteps ?? 100,
-  concurrency: agent.concurrency ?? 8,
-  outputRetries: agent.outputRetries ?? 2,
-  compaction: agent.compaction !== false,
-  traceContent: agent.traceContent === true
-})
-
 const asText = (json: Json): Effect.Effect<unknown, Issues> =>
   typeof json === "string" ? Effect.succeed(json) : Effect.fail(["expected text, since the agent has no output schema"])
 
-const buildMember = (agent: Agent.Any, report: Report): Effect.Effect<Member> =>
-  Effect.gen(function* () {
-    for (const problem of problemsIn(AgentSettings, agent)) report("agent.invalid", problem)
-    const output = agent.output && (yield* usable(agent.output, report, "output.schema", "output"))
+const buildMember = Effect.fnUntraced(function* (agent: Agent.Any, report: Report): Effect.fn.Return<Member> {
+  for (const problem of problemsIn(AgentSettings, agent)) report("agent.invalid", problem)
+  const output = agent.output && (yield* usable(agent.output, report, "output.schema", "output"))
 
-    const tools = new Map<string, CompiledTool>()
-    const declared: ReadonlyArray<Tool.Any> = Array.isArray(agent.tools) ? agent.tools : []
-    for (const [index, tool] of declared.slice(0, maxTools).entries()) {
-      const label = `tool ${typeof tool?.name === "string" ? JSON.stringify(tool.name) : index}`
-      const built = yield* buildTool(tool, label, report)
-      if (built === undefined) continue
-      if (tools.has(tool.name)) report("tool.duplicate", `${label}: another tool has the same name`)
-      if (tool.name === answerTool && output) report("tool.name", `${label}: the name is kept for typed output`)
-      tools.set(tool.name, built)
-    }
+  const tools = new Map<string, CompiledTool>()
+  const declared: ReadonlyArray<Tool.Any> = Array.isArray(agent.tools) ? agent.tools : []
+  for (const [index, tool] of declared.slice(0, maxTools).entries()) {
+    const label = `tool ${typeof tool?.name === "string" ? JSON.stringify(tool.name) : index}`
+    const built = yield* buildTool(tool, label, report)
+    if (built === undefined) continue
+    if (tools.has(tool.name)) report("tool.duplicate", `${label}: another tool has the same name`)
+    if (tool.name === answerTool && output) report("tool.name", `${label}: the name is kept for typed output`)
+    tools.set(tool.name, built)
+  }
 
-    const { name, instructions = "", maxOutputTokens, temperature, reasoning, providerOptions } = agent
-    const manifest: Manifest = {
-      version: 1,
-      name,
-      instructions: String(instructions).toWellFormed(),
-      tools: Array.from(tools.values(), ({ spec, output, sideEffect, definition: { approval = false } }) => ({
-        ...spec,
-        ...(output && { output: output.jsonSchema }),
-        sideEffect,
-        approval: approval === true ? "always" : approval === false ? "never" : "sometimes"
-      })),
-      ...(output && { output: output.jsonSchema })
-    }
-    return {
-      name,
-      manifest,
-      settings: { maxOutputTokens, temperature, reasoning, providerOptions },
-      ...limitsOf(agent),
-      tools,
-      canHandOff: Array.from(tools.values()).some(({ handsOffTo }) => handsOffTo !== undefined),
-      output,
-      decodeOutput: output?.decode ?? asText,
-      own: (error) => new ToolError(error)
-    }
-  })
+  const { name, instructions = "", maxOutputTokens, temperature, reasoning, providerOptions } = agent
+  const manifest: Manifest = {
+    version: 1,
+    name,
+    instructions: String(instructions).toWellFormed(),
+    tools: Array.from(tools.values(), ({ spec, output, sideEffect, definition: { approval = false } }) => ({
+      ...spec,
+      ...(output && { output: output.jsonSchema }),
+      sideEffect,
+      approval: approval === true ? "always" : approval === false ? "never" : "sometimes"
+    })),
+    ...(output && { output: output.jsonSchema })
+  }
+  return {
+    name,
+    manifest,
+    settings: { maxOutputTokens, temperature, reasoning, providerOptions },
+    maxSteps: agent.maxSteps ?? 100,
+    concurrency: agent.concurrency ?? 8,
+    outputRetries: agent.outputRetries ?? 2,
+    compaction: agent.compaction !== false,
+    traceContent: agent.traceContent === true,
+    tools,
+    canHandOff: Array.from(tools.values()).some(({ handsOffTo }) => handsOffTo !== undefined),
+    output,
+    decodeOutput: output?.decode ?? asText,
+    own: (error) => new ToolError(error)
+  }
+})
 
 const checkTeam = ({ members, maxHandoffs }: Agent.Members, built: ReadonlyArray<Member>, report: Report): void => {
   const names = new Set(built.map(({ name }) => name))
@@ -295,22 +294,19 @@ const checkTeam = ({ members, maxHandoffs }: Agent.Members, built: ReadonlyArray
   }
 }
 
-const buildTeam = (agent: Agent.Any, report: Report): Effect.Effect<Team | undefined> =>
-  Effect.gen(function* () {
-    const built = yield* Effect.forEach(agent.team?.members ?? [agent], (member) => buildMember(member, report))
-    if (agent.team) checkTeam(agent.team, built, report)
-    const [first, ...others] = built
-    if (first === undefined) return undefined
-    // A team has its first member's fields, so a limit that is changed on the team is that member's.
-    const lead = { ...first, ...limitsOf(agent) }
-    return {
-      manifest: agent.team ? { ...lead.manifest, members: others.map(({ manifest }) => manifest) } : lead.manifest,
-      lead,
-      members: new Map([lead, ...others].map((member) => [member.name, member])),
-      maxHandoffs: agent.team?.maxHandoffs ?? 0,
-      deadlineMs: agent.deadline === undefined ? undefined : positiveMillis(agent.deadline)
-    }
-  })
+const buildTeam = Effect.fnUntraced(function* (agent: Agent.Any, report: Report): Effect.fn.Return<Team | undefined> {
+  const built = yield* Effect.forEach(agent.team ? membersOf(agent) : [agent], (member) => buildMember(member, report))
+  if (agent.team) checkTeam(agent.team, built, report)
+  const [lead, ...others] = built
+  if (lead === undefined) return undefined
+  return {
+    manifest: agent.team ? { ...lead.manifest, members: others.map(({ manifest }) => manifest) } : lead.manifest,
+    lead,
+    members: new Map(built.map((member) => [member.name, member])),
+    maxHandoffs: agent.team?.maxHandoffs ?? 0,
+    deadlineMs: agent.deadline === undefined ? undefined : positiveMillis(agent.deadline)
+  }
+})
 
 export const compile = <Output, E, R>(
   agent: Agent.Agent<Output, E, R>

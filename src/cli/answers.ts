@@ -3,8 +3,8 @@ import * as Either from "effect/Either"
 import { InvalidInput } from "../domain/Errors.js"
 import { canonicalJson, parseJson } from "../domain/Json.js"
 import { Answer, type InputRequest } from "../domain/Request.js"
-import { codecOf } from "../agent/Codec.js"
-import * as JsonSchema from "../agent/JsonSchema.js"
+import { codecOf } from "../schema/Codec.js"
+import * as JsonSchema from "../schema/JsonSchema.js"
 
 const refuse = (message: string) => new InvalidInput({ reason: "unknown-answer", message })
 

@@ -5,7 +5,7 @@ import type { StageContext } from "../domain/HookStages.js"
 import type { Json, JsonObject } from "../domain/Json.js"
 import { type Message, textOf } from "../domain/Message.js"
 import { countSetting, invalidSetting } from "../domain/Settings.js"
-import { type AnySchema, codecOf } from "../agent/Codec.js"
+import { type AnySchema, codecOf } from "../schema/Codec.js"
 import type { Hook } from "../services/Hooks.js"
 
 /** What a guard asks of a value: a schema, or a predicate with the words to give when it says no. */

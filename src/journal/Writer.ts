@@ -1,5 +1,6 @@
 import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import type * as Scope from "effect/Scope"
 import { InvalidState, type SessionBusy, type StoreCorrupt, type StoreUnavailable } from "../domain/Errors.js"
 import type { RunEvent } from "../domain/Event.js"
@@ -12,42 +13,51 @@ import { type State, summaryOf } from "./State.js"
 
 export type WriteError = SessionBusy | StoreUnavailable
 
-/** Takes a batch of a run's events at once, so that no interruption can lose it. The run waits for what it gives. */
+/** Takes a batch of a run's events at once, so that no interruption can lose it, and gives the wait until it wants more. */
 export type Reader = (batch: ReadonlyArray<Published>) => Effect.Effect<void>
 
 /** A run's events that are ready to be seen. They leave in the order that they came, whichever fiber delivers them. */
 export class Outbox {
+  /** Returns when the observers and the reader have had every event that was added. */
+  readonly deliver: Effect.Effect<void>
   private readonly queue: Array<Published> = []
-  private observed = 0
+  private waitForReader = Effect.void
 
   constructor(
-    private readonly observe: (event: RunEvent) => Effect.Effect<void>,
+    observe: ((event: RunEvent) => Effect.Effect<void>) | undefined,
     private readonly reader: Reader | undefined
-  ) {}
+  ) {
+    this.deliver = observe ? this.observed(observe) : Effect.suspend(() => this.hand(this.queue.length))
+  }
 
   add(batch: ReadonlyArray<Published>): void {
     for (const published of batch) this.queue.push(published)
   }
 
-  private readonly showObservers: Effect.Effect<void> = Effect.catchAllCause(
-    Effect.gen(this, function* () {
-      for (let next = this.queue[this.observed]; next !== undefined; next = this.queue[this.observed]) {
-        this.observed++
-        yield* this.observe(next.event)
-      }
-    }),
-    (cause) => Effect.zipRight(Effect.logWarning("An observer failed.", cause), this.showObservers)
-  )
+  private hand(count: number): Effect.Effect<void> {
+    const batch = this.queue.splice(0, count)
+    if (this.reader && count > 0) this.waitForReader = this.reader(batch)
+    return this.waitForReader
+  }
 
   /** An event stays queued until the reader has it, so an interruption in an observer loses none. */
-  private readonly drain = Effect.flatMap(this.showObservers, () => {
-    const batch = this.queue.splice(0, this.observed)
-    this.observed = 0
-    return this.reader && batch.length > 0 ? this.reader(batch) : Effect.void
-  })
-
-  /** Returns when the observers and the reader have had every event that was added. */
-  readonly deliver: Effect.Effect<void> = Effect.unsafeMakeSemaphore(1).withPermits(1)(this.drain)
+  private observed(observe: (event: RunEvent) => Effect.Effect<void>): Effect.Effect<void> {
+    let seen = 0
+    const warn = (cause: Cause.Cause<never>) => Effect.logWarning("An observer failed.", cause)
+    return Effect.gen(this, function* () {
+      for (let next = this.queue[seen]; next !== undefined; next = this.queue[seen]) {
+        const { event } = next
+        seen++
+        yield* Effect.catchAllCause(
+          Effect.suspend(() => observe(event)),
+          warn
+        )
+      }
+      const count = seen
+      seen = 0
+      yield* this.hand(count)
+    }).pipe(Effect.unsafeMakeSemaphore(1).withPermits(1))
+  }
 }
 
 /**
@@ -92,6 +102,8 @@ export class Writer {
   private started = false
   /** After a failed append the state is ahead of the store, so nothing more may be written. */
   private broken: Cause.Cause<WriteError> | undefined
+  /** Opens when the append that is in flight ends. A semaphore would cost more than an append to memory. */
+  private writing: Effect.Latch | undefined
 
   constructor(
     readonly lease: Omit<Journal, "append" | "entries">,
@@ -138,31 +150,39 @@ export class Writer {
     return this.deliver
   }
 
-  private readonly write = Effect.suspend((): Effect.Effect<void, WriteError> => {
+  private readonly write: Effect.Effect<void, WriteError> = Effect.suspend(() => {
+    if (this.writing) return Effect.zipRight(this.writing.await, this.write)
     if (this.broken) return Effect.failCause(this.broken)
     const { entries, events, ack } = this.staged
     this.staged = nothingStaged()
-    if (entries.length + ack.length === 0) return Effect.sync(() => this.outbox?.add(events))
+    if (entries.length + ack.length === 0) {
+      this.outbox?.add(events)
+      return Effect.void
+    }
     const options = { summary: summaryOf(this.state), ack, sync: entries.some(({ fact }) => mustOutlastPower(fact)) }
-    this.touched = true
-    return Effect.matchCauseEffect(
-      Effect.suspend(() => this.append(entries, options)),
-      {
-        onSuccess: () => {
-          this.ended = entries.at(-1)?.fact._tag === "TurnEnded"
-          this.outbox?.add(events)
-          return Effect.void
-        },
-        onFailure: (cause) => Effect.failCause((this.broken = cause))
+    const writing = Effect.unsafeMakeLatch()
+    const settle = (exit: Exit.Exit<void, WriteError>) => {
+      if (Exit.isFailure(exit)) this.broken = exit.cause
+      else {
+        this.ended = entries.at(-1)?.fact._tag === "TurnEnded"
+        this.outbox?.add(events)
       }
-    )
-  }).pipe(Effect.uninterruptible, Effect.unsafeMakeSemaphore(1).withPermits(1))
+      this.writing = undefined
+      writing.unsafeOpen()
+      return exit
+    }
+    this.writing = writing
+    this.touched = true
+    return Effect.flatMap(Effect.exit(Effect.suspend(() => this.append(entries, options))), settle)
+  })
 
   /** Stages these facts, and appends all that any fiber has staged. It never waits for a reader. */
   commit(facts: ReadonlyArray<Fact> = []): Effect.Effect<void, WriteError> {
     return Effect.suspend(() => {
       this.stage(facts)
-      return this.write
+      const { entries, events, ack } = this.staged
+      const isIdle = entries.length + events.length + ack.length === 0 && !this.writing && !this.broken
+      return isIdle ? Effect.void : Effect.uninterruptible(this.write)
     })
   }
 
@@ -173,18 +193,17 @@ export class Writer {
 }
 
 /** Takes a session's lease and reads its state. */
-export const hold = (
+export const hold = Effect.fnUntraced(function* (
   session: string,
   outbox?: Outbox
-): Effect.Effect<Writer, WriteError | StoreCorrupt, Store | Scope.Scope> =>
-  Effect.gen(function* () {
-    const journal = yield* (yield* Store).open(session)
-    const clock = yield* Effect.clock
-    const fold = new Fold(session)
-    yield* fold.replay(journal.entries)
-    const append: Journal["append"] = (entries, options) => journal.append(entries, options)
-    return new Writer(journal, append, fold, () => clock.unsafeCurrentTimeMillis(), outbox)
-  })
+): Effect.fn.Return<Writer, WriteError | StoreCorrupt, Store | Scope.Scope> {
+  const journal = yield* (yield* Store).open(session)
+  const clock = yield* Effect.clock
+  const fold = new Fold(session)
+  yield* fold.replay(journal.entries)
+  const append: Journal["append"] = (entries, options) => journal.append(entries, options)
+  return new Writer(journal, append, fold, () => clock.unsafeCurrentTimeMillis(), outbox)
+})
 
 /** Makes a session from entries that exist already, in one append. */
 export const create = (

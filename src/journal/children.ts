@@ -17,20 +17,21 @@ export const childrenWithin = (state: State, call: CallState): Array<string> =>
   childrenOf(Array.from(state.calls.values()).filter(({ id }) => isWithin(id, call.id)))
 
 /** The calls in doubt in the children of a session that is not running, at any depth, under the parent's ids. */
-export const doubtsBelow = (state: State): Effect.Effect<Array<CallInDoubt>, StoreUnavailable | StoreCorrupt, Store> =>
-  Effect.gen(function* () {
-    const doubts: Array<CallInDoubt> = []
-    for (const call of openCalls(state)) {
-      for (const session of childrenOf([call])) {
-        const child = yield* Effect.catchTag(load(session), "NoSuchSession", () => Effect.succeed(undefined))
-        if (child === undefined || child.depth <= state.depth) continue
-        for (const doubt of [...callsInDoubt(child), ...(yield* doubtsBelow(child))]) {
-          doubts.push({ ...doubt, call: childPrefix(call.id, session) + doubt.call })
-        }
+export const doubtsBelow = Effect.fnUntraced(function* (
+  state: State
+): Effect.fn.Return<Array<CallInDoubt>, StoreUnavailable | StoreCorrupt, Store> {
+  const doubts: Array<CallInDoubt> = []
+  for (const call of openCalls(state)) {
+    for (const session of childrenOf([call])) {
+      const child = yield* Effect.catchTag(load(session), "NoSuchSession", () => Effect.succeed(undefined))
+      if (child === undefined || child.depth <= state.depth) continue
+      for (const doubt of [...callsInDoubt(child), ...(yield* doubtsBelow(child))]) {
+        doubts.push({ ...doubt, call: childPrefix(call.id, session) + doubt.call })
       }
     }
-    return doubts
-  })
+  }
+  return doubts
+})
 
 /**
  * Fails the children that a parent's failure has cut short, which would otherwise look crashed. A resume of the parent

@@ -16,7 +16,7 @@ import type { Sandbox } from "../services/Sandbox.js"
 import type { Store } from "../services/Store.js"
 import * as Launch from "../turn/launch.js"
 import type { Services } from "../turn/Turn.js"
-import { lockstep } from "./lockstep.js"
+import { lockstep } from "../domain/lockstep.js"
 import { type PromptOptions, promptStart, type ResumeOptions, resumeStart } from "./options.js"
 
 export type { HistoryMessage, Input, InputPart } from "../agent/input.js"

@@ -1,8 +1,10 @@
 import * as Effect from "effect/Effect"
 import type * as Agent from "../agent/Agent.js"
 import { compile } from "../agent/compile.js"
-import type { NoSuchSession } from "../domain/Errors.js"
+import { membersOf } from "../agent/members.js"
+import type { InvalidAgent, InvalidConfig, NoSuchSession } from "../domain/Errors.js"
 import type { Report } from "../domain/Report.js"
+import { invalidSetting } from "../domain/Settings.js"
 import type { Reader } from "../journal/Writer.js"
 import { prompt, resume } from "../turn/launch.js"
 import type { Failure, Start } from "../turn/Turn.js"
@@ -25,3 +27,15 @@ export const launch = (agent: Agent.Any, start: Start, reader?: Reader): HostedR
   Effect.flatMap(compile(agent), (team) =>
     start.prompt ? prompt(team, { ...start, prompt: start.prompt }, reader) : resume(team, start, reader)
   ) as HostedRun
+
+/** Checks these agents, and gives each under the names of all its members. */
+export const byMemberName = (
+  agents: ReadonlyArray<Agent.Any>
+): Effect.Effect<ReadonlyMap<string, Agent.Any>, InvalidAgent | InvalidConfig> =>
+  Effect.flatMap(Effect.forEach(agents, compile), () => {
+    const names = agents.flatMap((agent) => membersOf(agent).map(({ name }) => [name, agent] as const))
+    const byName = new Map(names)
+    return byName.size < names.length
+      ? Effect.fail(invalidSetting("agents", "must have different names"))
+      : Effect.succeed(byName)
+  })

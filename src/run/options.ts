@@ -82,24 +82,25 @@ const sessionFor = (agent: Agent.Any, { key, owner = "" }: PromptOptions): strin
         .digest("hex")
         .slice(0, 32)}`
 
-export const promptStart = (
+export const promptStart = Effect.fnUntraced(function* (
   agent: Agent.Any,
   given: Input,
   options: PromptOptions = {}
-): Effect.Effect<PromptStart, EmptyPrompt | InvalidInput> =>
-  Effect.gen(function* () {
-    yield* checkPrompt(options)
-    const { session = sessionFor(agent, options), key, create, owner } = options
-    const input = yield* toContent(given)
-    const history = options.history && (yield* toHistory(options.history))
-    return { session, prompt: { input, key, history, create, owner }, ...boundsOf(options) }
-  })
+): Effect.fn.Return<PromptStart, EmptyPrompt | InvalidInput> {
+  yield* checkPrompt(options)
+  const { session = sessionFor(agent, options), key, create, owner } = options
+  const input = yield* toContent(given)
+  const history = options.history && (yield* toHistory(options.history))
+  return { session, prompt: { input, key, history, create, owner }, ...boundsOf(options) }
+})
 
-export const resumeStart = (session: string, options: ResumeOptions = {}): Effect.Effect<Start, InvalidInput> =>
-  Effect.gen(function* () {
-    yield* checkResume({ ...options, session })
-    const entries = yield* Effect.forEach(Object.entries(options.answers ?? {}), ([id, answer]) =>
-      Effect.map(toAnswer(answer), (stored) => [id, stored] as const)
-    )
-    return { session, answers: options.answers && Object.fromEntries(entries), ...boundsOf(options) }
-  })
+export const resumeStart = Effect.fnUntraced(function* (
+  session: string,
+  options: ResumeOptions = {}
+): Effect.fn.Return<Start, InvalidInput> {
+  yield* checkResume({ ...options, session })
+  const entries = yield* Effect.forEach(Object.entries(options.answers ?? {}), ([id, answer]) =>
+    Effect.map(toAnswer(answer), (stored) => [id, stored] as const)
+  )
+  return { session, answers: options.answers && Object.fromEntries(entries), ...boundsOf(options) }
+})

@@ -12,9 +12,8 @@ import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import { Store } from "../services/Store.js"
 import type * as Agent from "../agent/Agent.js"
-import { byMemberName } from "../agent/members.js"
 import { unwrap } from "../agent/ToolError.js"
-import { type HostedRun, launch, type Start } from "./hosted.js"
+import { byMemberName, type HostedRun, launch, type Start } from "./hosted.js"
 
 /** How often to look for sessions that are due, and whose. */
 export interface WakeOptions {

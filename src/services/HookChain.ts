@@ -16,7 +16,7 @@ const nothing = Effect.succeed({})
 /** The stage of a service that has no hook for it. */
 const pass = (): Effect.Effect<Record<never, never>> => nothing
 
-export const noHooks: HooksService = {
+const passing: HooksService = {
   beforeTurn: pass,
   beforeStep: pass,
   onDeltas: pass,
@@ -26,6 +26,26 @@ export const noHooks: HooksService = {
   afterTurn: pass,
   observe: pass
 }
+
+export type Stages = ReadonlySet<string>
+
+const everyStage: Stages = new Set(Object.keys(passing))
+
+const declared = new WeakMap<HooksService, Stages>()
+
+const serviceOf = (handlers: Partial<HooksService>): HooksService => {
+  const service = Object.freeze({ ...passing, ...handlers })
+  declared.set(service, new Set(Object.keys(handlers)))
+  return service
+}
+
+/**
+ * The stages at which a service may decide anything. A run builds no event for the others, which saves much of a
+ * step's CPU. Only a service that was made here is known to have fewer than all, so a wrapper is never passed over.
+ */
+export const stagesOf = (hooks: HooksService): Stages => declared.get(hooks) ?? everyStage
+
+export const noHooks: HooksService = serviceOf({})
 
 export const invalidDecision = (stage: Stage, hook: string | undefined = "hooks", problem: string): HookFailed =>
   new HookFailed({
@@ -145,7 +165,7 @@ const runDeltas = <R>(links: ReadonlyArray<Link<R>>, { held: before = {}, ...eve
     return { text, held: Object.fromEntries(held) }
   })
 
-const known = new Set(["name", "timeout", ...Object.keys(noHooks)])
+const known = new Set(["name", "timeout", ...everyStage])
 
 const toLink = <R>(
   hook: Hook<R>,
@@ -173,7 +193,7 @@ export const chain = <R>(hooks: ReadonlyArray<Hook<R>>): Effect.Effect<HooksServ
     const having = (stage: keyof HooksService) => links.filter(({ hook }) => hook[stage] !== undefined)
     const stage = <S extends Stage>(name: S) => {
       const own = having(name)
-      return own.length === 0 ? pass : (event: Shown<S>) => provide(runStage(own, name, event))
+      return own.length > 0 && { [name]: (event: Shown<S>) => provide(runStage(own, name, event)) }
     }
     const streaming = having("onDeltas")
     const observers = having("observe")
@@ -187,14 +207,14 @@ export const chain = <R>(hooks: ReadonlyArray<Hook<R>>): Effect.Effect<HooksServ
           ),
         { discard: true }
       )
-    return {
-      beforeTurn: stage("beforeTurn"),
-      beforeStep: stage("beforeStep"),
-      onDeltas: streaming.length === 0 ? pass : (event: Shown<"onDeltas">) => provide(runDeltas(streaming, event)),
-      afterStep: stage("afterStep"),
-      beforeTool: stage("beforeTool"),
-      afterTool: stage("afterTool"),
-      afterTurn: stage("afterTurn"),
-      observe: observers.length === 0 ? pass : observe
-    }
+    return serviceOf({
+      ...stage("beforeTurn"),
+      ...stage("beforeStep"),
+      ...(streaming.length > 0 && { onDeltas: (event) => provide(runDeltas(streaming, event)) }),
+      ...stage("afterStep"),
+      ...stage("beforeTool"),
+      ...stage("afterTool"),
+      ...stage("afterTurn"),
+      ...(observers.length > 0 && { observe })
+    })
   })

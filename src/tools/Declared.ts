@@ -5,7 +5,7 @@ import { ToolFailure } from "../domain/Errors.js"
 import { type JsonObject, parseJson } from "../domain/Json.js"
 import { messageOf } from "../domain/Text.js"
 import { blot, failureOf, type Program, run } from "../hooks/DeclaredProgram.js"
-import * as JsonSchema from "../agent/JsonSchema.js"
+import * as JsonSchema from "../schema/JsonSchema.js"
 import * as Tool from "../agent/Tool.js"
 
 /** A program that takes a call's input as JSON on its own input, and prints the result. */

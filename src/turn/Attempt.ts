@@ -49,6 +49,10 @@ export class Attempt {
   /** Takes the fiber that runs the tool, which may have run up to a halt already. */
   adopt(fiber: Fiber.RuntimeFiber<unknown, unknown>): void {
     this.fiber = fiber
+    fiber.addObserver(() => {
+      this.ended = true
+      for (const user of this.users) user.unsafeInterruptAsFork(FiberId.none)
+    })
     this.stopIfIdle()
   }
 
@@ -62,11 +66,10 @@ export class Attempt {
     })
   }
 
-  /** Refuses the verbs from now on, and stops whatever is still inside one. */
-  readonly end: Effect.Effect<void> = Effect.suspend(() => {
-    this.ended = true
+  /** Waits for the fibers that were still inside a verb when the tool ended. */
+  get stragglers(): Effect.Effect<void> {
     return this.users.length > 0 ? Fiber.interruptAll(this.users.slice()) : Effect.void
-  })
+  }
 
   /** Opens a failure of a child or a nested call for the tool, and notes one that says the store is not to be had. */
   handOver<E>(failure: Failure<E>): E | RunError {

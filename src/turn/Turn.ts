@@ -9,6 +9,7 @@ import type { Content, Message } from "../domain/Message.js"
 import type { Answer } from "../domain/Request.js"
 import type { Posted } from "../domain/Stored.js"
 import type { Writer } from "../journal/Writer.js"
+import type { Stages } from "../services/HookChain.js"
 import type { Hooks } from "../services/Hooks.js"
 import type { Provider } from "../services/Provider.js"
 import type { Box, Sandbox } from "../services/Sandbox.js"
@@ -55,18 +56,20 @@ export interface PromptStart extends Start {
   readonly prompt: Prompt
 }
 
-/** An agent at work in a session. It is all that a stage needs besides the services. */
+/** An agent at work in a session. */
 export interface Turn<out E = unknown, out R = unknown, out Output = unknown> {
   readonly journal: Writer
   readonly agent: Member<E, R, Output>
+  /** For code that runs without the turn's own services: a provider's `emit`, and the verbs of a tool's `call`. */
+  readonly services: Context.Context<Services | Scope.Scope>
+  /** The stages that have a hook. */
+  readonly stages: Stages
   /** Calls' inputs that were decoded already, so that an approval rule and its tool see the same value. */
   readonly decoded: WeakMap<JsonObject, unknown>
 }
 
 /** A turn with what running its calls takes. A crash may lose all of it. */
 export interface Work<out E = unknown, out R = unknown, out Output = unknown> extends Turn<E, R, Output> {
-  /** The turn's own, since a tool may provide others around what it asks of `call`. */
-  readonly services: Context.Context<Services | Scope.Scope>
   readonly relay: Relay | undefined
   /** Messages that have arrived and are not yet in the journal. */
   readonly inbox: { readonly unread: Array<Posted>; failure?: StoreUnavailable }

@@ -38,25 +38,24 @@ const answering = (request: InputRequest, answer: Answer): Effect.Effect<FactOf<
 }
 
 /** The facts for the answers that are new. A request is answered once: the same answer again changes nothing. */
-export const newAnswers = (
+export const newAnswers = Effect.fnUntraced(function* (
   state: State,
   answers: Readonly<Record<string, Answer>>
-): Effect.Effect<Array<FactOf<"Answered">>, InvalidInput> =>
-  Effect.gen(function* () {
-    const facts: Array<FactOf<"Answered">> = []
-    for (const [id, answer] of Object.entries(answers)) {
-      const open = state.requests.get(id)
-      const earlier = state.answers.get(id)
-      if (open !== undefined) facts.push(yield* answering(open.request, answer))
-      else if (earlier === undefined) {
-        const known = Array.from(state.requests.keys()).join(", ") || "none"
-        return yield* unknownAnswer(`Session ${state.session} has no open request ${id}. Its open requests: ${known}.`)
-      } else if (canonicalJson(earlier.answer) !== canonicalJson(answer)) {
-        return yield* unknownAnswer(`Request ${id} was already answered differently.`)
-      }
+): Effect.fn.Return<Array<FactOf<"Answered">>, InvalidInput> {
+  const facts: Array<FactOf<"Answered">> = []
+  for (const [id, answer] of Object.entries(answers)) {
+    const open = state.requests.get(id)
+    const earlier = state.answers.get(id)
+    if (open !== undefined) facts.push(yield* answering(open.request, answer))
+    else if (earlier === undefined) {
+      const known = Array.from(state.requests.keys()).join(", ") || "none"
+      return yield* unknownAnswer(`Session ${state.session} has no open request ${id}. Its open requests: ${known}.`)
+    } else if (canonicalJson(earlier.answer) !== canonicalJson(answer)) {
+      return yield* unknownAnswer(`Request ${id} was already answered differently.`)
     }
-    return facts
-  })
+  }
+  return facts
+})
 
 /** The answer that needs nobody: a grant for the session, a signal that has come, or the clock. */
 const automatic = (

@@ -14,7 +14,7 @@ import type { Store } from "../services/Store.js"
 import { settleRequests } from "./answers.js"
 import { clearDoubts } from "./doubt.js"
 import { badArguments, decodeInput, execute } from "./execute.js"
-import { consult, contextOf, refusal } from "./hooks.js"
+import { consult, refusal } from "./hooks.js"
 import type { Failure, Turn, Work } from "./Turn.js"
 
 export const denial = (reason: string | undefined): CallResult =>
@@ -24,39 +24,38 @@ export const denial = (reason: string | undefined): CallResult =>
  * Takes a call past hooks and approval, and gives the input that it may run with. It gives nothing when it has
  * recorded a denial or a request instead.
  */
-const gate = (
+const gate = Effect.fnUntraced(function* (
   turn: Turn,
   tool: CompiledTool,
   call: CallState
-): Effect.Effect<JsonObject | void, HookFailed | Refused | WriteError, Hooks> =>
-  Effect.gen(function* () {
-    const { journal } = turn
-    const { id, name, verdict } = call
-    const end = (result: CallResult) => journal.record([{ _tag: "CallEnded", call: id, ...result }])
-    if (verdict?._tag === "Deny") return yield* end(denial(verdict.reason))
-    const edited = verdict?._tag === "Allow" ? verdict.input : undefined
-    if (verdict?._tag === "Allow" && edited === undefined) return call.input
+): Effect.fn.Return<JsonObject | void, HookFailed | Refused | WriteError, Hooks> {
+  const { journal } = turn
+  const { id, name, verdict } = call
+  const end = (result: CallResult) => journal.record([{ _tag: "CallEnded", call: id, ...result }])
+  if (verdict?._tag === "Deny") return yield* end(denial(verdict.reason))
+  const edited = verdict?._tag === "Allow" ? verdict.input : undefined
+  if (verdict?._tag === "Allow" && edited === undefined) return call.input
 
-    const messages = journal.state.context.slice()
-    const event = { ...contextOf(turn), call: id, name, input: edited ?? call.input, messages }
-    const decision = yield* consult("beforeTool", event)
-    if (decision.refuse !== undefined) return yield* refusal(decision.hook, decision.refuse)
-    if (decision.deny !== undefined) return yield* end(denial(decision.deny))
-    // Hooks may stop an input that a person edited, but what a person approves is what runs.
-    if (edited !== undefined) return edited
-
-    const input = decision.input ?? call.input
-    const value = yield* Effect.either(decodeInput(turn, tool, input))
-    if (Either.isLeft(value)) {
-      if (decision.input === undefined) return yield* end(errorResult(badArguments(value.left)))
-      return yield* invalidDecision("beforeTool", decision.hook, `input: ${value.left.join("; ")}`)
-    }
-    const forced = decision.approval === "required"
-    const waived = decision.approval === "waived" || journal.state.grants.has(name)
-    if (!forced && (waived || !tool.needsApproval(value.right))) return input
-    const request = { request: id, kind: "approval", call: id, name, input } as const
-    return yield* journal.record([{ _tag: "Requested", request, holder: id, ...(forced && { forced }) }])
+  const decision = yield* consult(turn, "beforeTool", (context) => {
+    return { ...context, call: id, name, input: edited ?? call.input, messages: journal.state.context.slice() }
   })
+  if (decision.refuse !== undefined) return yield* refusal(decision.hook, decision.refuse)
+  if (decision.deny !== undefined) return yield* end(denial(decision.deny))
+  // Hooks may stop an input that a person edited, but what a person approves is what runs.
+  if (edited !== undefined) return edited
+
+  const input = decision.input ?? call.input
+  const value = yield* Effect.either(decodeInput(turn, tool, input))
+  if (Either.isLeft(value)) {
+    if (decision.input === undefined) return yield* end(errorResult(badArguments(value.left)))
+    return yield* invalidDecision("beforeTool", decision.hook, `input: ${value.left.join("; ")}`)
+  }
+  const forced = decision.approval === "required"
+  const waived = decision.approval === "waived" || journal.state.grants.has(name)
+  if (!forced && (waived || !tool.needsApproval(value.right))) return input
+  const request = { request: id, kind: "approval", call: id, name, input } as const
+  return yield* journal.record([{ _tag: "Requested", request, holder: id, ...(forced && { forced }) }])
+})
 
 interface Job<E, R> {
   readonly call: CallState
@@ -64,33 +63,32 @@ interface Job<E, R> {
 }
 
 /** Takes one call to its result, or to a wait that cannot be ended now. */
-export const runCall = <E, R>(
+export const runCall = Effect.fnUntraced(function* <E, R>(
   work: Work,
   { call, tool }: Job<E, R>
-): Effect.Effect<void, Failure<E>, Hooks | Store | R> =>
-  Effect.gen(function* () {
-    const { state } = work.journal
-    while (true) {
-      switch (nextCallAction(state, call)) {
-        case "Done":
-        case "Doubt":
-          return
-        case "Wait":
-          yield* settleRequests(work, call, true)
-          if (nextCallAction(state, call) === "Wait") return
-          break
-        case "Gate": {
-          const input = yield* gate(work, tool, call)
-          if (input) yield* execute(work, tool, call, input)
-          break
-        }
-        case "Execute":
-          yield* execute(work, tool, call, call.input)
+): Effect.fn.Return<void, Failure<E>, Hooks | Store | R> {
+  const { state } = work.journal
+  while (true) {
+    switch (nextCallAction(state, call)) {
+      case "Done":
+      case "Doubt":
+        return
+      case "Wait":
+        yield* settleRequests(work, call, true)
+        if (nextCallAction(state, call) === "Wait") return
+        break
+      case "Gate": {
+        const input = yield* gate(work, tool, call)
+        if (input) yield* execute(work, tool, call, input)
+        break
       }
-      // A call that it made is in doubt, and running it again would only stop at the same place.
-      if (call.memo && callsInDoubt(state).some((doubt) => isNestedIn(doubt.call, call.id))) return
+      case "Execute":
+        yield* execute(work, tool, call, call.input)
     }
-  })
+    // A call that it made is in doubt, and running it again would only stop at the same place.
+    if (call.memo && callsInDoubt(state).some((doubt) => isNestedIn(doubt.call, call.id))) return
+  }
+})
 
 /** Runs of calls that may overlap. A sequential call is a run of its own. */
 const groupsOf = <E, R>(jobs: ReadonlyArray<Job<E, R>>): Array<Array<Job<E, R>>> => {
@@ -108,52 +106,53 @@ const runGroup = <E, R>(
   work: Work,
   jobs: ReadonlyArray<Job<E, R>>
 ): Effect.Effect<void, Failure<E>, Hooks | Store | R> => {
+  if (jobs[0] !== undefined && jobs.length === 1) return runCall(work, jobs[0])
   let failure: Cause.Cause<Failure<E>> | undefined
   const run = (job: Job<E, R>) =>
     Effect.catchAllCause(
       Effect.suspend(() => (failure ? Effect.void : runCall(work, job))),
       (cause) => Effect.sync(() => (failure ??= cause))
     )
-  const concurrency = Math.min(jobs.length, work.agent.concurrency)
+  const { concurrency } = work.agent
   return Effect.flatMap(Effect.forEach(jobs, run, { concurrency, discard: true }), () =>
     failure ? Effect.failCause(failure) : Effect.void
   )
 }
 
 /** Records the requests of calls that cannot run yet, so that a person sees all that the step needs at once. */
-const gateAhead = (work: Work, { tool, call }: Job<unknown, unknown>) =>
-  Effect.gen(function* () {
-    yield* settleRequests(work, call, false)
-    if (nextCallAction(work.journal.state, call) === "Gate" && call.verdict?._tag !== "Allow")
-      yield* gate(work, tool, call)
-  })
+const gateAhead = Effect.fnUntraced(function* (work: Work, { tool, call }: Job<unknown, unknown>) {
+  yield* settleRequests(work, call, false)
+  if (nextCallAction(work.journal.state, call) === "Gate" && call.verdict?._tag !== "Allow")
+    yield* gate(work, tool, call)
+})
 
 /** Asked where none of the turn's calls is running. A run that has stored nothing has nothing to hand over yet. */
 export const mustLeave = ({ relay, journal }: Work): boolean =>
   relay !== undefined && journal.touched && (journal.state.parent === undefined ? relay.moved() : relay.closing())
 
 /** Works on the step's open calls until each has a result or waits, and suspends the turn if any waits. */
-export const runCalls = <E, R>(work: Work<E, R>): Effect.Effect<"Leave" | void, Failure<E>, Hooks | Store | R> =>
-  Effect.gen(function* () {
-    const { state } = work.journal
-    if (openCalls(state).some(isInDoubt)) yield* clearDoubts(work)
-    // A resume has checked that each open call still has its tool.
-    const jobs = openCalls(state).flatMap((call) => {
-      const tool = call.parent === undefined ? work.agent.tools.get(call.name) : undefined
-      return tool === undefined ? [] : { call, tool }
-    })
-    let waiting = false
-    for (const group of groupsOf(jobs)) {
-      if (mustLeave(work)) return "Leave"
-      if (waiting) yield* Effect.forEach(group, (job) => gateAhead(work, job), { discard: true })
-      else yield* runGroup(work, group)
-      waiting ||= group.some(({ call }) => call.result === undefined)
-    }
-    // A message that has just come may be what a call waits for.
-    if (!waiting || work.inbox.unread.length > 0) return
-    yield* clearDoubts(work)
-    const requests = openRequests(state)
-    if (requests.length === 0) return
-    const what = requests.map(({ request, kind, name }) => `${request} (${kind}, ${name})`).join(", ")
-    return yield* new Suspended({ requests, message: `Session ${state.session} waits for ${what}.` })
+export const runCalls = Effect.fnUntraced(function* <E, R>(
+  work: Work<E, R>
+): Effect.fn.Return<"Leave" | void, Failure<E>, Hooks | Store | R> {
+  const { state } = work.journal
+  if (openCalls(state).some(isInDoubt)) yield* clearDoubts(work)
+  // A resume has checked that each open call still has its tool.
+  const jobs = openCalls(state).flatMap((call) => {
+    const tool = call.parent === undefined ? work.agent.tools.get(call.name) : undefined
+    return tool === undefined ? [] : { call, tool }
   })
+  let waiting = false
+  for (const group of groupsOf(jobs)) {
+    if (mustLeave(work)) return "Leave"
+    if (waiting) yield* Effect.forEach(group, (job) => gateAhead(work, job), { discard: true })
+    else yield* runGroup(work, group)
+    waiting ||= group.some(({ call }) => call.result === undefined)
+  }
+  // A message that has just come may be what a call waits for.
+  if (!waiting || work.inbox.unread.length > 0) return
+  yield* clearDoubts(work)
+  const requests = openRequests(state)
+  if (requests.length === 0) return
+  const what = requests.map(({ request, kind, name }) => `${request} (${kind}, ${name})`).join(", ")
+  return yield* new Suspended({ requests, message: `Session ${state.session} waits for ${what}.` })
+})

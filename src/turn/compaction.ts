@@ -26,47 +26,49 @@ const cutOf = (context: ReadonlyArray<Message>, room: number): number => {
   return cut
 }
 
-const withSummary = (turn: Turn, before: number, budget: number) =>
-  Effect.gen(function* () {
-    const target = Math.max(50, Math.min(4000, Math.floor(budget / 5)))
-    const head = turn.journal.state.context.slice(0, before)
-    if (messageTokens(head) < 2 * target) return { before }
-    const { text, usage, cost } = yield* summarise(turn, head, target, budget)
-    // The task must survive word for word, however often the summary is summarised again.
-    const prompt = textOf(turn.journal.state.turn.input)
-    const recent = turn.journal.state.context
-      .slice(before)
-      .some(({ role, content }) => role === "user" && textOf(content).startsWith(prompt))
-    const task = recent || textTokens(prompt) > target ? "" : `\n\nThe user's current request:\n${prompt}`
-    const summary = `A summary of the conversation so far:\n${headAndTail(text, target * 4)}${task}`.toWellFormed()
-    return { before, summary, usage, cost }
-  })
+const withSummary = Effect.fnUntraced(function* (turn: Turn, before: number, budget: number) {
+  const target = Math.max(50, Math.min(4000, Math.floor(budget / 5)))
+  const head = turn.journal.state.context.slice(0, before)
+  if (messageTokens(head) < 2 * target) return { before }
+  const { text, usage, cost } = yield* summarise(turn, head, target, budget)
+  // The task must survive word for word, however often the summary is summarised again.
+  const prompt = textOf(turn.journal.state.turn.input)
+  const recent = turn.journal.state.context
+    .slice(before)
+    .some(({ role, content }) => role === "user" && textOf(content).startsWith(prompt))
+  const task = recent || textTokens(prompt) > target ? "" : `\n\nThe user's current request:\n${prompt}`
+  const summary = `A summary of the conversation so far:\n${headAndTail(text, target * 4)}${task}`.toWellFormed()
+  return { before, summary, usage, cost }
+})
 
 /** Shortens the conversation well below the limit, so that it is not needed again at once. Says whether it did. */
-export const compact = (turn: Turn, window: number, size: number): Effect.Effect<boolean, RunError, Provider | Hooks> =>
-  Effect.gen(function* () {
-    const { context } = turn.journal.state
-    const guess = estimateTokens(requestOf(turn, (yield* Provider).model))
-    const overhead = guess - messageTokens(context)
-    // Our guesses are scaled up to the provider's count where that is higher.
-    const scale = Math.max(1, size / guess)
-    const budget = Math.max(0, inputLimit(turn, window) / scale - overhead) * 0.6
-    const tokensWith = (plan: Plan) => messageTokens(shorten(context, plan))
+export const compact = Effect.fnUntraced(function* (
+  turn: Turn,
+  window: number,
+  size: number
+): Effect.fn.Return<boolean, RunError, Provider | Hooks> {
+  const { context } = turn.journal.state
+  const guess = estimateTokens(requestOf(turn, (yield* Provider).model))
+  const overhead = guess - messageTokens(context)
+  // Our guesses are scaled up to the provider's count where that is higher.
+  const scale = Math.max(1, size / guess)
+  const budget = Math.max(0, inputLimit(turn, window) / scale - overhead) * 0.6
+  const tokensWith = (plan: Plan) => messageTokens(shorten(context, plan))
 
-    let plan: Plan = { before: cutOf(context, budget / 2) }
-    if (tokensWith(plan) > budget && budget > 0) plan = yield* withSummary(turn, plan.before, budget)
-    if (tokensWith(plan) > budget / 0.6) {
-      const results = context.slice(plan.before).filter(({ role }) => role === "tool").length
-      let clip = Math.floor((3 * budget) / Math.max(1, results))
-      while (clip > 200 && tokensWith({ ...plan, clip }) > budget) clip = Math.floor(clip * 0.7)
-      plan = { ...plan, clip: Math.max(200, clip) }
-    }
-    const after = tokensWith(plan)
-    if (after >= messageTokens(context) && plan.summary === undefined) return false
-    const tokensAfter = Math.ceil((after + overhead) * Math.min(scale, size / guess))
-    turn.journal.stage([{ _tag: "Compacted", ...plan, tokensBefore: size, tokensAfter }])
-    return true
-  })
+  let plan: Plan = { before: cutOf(context, budget / 2) }
+  if (tokensWith(plan) > budget && budget > 0) plan = yield* withSummary(turn, plan.before, budget)
+  if (tokensWith(plan) > budget / 0.6) {
+    const results = context.slice(plan.before).filter(({ role }) => role === "tool").length
+    let clip = Math.floor((3 * budget) / Math.max(1, results))
+    while (clip > 200 && tokensWith({ ...plan, clip }) > budget) clip = Math.floor(clip * 0.7)
+    plan = { ...plan, clip: Math.max(200, clip) }
+  }
+  const after = tokensWith(plan)
+  if (after >= messageTokens(context) && plan.summary === undefined) return false
+  const tokensAfter = Math.ceil((after + overhead) * Math.min(scale, size / guess))
+  turn.journal.stage([{ _tag: "Compacted", ...plan, tokensBefore: size, tokensAfter }])
+  return true
+})
 
 export const compactAfterOverflow = (
   turn: Turn,

@@ -70,67 +70,63 @@ const follow =
   }
 
 /** The session of the child that has this key. A new one is in the parent's journal before it exists. */
-const sessionFor = (attempt: Attempt, key: string): Effect.Effect<string, ToolFailure> =>
-  Effect.gen(function* () {
-    const { call } = attempt
-    const { state } = attempt.work.journal
-    const known = call.memo?.children.get(key)
-    if (known !== undefined) return known
-    if (state.depth >= maxDepth || (state.turn.childSpending?.size ?? 0) >= maxChildren) {
-      const message = `No more subagents: the limits are ${maxDepth} levels, and ${maxChildren} children in a turn.`
-      return yield* new ToolFailure({ message })
-    }
-    const session = childSession(state.nonce, call.id, (call.memo?.children.size ?? 0) + 1)
-    const stored = yield* attempt.write([{ _tag: "Delegated", call: call.id, key, session }])
-    return stored ? session : yield* attempt.halt()
-  })
+const sessionFor = Effect.fnUntraced(function* (attempt: Attempt, key: string): Effect.fn.Return<string, ToolFailure> {
+  const { call } = attempt
+  const { state } = attempt.work.journal
+  const known = call.memo?.children.get(key)
+  if (known !== undefined) return known
+  if (state.depth >= maxDepth || (state.turn.childSpending?.size ?? 0) >= maxChildren) {
+    const message = `No more subagents: the limits are ${maxDepth} levels, and ${maxChildren} children in a turn.`
+    return yield* new ToolFailure({ message })
+  }
+  const session = childSession(state.nonce, call.id, (call.memo?.children.size ?? 0) + 1)
+  const stored = yield* attempt.write([{ _tag: "Delegated", call: call.id, key, session }])
+  return stored ? session : yield* attempt.halt()
+})
 
 /** Runs a child's turn, which is a turn like any other. When it pauses or is in doubt, so is this call. */
-export const delegate = <Output, E, R>(
+export const delegate = Effect.fnUntraced(function* <Output, E, R>(
   attempt: Attempt,
   agent: Agent<Output, E, R>,
   given: Input
-): Effect.Effect<Report<Output>, E | RunError | ToolFailure, R> =>
-  Effect.gen(function* () {
-    const { call, work } = attempt
-    const { state } = work.journal
-    yield* outsideOnce
-    const input = yield* Effect.mapError(toContent(given), ({ message }) => new ToolFailure({ message }))
-    const session = yield* sessionFor(attempt, attempt.key("delegate", canonicalJson([agent.name, input])))
-    const team = yield* compile(agent)
+): Effect.fn.Return<Report<Output>, E | RunError | ToolFailure, R> {
+  const { call, work } = attempt
+  const { state } = work.journal
+  yield* outsideOnce
+  const input = yield* Effect.mapError(toContent(given), ({ message }) => new ToolFailure({ message }))
+  const session = yield* sessionFor(attempt, attempt.key("delegate", canonicalJson([agent.name, input])))
+  const team = yield* compile(agent)
 
-    const prefix = childPrefix(call.id, session)
-    const answers = answersUnder(state, prefix)
-    const spent = state.turn.childSpending?.get(session)
-    const hasSpent = spent !== undefined && (spent.cost !== 0 || spent.usage.inputTokens + spent.usage.outputTokens > 0)
-    const hasRun = hasSpent || Object.keys(answers).length + requestsUnder(state, prefix).length > 0
-    const start: PromptStart = {
-      session,
-      prompt: { input, key: "delegate", owner: state.owner },
-      answers,
-      parent: { session: state.session, depth: state.depth + 1, hasRun },
-      // A child that stopped inside a "once" call would leave that call in doubt.
-      relay: call.once || call.parent !== undefined ? undefined : work.relay
-    }
-    const child = Effect.mapInputContext(
-      prompt(team, start, follow(attempt, session)),
-      (provided: Context.Context<R>) => childServices(work, provided)
-    )
-    const result = yield* attempt.guarded(Effect.either(child))
-    if (Either.isRight(result)) {
-      mirror(attempt, prefix, [])
-      return result.right
-    }
-
-    const failure = result.left
-    if (failure._tag === "Suspended") return yield* attempt.halt(mirror(attempt, prefix, failure.requests))
-    if (failure._tag === "ResumeReplayBlocked") {
-      const calls = failure.calls.map((one) => ({ ...one, call: prefix + one.call }))
-      return yield* attempt.halt({ error: blockedBy(state.session, calls) })
-    }
-    if (failure._tag === "InvalidState" && failure.reason === "child-gone")
-      return yield* attempt.halt({ error: failure })
-    if (failure._tag !== "TurnCancelled") return yield* Effect.fail(attempt.handOver(failure))
+  const prefix = childPrefix(call.id, session)
+  const answers = answersUnder(state, prefix)
+  const spent = state.turn.childSpending?.get(session)
+  const hasSpent = spent !== undefined && (spent.cost !== 0 || spent.usage.inputTokens + spent.usage.outputTokens > 0)
+  const hasRun = hasSpent || Object.keys(answers).length + requestsUnder(state, prefix).length > 0
+  const start: PromptStart = {
+    session,
+    prompt: { input, key: "delegate", owner: state.owner },
+    answers,
+    parent: { session: state.session, depth: state.depth + 1, hasRun },
+    // A child that stopped inside a "once" call would leave that call in doubt.
+    relay: call.once || call.parent !== undefined ? undefined : work.relay
+  }
+  const child = Effect.mapInputContext(prompt(team, start, follow(attempt, session)), (provided: Context.Context<R>) =>
+    childServices(work, provided)
+  )
+  const result = yield* attempt.guarded(Effect.either(child))
+  if (Either.isRight(result)) {
     mirror(attempt, prefix, [])
-    return yield* new ToolFailure({ message: `The agent ${agent.name} was cancelled.` })
-  })
+    return result.right
+  }
+
+  const failure = result.left
+  if (failure._tag === "Suspended") return yield* attempt.halt(mirror(attempt, prefix, failure.requests))
+  if (failure._tag === "ResumeReplayBlocked") {
+    const calls = failure.calls.map((one) => ({ ...one, call: prefix + one.call }))
+    return yield* attempt.halt({ error: blockedBy(state.session, calls) })
+  }
+  if (failure._tag === "InvalidState" && failure.reason === "child-gone") return yield* attempt.halt({ error: failure })
+  if (failure._tag !== "TurnCancelled") return yield* Effect.fail(attempt.handOver(failure))
+  mirror(attempt, prefix, [])
+  return yield* new ToolFailure({ message: `The agent ${agent.name} was cancelled.` })
+})

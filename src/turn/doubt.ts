@@ -14,26 +14,25 @@ import type { Turn } from "./Turn.js"
 const lookupTimeoutMs = 60_000
 
 /** Asks the tool what became of its call. Whatever goes wrong, the call only stays in doubt. */
-const lookUp = <E, R>(
+const lookUp = Effect.fnUntraced(function* <E, R>(
   turn: Turn<E, R>,
   call: CallState
-): Effect.Effect<void, HookFailed | WriteError, Hooks | Store | R> =>
-  Effect.gen(function* () {
-    const { journal } = turn
-    const tool = call.parent === undefined ? turn.agent.tools.get(call.name) : undefined
-    const lookup = tool?.lookup
-    if (tool === undefined || lookup === undefined) return
-    const found = yield* decodeInput(turn, tool, call.input).pipe(
-      Effect.flatMap((value) => lookup(value, idempotencyKey(journal.state.nonce, call.id))),
-      Effect.filterOrFail(Option.isOption, () => "The lookup must give an Option."),
-      Effect.timeout(tool.timeoutMs ?? lookupTimeoutMs),
-      Effect.exit
-    )
-    if (Exit.isFailure(found)) return yield* Effect.logWarning(`The lookup of ${call.id} failed.`, found.cause)
-    if (Option.isSome(found.value)) yield* finishCall(turn, call, yield* encodeResult(tool, found.value.value))
-    // That the call as a whole took no effect says nothing of a `call.once` on its way there, which stays in doubt.
-    else if (call.phase === "started" && call.once) yield* journal.commit([{ _tag: "CallReleased", call: call.id }])
-  })
+): Effect.fn.Return<void, HookFailed | WriteError, Hooks | Store | R> {
+  const { journal } = turn
+  const tool = call.parent === undefined ? turn.agent.tools.get(call.name) : undefined
+  const lookup = tool?.lookup
+  if (tool === undefined || lookup === undefined) return
+  const found = yield* decodeInput(turn, tool, call.input).pipe(
+    Effect.flatMap((value) => lookup(value, idempotencyKey(journal.state.nonce, call.id))),
+    Effect.filterOrFail(Option.isOption, () => "The lookup must give an Option."),
+    Effect.timeout(tool.timeoutMs ?? lookupTimeoutMs),
+    Effect.exit
+  )
+  if (Exit.isFailure(found)) return yield* Effect.logWarning(`The lookup of ${call.id} failed.`, found.cause)
+  if (Option.isSome(found.value)) yield* finishCall(turn, call, yield* encodeResult(tool, found.value.value))
+  // That the call as a whole took no effect says nothing of a `call.once` on its way there, which stays in doubt.
+  else if (call.phase === "started" && call.once) yield* journal.commit([{ _tag: "CallReleased", call: call.id }])
+})
 
 export const blockedBy = (session: string, calls: ReadonlyArray<CallInDoubt>): ResumeReplayBlocked => {
   const names = calls.map(({ call, name }) => `${call} (${name})`).join(", ")
@@ -44,12 +43,11 @@ export const blockedBy = (session: string, calls: ReadonlyArray<CallInDoubt>): R
 }
 
 /** Settles the calls in doubt that can settle themselves. While any is left, nothing may run. */
-export const clearDoubts = <E, R>(
+export const clearDoubts = Effect.fnUntraced(function* <E, R>(
   turn: Turn<E, R>
-): Effect.Effect<void, ResumeReplayBlocked | HookFailed | WriteError, Hooks | Store | R> =>
-  Effect.gen(function* () {
-    const { state } = turn.journal
-    for (const call of openCalls(state).filter(isInDoubt)) yield* lookUp(turn, call)
-    const left = callsInDoubt(state)
-    if (left.length > 0) return yield* blockedBy(state.session, left)
-  })
+): Effect.fn.Return<void, ResumeReplayBlocked | HookFailed | WriteError, Hooks | Store | R> {
+  const { state } = turn.journal
+  for (const call of openCalls(state).filter(isInDoubt)) yield* lookUp(turn, call)
+  const left = callsInDoubt(state)
+  if (left.length > 0) return yield* blockedBy(state.session, left)
+})

@@ -32,30 +32,33 @@ const dropCancels = ({ journal, inbox }: Work): void => {
   for (const posted of inbox.unread) if (isCancel(journal.state, posted)) journal.acknowledge(posted.id)
 }
 
-const fail = <E>(work: Work, cause: Cause.Cause<Failure<E>>, isNew: boolean): Effect.Effect<never, Failure<E>, Store> =>
-  Effect.gen(function* () {
-    const { journal } = work
-    const failure = Option.getOrUndefined(Cause.failureOption(cause))
-    const tag = failure?._tag
-    // A holder that lost its lease may write nothing, and in a cluster an outage leaves the turn for the next run.
-    if (tag === "SessionBusy" || (work.relay && isOutage(failure))) return yield* Effect.failCause(cause)
-    // A prompt that was turned away before anything was sent leaves the session as it was.
-    if (isNew && !journal.touched && tag !== "Handoff") return yield* Effect.failCause(cause)
+const fail = Effect.fnUntraced(function* <E>(
+  work: Work,
+  cause: Cause.Cause<Failure<E>>,
+  isNew: boolean
+): Effect.fn.Return<never, Failure<E>, Store> {
+  const { journal } = work
+  const failure = Option.getOrUndefined(Cause.failureOption(cause))
+  const tag = failure?._tag
+  // A holder that lost its lease may write nothing, and in a cluster an outage leaves the turn for the next run.
+  if (tag === "SessionBusy" || (work.relay && isOutage(failure))) return yield* Effect.failCause(cause)
+  // A prompt that was turned away before anything was sent leaves the session as it was.
+  if (isNew && !journal.touched && tag !== "Handoff") return yield* Effect.failCause(cause)
 
-    const error = unwrap(Cause.squash(cause))
-    const status = tag === "Suspended" ? "suspended" : tag === "TurnCancelled" ? "cancelled" : "failed"
-    if (status === "cancelled") {
-      yield* closeCalls(journal, "The turn was cancelled")
-      dropCancels(work)
-    } else if (status === "failed" && tag !== "ResumeReplayBlocked") {
-      yield* failChildren(journal, childrenOf(openCalls(journal.state)), error)
-    }
-    yield* trySettle(work, status)
-    const stored = journal.commit([turnEnded(status, error)])
-    // A pause or a cancel that is not stored has not happened. Any other failure says more than the store's does.
-    yield* status === "failed" ? Effect.ignore(stored) : stored
-    return yield* Effect.failCause(cause)
-  })
+  const error = unwrap(Cause.squash(cause))
+  const status = tag === "Suspended" ? "suspended" : tag === "TurnCancelled" ? "cancelled" : "failed"
+  if (status === "cancelled") {
+    yield* closeCalls(journal, "The turn was cancelled")
+    dropCancels(work)
+  } else if (status === "failed" && tag !== "ResumeReplayBlocked") {
+    yield* failChildren(journal, childrenOf(openCalls(journal.state)), error)
+  }
+  yield* trySettle(work, status)
+  const stored = journal.commit([turnEnded(status, error)])
+  // A pause or a cancel that is not stored has not happened. Any other failure says more than the store's does.
+  yield* status === "failed" ? Effect.ignore(stored) : stored
+  return yield* Effect.failCause(cause)
+})
 
 /** Settles the sandbox and records how the turn ended. `isNew` says that this run began the turn. */
 export const end = <E, R, Output>(

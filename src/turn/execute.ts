@@ -7,12 +7,13 @@ import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { Call } from "../agent/Call.js"
-import type { AnySchema, Issues } from "../agent/Codec.js"
+import type { AnySchema, Issues } from "../schema/Codec.js"
 import type { CompiledTool } from "../agent/compile.js"
 import { checkMedia, maxContent } from "../agent/input.js"
 import type { ToolError } from "../agent/ToolError.js"
 import { encode, type HookFailed, type RunError, SandboxUnavailable, type ToolFailure } from "../domain/Errors.js"
 import type { Fact } from "../domain/Fact.js"
+import type { StageContext } from "../domain/HookStages.js"
 import { type Json, type JsonObject, toJson } from "../domain/Json.js"
 import { type CallResult, errorResult, shownOf, unknownOutcome } from "../domain/Result.js"
 import { cancelChildren } from "../journal/cancel.js"
@@ -26,7 +27,7 @@ import type { Hooks } from "../services/Hooks.js"
 import type { Store } from "../services/Store.js"
 import { Attempt } from "./Attempt.js"
 import { delegate } from "./delegate.js"
-import { consult, contextOf } from "./hooks.js"
+import { consult } from "./hooks.js"
 import { invoke } from "./invoke.js"
 import { once, pause, pauseFor, sleep, waitFor } from "./pauses.js"
 import { acquireBox } from "./sandbox.js"
@@ -64,24 +65,29 @@ export const encodeResult = (tool: CompiledTool, value: unknown): Effect.Effect<
 const withheld = errorResult("The call ran, but its result was withheld because a hook failed. Do not run it again.")
 
 /** Records how a call ended, after `afterTool`, so that what a hook removes never reaches the journal. */
-export const finishCall = (
+export const finishCall = Effect.fnUntraced(function* (
   turn: Turn,
   call: CallState,
   result: CallResult
-): Effect.Effect<void, HookFailed | WriteError, Hooks | Store> =>
-  Effect.gen(function* () {
-    const { journal } = turn
-    const event = { ...contextOf(turn), call: call.id, name: call.name, input: call.input, ...result }
-    const verdict = yield* Effect.either(consult("afterTool", event))
-    // An effect that has happened must be neither repeated nor left in doubt, even when the hook fails.
-    if (Either.isLeft(verdict) && !call.once) return yield* verdict.left
-    const { output = result.output, isError = result.isError } = Either.getOrElse(verdict, () => withheld)
-    const children = call.memo ? childrenWithin(journal.state, call) : []
-    yield* journal.commit(endCall(journal.state, call, { output, isError }))
-    if (children.length > 0) yield* cancelChildren(children)
-    yield* journal.deliver
-    if (Either.isLeft(verdict)) return yield* verdict.left
+): Effect.fn.Return<void, HookFailed | WriteError, Hooks | Store> {
+  const { journal } = turn
+  const event = (context: StageContext) => ({
+    ...context,
+    call: call.id,
+    name: call.name,
+    input: call.input,
+    ...result
   })
+  const verdict = yield* Effect.either(consult(turn, "afterTool", event))
+  // An effect that has happened must be neither repeated nor left in doubt, even when the hook fails.
+  if (Either.isLeft(verdict) && !call.once) return yield* verdict.left
+  const { output = result.output, isError = result.isError } = Either.getOrElse(verdict, () => withheld)
+  const children = call.memo ? childrenWithin(journal.state, call) : []
+  yield* journal.commit(endCall(journal.state, call, { output, isError }))
+  if (children.length > 0) yield* cancelChildren(children)
+  yield* journal.deliver
+  if (Either.isLeft(verdict)) return yield* verdict.left
+})
 
 /** What the tool is given as `call`. */
 const verbsOf = (attempt: Attempt): Call => {
@@ -156,39 +162,39 @@ const timedOut = ({ sideEffect, timeoutMs }: CompiledTool, call: CallState) => {
 }
 
 /** Runs a call's tool once, and records its result or its pause. */
-export const execute = <E, R>(
+export const execute = Effect.fnUntraced(function* <E, R>(
   work: Work,
   tool: CompiledTool<E, R>,
   call: CallState,
   input: JsonObject
-): Effect.Effect<void, Failure<E>, Hooks | Store | R> =>
-  Effect.gen(function* () {
-    const { journal } = work
-    const value = yield* Effect.either(decodeInput(work, tool, input))
-    if (Either.isLeft(value)) {
-      return yield* journal.record([{ _tag: "CallEnded", call: call.id, ...errorResult(badArguments(value.left)) }])
-    }
-    if (!call.began) yield* charge(work)
-    // A call's intent is on disk before it starts. A call with no effect needs none.
-    const changed = input !== call.input
-    if (tool.sideEffect !== "none" || changed) {
-      const once = tool.sideEffect === "once"
-      yield* journal.commit([{ _tag: "CallStarted", call: call.id, once, ...(changed && { input }) }])
-    }
+): Effect.fn.Return<void, Failure<E>, Hooks | Store | R> {
+  const { journal } = work
+  const value = yield* Effect.either(decodeInput(work, tool, input))
+  if (Either.isLeft(value)) {
+    return yield* journal.record([{ _tag: "CallEnded", call: call.id, ...errorResult(badArguments(value.left)) }])
+  }
+  if (!call.began) yield* charge(work)
+  // A call's intent is on disk before it starts. A call with no effect needs none.
+  const changed = input !== call.input
+  if (tool.sideEffect !== "none" || changed) {
+    const once = tool.sideEffect === "once"
+    yield* journal.commit([{ _tag: "CallStarted", call: call.id, once, ...(changed && { input }) }])
+  }
 
-    const attempt = new Attempt(work, call)
-    const ran = Effect.ensuring(Effect.scoped(tool.run(value.right, verbsOf(attempt))), attempt.end)
-    const encoded = Effect.flatMap(ran, (returned) => encodeResult(tool, returned))
-    const fiber = yield* Effect.fork(measureCall(work, call, input, encoded))
-    attempt.adopt(fiber)
+  const attempt = new Attempt(work, call)
+  const ran = Effect.scoped(tool.run(value.right, verbsOf(attempt)))
+  const encoded = Effect.flatMap(ran, (returned) => encodeResult(tool, returned))
+  const fiber = yield* Effect.fork(measureCall(work, call, input, encoded))
+  attempt.adopt(fiber)
 
-    const inTime =
-      tool.timeoutMs === undefined || Option.isSome(yield* Effect.timeoutOption(Fiber.await(fiber), tool.timeoutMs))
-    const exit = yield* inTime ? Fiber.await(fiber) : Fiber.interrupt(fiber)
-    if (Exit.isSuccess(exit)) return yield* finishCall(work, call, exit.value)
-    if (Cause.isInterruptedOnly(exit.cause)) {
-      if (!inTime) return yield* finishCall(work, call, timedOut(tool, call))
-      if (attempt.halts.length > 0) return yield* recordHalts(attempt)
-    }
-    return yield* recordFailure(attempt, tool, exit.cause)
-  })
+  const inTime =
+    tool.timeoutMs === undefined || Option.isSome(yield* Effect.timeoutOption(Fiber.await(fiber), tool.timeoutMs))
+  const exit = yield* inTime ? Fiber.await(fiber) : Fiber.interrupt(fiber)
+  yield* attempt.stragglers
+  if (Exit.isSuccess(exit)) return yield* finishCall(work, call, exit.value)
+  if (Cause.isInterruptedOnly(exit.cause)) {
+    if (!inTime) return yield* finishCall(work, call, timedOut(tool, call))
+    if (attempt.halts.length > 0) return yield* recordHalts(attempt)
+  }
+  return yield* recordFailure(attempt, tool, exit.cause)
+})

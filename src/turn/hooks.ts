@@ -20,27 +20,24 @@ export const stageContext = (state: State, agent: Member): StageContext => ({
   state: state.hookState
 })
 
-export const contextOf = ({ journal, agent }: Turn): StageContext => stageContext(journal.state, agent)
-
 type Handlers = { readonly [S in Stage]: (event: Shown<S>) => Effect.Effect<Verdict<S>, HookFailed> }
 
-/** A hand-written service is checked like any hook. */
-const checkVerdict = <S extends Stage>(stage: S, verdict: Verdict<S>): Effect.Effect<Verdict<S>, HookFailed> => {
-  if (verdict && Object.keys(verdict).length === 0) return Effect.succeed(verdict)
-  const { hook, held, ...decision } = { ...verdict }
-  return Effect.map(checkDecision(stage, hook, decision), (valid) => ({
-    ...valid,
-    ...(hook && { hook }),
-    ...(held && { held })
-  }))
-}
+const nothing = Effect.succeed({})
 
-/** Asks the hooks about a stage. */
-export const consult = <S extends Stage>(stage: S, event: Shown<S>): Effect.Effect<Verdict<S>, HookFailed, Hooks> =>
-  Effect.flatMap(
-    Effect.flatMap(Hooks, (hooks: Handlers) => failClosed(() => hooks[stage](event), stage)),
-    (verdict) => checkVerdict(stage, verdict)
-  )
+/** Asks the hooks about a stage. A hand-written service is checked like any hook. */
+export const consult = <S extends Stage>(
+  { stages, journal, agent }: Turn,
+  stage: S,
+  event: (context: StageContext) => Shown<S>
+): Effect.Effect<Verdict<S>, HookFailed, Hooks> => {
+  if (!stages.has(stage)) return nothing
+  const ask = (hooks: Handlers) => failClosed(() => hooks[stage](event(stageContext(journal.state, agent))), stage)
+  return Effect.flatMap(Effect.flatMap(Hooks, ask), (verdict) => {
+    const { hook, held, ...decision } = { ...verdict }
+    const checked = checkDecision(stage, hook, decision)
+    return Effect.map(checked, (valid) => ({ ...valid, ...(hook && { hook }), ...(held && { held }) }))
+  })
+}
 
 export const refusal = (hook = "hooks", explanation: string): Refused =>
   new Refused({ hook, explanation, message: `The hook ${hook} refused: ${explanation}` })
@@ -55,7 +52,7 @@ export const screenInput = (
   event: Partial<StageContext> & { readonly steered: boolean }
 ): Effect.Effect<Verdict<"beforeTurn">, HookFailed, Hooks> =>
   Effect.flatMap(
-    consult("beforeTurn", { ...contextOf(turn), ...event, input, tools: Array.from(turn.agent.tools.keys()) }),
+    consult(turn, "beforeTurn", (context) => ({ ...context, ...event, input, tools: [...turn.agent.tools.keys()] })),
     (verdict) =>
       verdict.input === undefined
         ? Effect.succeed(verdict)
@@ -78,8 +75,13 @@ export const screenMessages = (
   messages: ReadonlyArray<Message>
 ): Effect.Effect<Verdict<"beforeStep">, HookFailed, Hooks> => {
   const step = turn.journal.state.turn.steps + 1
-  const event = { ...contextOf(turn), step, messages, tools: Array.from(turn.agent.tools.keys()) }
-  return Effect.flatMap(consult("beforeStep", event), (verdict) => {
+  const event = (context: StageContext) => ({
+    ...context,
+    step,
+    messages: messages.slice(),
+    tools: [...turn.agent.tools.keys()]
+  })
+  return Effect.flatMap(consult(turn, "beforeStep", event), (verdict) => {
     if (verdict.messages === undefined) return Effect.succeed(verdict)
     const problem = conversationProblem(verdict.messages)
     return problem === undefined

@@ -26,19 +26,18 @@ const steer = (turn: Turn, given: ReadonlyArray<Content>): Effect.Effect<void, n
   })
 
 /** Stages the messages that have arrived. No request is in flight then, so their place in the conversation is clear. */
-export const readInbox = (work: Work): Effect.Effect<void, TurnCancelled, Hooks> =>
-  Effect.gen(function* () {
-    const { journal, inbox } = work
-    const { state } = journal
-    if (inbox.unread.some((posted) => isCancel(state, posted))) return yield* cancelled(state.session)
-    for (const { id, message } of inbox.unread.slice()) {
-      const control = isControl(message) ? message : undefined
-      if (control?._tag === "Signal") journal.stage([{ ...control, _tag: "Signalled" }])
-      // What was said to a turn that was then cancelled must not make the next one act.
-      if (control?._tag === "Steer" && state.turns[(control.turn ?? 0) - 1]?.status !== "cancelled") {
-        yield* steer(work, control.input)
-      }
-      journal.acknowledge(id)
-      inbox.unread.shift()
+export const readInbox = Effect.fnUntraced(function* (work: Work): Effect.fn.Return<void, TurnCancelled, Hooks> {
+  const { journal, inbox } = work
+  const { state } = journal
+  if (inbox.unread.some((posted) => isCancel(state, posted))) return yield* cancelled(state.session)
+  for (const { id, message } of inbox.unread.slice()) {
+    const control = isControl(message) ? message : undefined
+    if (control?._tag === "Signal") journal.stage([{ ...control, _tag: "Signalled" }])
+    // What was said to a turn that was then cancelled must not make the next one act.
+    if (control?._tag === "Steer" && state.turns[(control.turn ?? 0) - 1]?.status !== "cancelled") {
+      yield* steer(work, control.input)
     }
-  })
+    journal.acknowledge(id)
+    inbox.unread.shift()
+  }
+})

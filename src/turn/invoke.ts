@@ -19,41 +19,40 @@ const maxInvocations = 1000
 const maxNesting = 8
 
 /** Makes a call for a tool, which goes the same way as one that the model made. */
-export const invoke = <E, R>(
+export const invoke = Effect.fnUntraced(function* <E, R>(
   attempt: Attempt,
   tool: Tool<E, R>,
   given: JsonObject
-): Effect.Effect<Json, E | RunError | ToolFailure, R> =>
-  Effect.gen(function* () {
-    const { work, call: parent } = attempt
-    yield* outsideOnce
-    const compiled = yield* compileTool(tool)
-    const input = yield* Effect.mapError(toJson(given), (why) => new ToolFailure({ message: `In the input, ${why}.` }))
-    if (!isJsonObject(input)) return yield* new ToolFailure({ message: `The input of ${tool.name} must be an object.` })
+): Effect.fn.Return<Json, E | RunError | ToolFailure, R> {
+  const { work, call: parent } = attempt
+  yield* outsideOnce
+  const compiled = yield* compileTool(tool)
+  const input = yield* Effect.mapError(toJson(given), (why) => new ToolFailure({ message: `In the input, ${why}.` }))
+  if (!isJsonObject(input)) return yield* new ToolFailure({ message: `The input of ${tool.name} must be an object.` })
 
-    const key = attempt.key("invoke", canonicalJson([tool.name, input]))
-    const made = parent.memo?.calls.size ?? 0
-    const known = parent.memo?.calls.get(key)
-    const id = known ?? nestedId(parent.id, made + 1)
-    if (known === undefined) {
-      if (made >= maxInvocations || nestingOf(id) > maxNesting) {
-        const message = `A call may make at most ${maxInvocations} calls, nested at most ${maxNesting} deep.`
-        return yield* new ToolFailure({ message })
-      }
-      const added = { _tag: "CallAdded", call: id, parent: parent.id, key, name: tool.name, input } as const
-      if (!(yield* attempt.write([added]))) return yield* attempt.halt()
-      yield* work.journal.deliver
+  const key = attempt.key("invoke", canonicalJson([tool.name, input]))
+  const made = parent.memo?.calls.size ?? 0
+  const known = parent.memo?.calls.get(key)
+  const id = known ?? nestedId(parent.id, made + 1)
+  if (known === undefined) {
+    if (made >= maxInvocations || nestingOf(id) > maxNesting) {
+      const message = `A call may make at most ${maxInvocations} calls, nested at most ${maxNesting} deep.`
+      return yield* new ToolFailure({ message })
     }
+    const added = { _tag: "CallAdded", call: id, parent: parent.id, key, name: tool.name, input } as const
+    if (!(yield* attempt.write([added]))) return yield* attempt.halt()
+    yield* work.journal.deliver
+  }
 
-    const call = work.journal.state.calls.get(id)
-    if (call !== undefined && !isInDoubt(call)) {
-      const ran = runCall(work, { tool: compiled, call }).pipe(
-        Effect.provide(Context.pick(Hooks, Store)(work.services)),
-        Effect.mapError((failure) => attempt.handOver(failure))
-      )
-      yield* attempt.guarded(ran)
-    }
-    if (call?.result === undefined) return yield* attempt.halt()
-    const { output, isError } = call.result
-    return isError ? yield* new ToolFailure({ message: textOf(shownOf(output)) }) : output
-  })
+  const call = work.journal.state.calls.get(id)
+  if (call !== undefined && !isInDoubt(call)) {
+    const ran = runCall(work, { tool: compiled, call }).pipe(
+      Effect.provide(Context.pick(Hooks, Store)(work.services)),
+      Effect.mapError((failure) => attempt.handOver(failure))
+    )
+    yield* attempt.guarded(ran)
+  }
+  if (call?.result === undefined) return yield* attempt.halt()
+  const { output, isError } = call.result
+  return isError ? yield* new ToolFailure({ message: textOf(shownOf(output)) }) : output
+})

@@ -12,6 +12,7 @@ import type { PartialReport, Report } from "../domain/Report.js"
 import { Fold } from "../journal/fold.js"
 import { reportOf, type State, type TurnState } from "../journal/State.js"
 import { hold, Outbox, type Reader, type Writer } from "../journal/Writer.js"
+import { stagesOf } from "../services/HookChain.js"
 import { Hooks } from "../services/Hooks.js"
 import { drive } from "./drive.js"
 import { end } from "./end.js"
@@ -38,52 +39,51 @@ const memberFor = <E, R, Output>(team: Team<E, R, Output>, state: State, start: 
   team.members.get((state.keys.get(start.prompt?.key ?? "") ?? state.turn).agent) ?? team.lead
 
 /** Begins, drives and ends a turn, under its session's lease. */
-const withLease = <E, R, Output, Refusal>(
+const withLease = Effect.fnUntraced(function* <E, R, Output, Refusal>(
   run: Launch<E, R, Output, Refusal>,
   journal: Writer
-): Effect.Effect<Conclusion<Output>, Failure<E> | Refusal, Services | Scope.Scope | R> =>
-  Effect.gen(function* () {
-    const { team, start } = run
-    run.journal = journal
-    run.state = journal.state
-    const work: Work<E, R, Output> = {
-      journal,
-      agent: memberFor(team, journal.state, start),
-      decoded: new WeakMap(),
-      services: yield* Effect.context<Services | Scope.Scope>(),
-      relay: start.relay,
-      inbox: { unread: journal.lease.pending.slice() },
-      sandbox: { lock: Effect.unsafeMakeSemaphore(1) },
-      approver: { lock: Effect.unsafeMakeSemaphore(1), declined: new Set() }
-    }
-    const begun = yield* run.begin(work)
-    run.turn = begun._tag === "Past" ? begun.turn : journal.state.turn
-    if (begun._tag === "Past") return yield* pastResult(work.agent, begun.turn)
-    const ended = Effect.flatMap(drive(team, work, begun.stopped), (exit) => end(work, exit, begun.isNew))
-    return yield* measureTurn(work, ended)
-  })
+): Effect.fn.Return<Conclusion<Output>, Failure<E> | Refusal, Services | Scope.Scope | R> {
+  const { team, start } = run
+  run.journal = journal
+  run.state = journal.state
+  const work: Work<E, R, Output> = {
+    journal,
+    agent: memberFor(team, journal.state, start),
+    stages: stagesOf(yield* Hooks),
+    decoded: new WeakMap(),
+    services: yield* Effect.context<Services | Scope.Scope>(),
+    relay: start.relay,
+    inbox: { unread: journal.lease.pending.slice() },
+    sandbox: { lock: Effect.unsafeMakeSemaphore(1) },
+    approver: { lock: Effect.unsafeMakeSemaphore(1), declined: new Set() }
+  }
+  const begun = yield* run.begin(work)
+  run.turn = begun._tag === "Past" ? begun.turn : journal.state.turn
+  if (begun._tag === "Past") return yield* pastResult(work.agent, begun.turn)
+  const ended = Effect.flatMap(drive(team, work, begun.stopped), (exit) => end(work, exit, begun.isNew))
+  return yield* measureTurn(work, ended)
+})
 
 /** Takes the lease and runs the turn. Where another run holds it, a prompt with a key waits for that run's result. */
-const runOrJoin = <E, R, Output, Refusal>(
+const runOrJoin = Effect.fnUntraced(function* <E, R, Output, Refusal>(
   run: Launch<E, R, Output, Refusal>,
   outbox: Outbox
-): Effect.Effect<Conclusion<Output>, Failure<E> | Refusal, Services | R> =>
-  Effect.gen(function* () {
-    const attempt = Effect.matchEffect(hold(run.start.session, outbox), {
-      onSuccess: (journal) => Effect.map(withLease(run, journal), Either.right),
-      onFailure: (error) => (error._tag === "SessionBusy" ? Effect.succeed(Either.left(error)) : Effect.fail(error))
-    })
-    for (let join: ReturnType<typeof joiner> | undefined; ;) {
-      const result = yield* Effect.scoped(attempt)
-      if (Either.isRight(result)) return result.right
-      join ??= joiner(run.start)
-      const joined = yield* join(result.left)
-      if (joined === undefined) continue
-      run.state = joined.state
-      run.turn = joined.turn
-      return yield* pastResult(memberFor(run.team, joined.state, run.start), joined.turn)
-    }
+): Effect.fn.Return<Conclusion<Output>, Failure<E> | Refusal, Services | R> {
+  const attempt = Effect.matchEffect(hold(run.start.session, outbox), {
+    onSuccess: (journal) => Effect.map(withLease(run, journal), Either.right),
+    onFailure: (error) => (error._tag === "SessionBusy" ? Effect.succeed(Either.left(error)) : Effect.fail(error))
   })
+  for (let join: ReturnType<typeof joiner> | undefined; ;) {
+    const result = yield* Effect.scoped(attempt)
+    if (Either.isRight(result)) return result.right
+    join ??= joiner(run.start)
+    const joined = yield* join(result.left)
+    if (joined === undefined) continue
+    run.state = joined.state
+    run.turn = joined.turn
+    return yield* pastResult(memberFor(run.team, joined.state, run.start), joined.turn)
+  }
+})
 
 /** The last event of a run that failed and stored no end: it never began, or its result is an earlier run's. */
 export const failureEvent = (failure: unknown, report?: PartialReport): RunEvent => ({
@@ -94,39 +94,38 @@ export const failureEvent = (failure: unknown, report?: PartialReport): RunEvent
 })
 
 /** Runs a turn: a first run, a resume, a recovery or a child's. */
-const launch = <E, R, Output, Refusal extends NoSuchSession>(
+const launch = Effect.fnUntraced(function* <E, R, Output, Refusal extends NoSuchSession>(
   run: Launch<E, R, Output, Refusal>,
   reader: Reader | undefined
-): Effect.Effect<Report<Output>, Failure<E> | Refusal, Services | R> =>
-  Effect.gen(function* () {
-    const { team, start } = run
-    const hooks = yield* Hooks
-    const stateNow = () => run.state ?? new Fold(start.session).state
-    const observe = (event: RunEvent): Effect.Effect<void> =>
-      hooks.observe(event, stageContext(stateNow(), memberFor(team, stateNow(), start)))
-    const outbox = new Outbox(observe, reader)
-    const exit = yield* Effect.exit(runOrJoin(run, outbox))
+): Effect.fn.Return<Report<Output>, Failure<E> | Refusal, Services | R> {
+  const { team, start } = run
+  const hooks = yield* Hooks
+  const stateNow = () => run.state ?? new Fold(start.session).state
+  const observe = (event: RunEvent): Effect.Effect<void> =>
+    hooks.observe(event, stageContext(stateNow(), memberFor(team, stateNow(), start)))
+  const outbox = new Outbox(stagesOf(hooks).has("observe") ? observe : undefined, reader)
+  const exit = yield* Effect.exit(runOrJoin(run, outbox))
 
-    // The lease is free by now, so a reader of `TurnEnded` may go on with the session.
-    const report = reportOf(stateNow(), run.turn)
-    const finish = (last: RunEvent | undefined) => {
-      if (last !== undefined && !run.journal?.ended) outbox.add([{ event: last }])
-      return outbox.deliver
-    }
-    if (Exit.isSuccess(exit)) {
-      yield* finish({ _tag: "TurnEnded", status: "completed", report: { output: exit.value.json, ...report } })
-      return { output: exit.value.value, ...report }
-    }
-    const known = report.turn > 0 ? report : undefined
-    const cause = Cause.map(exit.cause, (failure) => {
-      if (known === undefined) return failure
-      return failure._tag === "ToolError" ? new ToolError(withReport(failure.error, known)) : withReport(failure, known)
-    })
-    // An end that could not be stored is no end, where another run will go on with the turn.
-    const goesOn = Cause.isInterruptedOnly(cause) || (start.relay !== undefined && run.journal?.touched)
-    yield* finish(goesOn ? undefined : failureEvent(Cause.squash(cause), known))
-    return yield* Effect.failCause(cause)
+  // The lease is free by now, so a reader of `TurnEnded` may go on with the session.
+  const report = reportOf(stateNow(), run.turn)
+  const finish = (last: RunEvent | undefined) => {
+    if (last !== undefined && !run.journal?.ended) outbox.add([{ event: last }])
+    return outbox.deliver
+  }
+  if (Exit.isSuccess(exit)) {
+    yield* finish({ _tag: "TurnEnded", status: "completed", report: { output: exit.value.json, ...report } })
+    return { output: exit.value.value, ...report }
+  }
+  const known = report.turn > 0 ? report : undefined
+  const cause = Cause.map(exit.cause, (failure) => {
+    if (known === undefined) return failure
+    return failure._tag === "ToolError" ? new ToolError(withReport(failure.error, known)) : withReport(failure, known)
   })
+  // An end that could not be stored is no end, where another run will go on with the turn.
+  const goesOn = Cause.isInterruptedOnly(cause) || (start.relay !== undefined && run.journal?.touched)
+  yield* finish(goesOn ? undefined : failureEvent(Cause.squash(cause), known))
+  return yield* Effect.failCause(cause)
+})
 
 export const prompt = <E, R, Output>(
   team: Team<E, R, Output>,

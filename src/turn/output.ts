@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import type { Codec, Issues } from "../agent/Codec.js"
+import type { Codec, Issues } from "../schema/Codec.js"
 import { answerTool } from "../agent/compile.js"
 import type { ToolError } from "../agent/ToolError.js"
 import { type HookFailed, OutputMismatch, type Refused } from "../domain/Errors.js"
@@ -9,7 +9,7 @@ import type { ModelInfo, ModelRequest, ReplyPart, ToolSpec } from "../domain/Mod
 import { reportOf } from "../journal/State.js"
 import { invalidDecision } from "../services/HookChain.js"
 import type { Hooks } from "../services/Hooks.js"
-import { consult, contextOf, refusal } from "./hooks.js"
+import { consult, refusal } from "./hooks.js"
 import type { Turn } from "./Turn.js"
 
 const isWrapped = (codec: Codec): boolean => codec.jsonSchema.type !== "object"
@@ -78,29 +78,28 @@ export interface Conclusion<Output> {
 }
 
 /** Judges the model's answer. It gives nothing when it has sent the answer back for another try. */
-export const conclude = <E, R, Output>(
+export const conclude = Effect.fnUntraced(function* <E, R, Output>(
   turn: Turn<E, R, Output>
-): Effect.Effect<Conclusion<Output> | void, HookFailed | Refused | ToolError<E>, Hooks> =>
-  Effect.gen(function* () {
-    const { agent, journal } = turn
-    const { text } = journal.state.turn
-    const correct = (text: string) => journal.stage([{ _tag: "Corrected", text }])
-    const decode = (json: Json) => Effect.map(agent.decodeOutput(json), (value) => ({ json, value }))
+): Effect.fn.Return<Conclusion<Output> | void, HookFailed | Refused | ToolError<E>, Hooks> {
+  const { agent, journal } = turn
+  const { text } = journal.state.turn
+  const correct = (text: string) => journal.stage([{ _tag: "Corrected", text }])
+  const decode = (json: Json) => Effect.map(agent.decodeOutput(json), (value) => ({ json, value }))
 
-    const read = yield* Effect.either(
-      agent.output ? Effect.flatMap(readAnswer(agent.output, text), decode) : decode(text)
-    )
-    if (Either.isLeft(read)) {
-      if (agent.output && mayCorrect(turn)) return correct(correctionFor(agent.output, read.left))
-      return yield* Effect.fail(agent.own(mismatch(text, read.left)))
-    }
+  const read = yield* Effect.either(
+    agent.output ? Effect.flatMap(readAnswer(agent.output, text), decode) : decode(text)
+  )
+  if (Either.isLeft(read)) {
+    if (agent.output && mayCorrect(turn)) return correct(correctionFor(agent.output, read.left))
+    return yield* Effect.fail(agent.own(mismatch(text, read.left)))
+  }
 
-    const event = { ...contextOf(turn), output: read.right.json, report: reportOf(journal.state) }
-    const { hook, refuse, retry, output } = yield* consult("afterTurn", event)
-    if (refuse !== undefined) return yield* refusal(hook, refuse)
-    if (retry !== undefined) return mayCorrect(turn) ? correct(retry) : yield* refusal(hook, retry)
-    if (output === undefined) return read.right
-    return yield* Effect.mapError(decode(output), (issues) =>
-      invalidDecision("afterTurn", hook, `output: ${issues.join("; ")}`)
-    )
-  })
+  const event = { output: read.right.json, report: reportOf(journal.state) }
+  const { hook, refuse, retry, output } = yield* consult(turn, "afterTurn", (context) => ({ ...context, ...event }))
+  if (refuse !== undefined) return yield* refusal(hook, refuse)
+  if (retry !== undefined) return mayCorrect(turn) ? correct(retry) : yield* refusal(hook, retry)
+  if (output === undefined) return read.right
+  return yield* Effect.mapError(decode(output), (issues) =>
+    invalidDecision("afterTurn", hook, `output: ${issues.join("; ")}`)
+  )
+})

@@ -7,7 +7,7 @@ import { ToolFailure } from "../domain/Errors.js"
 import type { Json } from "../domain/Json.js"
 import type { InputRequest } from "../domain/Request.js"
 import { excerpt, messageOf } from "../domain/Text.js"
-import { type AnySchema, type Codec, codecOf, type Issues, type TypeOf } from "../agent/Codec.js"
+import { type AnySchema, type Codec, codecOf, type Issues, type TypeOf } from "../schema/Codec.js"
 import { pauseId } from "../journal/ids.js"
 import type { Attempt } from "./Attempt.js"
 
@@ -83,20 +83,24 @@ const after = ({ work }: Attempt, duration: Duration.DurationInput): Effect.Effe
       : failure("The tool asked to wait for something that is not a duration of at most 100 years.")
   })
 
-const runOnce = <A, E, R>(attempt: Attempt, name: string, codec: Codec, effect: Effect.Effect<A, E, R>) =>
-  Effect.gen(function* () {
-    const call = attempt.call.id
-    // The tool itself has cut an earlier run of it short, which leaves the call in doubt.
-    if (attempt.call.memo?.effects.has(name)) return Option.none()
-    if (!(yield* attempt.write([{ _tag: "OnceStarted", call, name }]))) return Option.none()
-    const result = yield* Effect.either(Effect.locally(effect, insideOnce, true))
-    const outcome = Either.isLeft(result)
-      ? { value: excerpt(messageOf(result.left)), failed: true }
-      : { value: yield* Effect.mapError(codec.encode(result.right), misfit(`"${name}" ran, but its value`)) }
-    return (yield* attempt.write([{ _tag: "OnceEnded", call, name, ...outcome }]))
-      ? Option.some(yield* result)
-      : Option.none()
-  })
+const runOnce = Effect.fnUntraced(function* <A, E, R>(
+  attempt: Attempt,
+  name: string,
+  codec: Codec,
+  effect: Effect.Effect<A, E, R>
+) {
+  const call = attempt.call.id
+  // The tool itself has cut an earlier run of it short, which leaves the call in doubt.
+  if (attempt.call.memo?.effects.has(name)) return Option.none()
+  if (!(yield* attempt.write([{ _tag: "OnceStarted", call, name }]))) return Option.none()
+  const result = yield* Effect.either(Effect.locally(effect, insideOnce, true))
+  const outcome = Either.isLeft(result)
+    ? { value: excerpt(messageOf(result.left)), failed: true }
+    : { value: yield* Effect.mapError(codec.encode(result.right), misfit(`"${name}" ran, but its value`)) }
+  return (yield* attempt.write([{ _tag: "OnceEnded", call, name, ...outcome }]))
+    ? Option.some(yield* result)
+    : Option.none()
+})
 
 /** The effect has happened, so failing the tool for a wrong reconciliation would leave its work half done for good. */
 const backInDoubt = (attempt: Attempt, name: string, message: string): Effect.Effect<never> => {

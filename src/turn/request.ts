@@ -1,3 +1,4 @@
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Option from "effect/Option"
@@ -6,6 +7,7 @@ import type { Member } from "../agent/compile.js"
 import { type BudgetExhausted, MalformedResponse, type ProviderError } from "../domain/Errors.js"
 import { textPart } from "../domain/Message.js"
 import { type ModelInfo, ModelReply, type ModelRequest } from "../domain/Model.js"
+import { plainReply } from "../domain/plainReply.js"
 import { issuesOf } from "../domain/Text.js"
 import { bytesPerToken, estimateTokens, messageTokens } from "../domain/Tokens.js"
 import { addUsage, type Cost, costOf, noUsage, type Usage } from "../domain/Usage.js"
@@ -78,7 +80,8 @@ const validate = Schema.validateEither(ModelReply)
 
 /** A user's own provider is checked like any server. */
 const checkReply = (info: ModelInfo, given: unknown): Effect.Effect<Reply, MalformedResponse> => {
-  const reply = validate(given)
+  const plain = plainReply(given)
+  const reply = plain ? Either.right(plain) : validate(given)
   if (Either.isLeft(reply)) {
     const message = `The reply of ${info.provider} is not valid: ${issuesOf(reply.left)[0]}.`
     return new MalformedResponse({ reason: given === undefined || given === null ? "empty" : "shape", message })
@@ -95,10 +98,10 @@ const exchange = <E>(
   request: ModelRequest,
   emit: Emit<E>
 ): Effect.Effect<Reply, ProviderError | WriteError | E, Provider> =>
-  Effect.flatMap(Effect.zipRight(turn.journal.record(), Provider), (provider) => {
+  Effect.flatMap(Provider, (provider) => {
     const given = Effect.suspend(() => provider.respond(request, emit))
     const checked = Effect.flatMap(given, (reply) => checkReply(provider.model, reply))
-    return measureRequest(turn, provider.model, request, checked)
+    return Effect.zipRight(turn.journal.record(), measureRequest(turn, provider.model, request, checked))
   })
 
 /** Under a budget the reply must have a bound, or no reservation could cover it. */
@@ -133,6 +136,7 @@ export const send = <E>(
   request: ModelRequest,
   emit: Emit<E>
 ): Effect.Effect<Reply, ProviderError | BudgetExhausted | WriteError | E, Provider> =>
-  Effect.flatMap(Effect.serviceOption(Budget), (budget) =>
-    Option.isNone(budget) ? exchange(turn, request, emit) : exchangeWithin(budget.value, turn, request, emit)
-  )
+  Option.match(Context.getOption(turn.services, Budget), {
+    onNone: () => exchange(turn, request, emit),
+    onSome: (budget) => exchangeWithin(budget, turn, request, emit)
+  })

@@ -14,35 +14,38 @@ import { type Begun, type RunFields, runFields } from "./start.js"
 import type { Start, Turn } from "./Turn.js"
 
 /** Checks that each open call can still run. One that cannot may yet be denied, and these facts end it. */
-const checkCalls = (turn: Turn, { parent }: Start, answers: ReadonlyArray<FactOf<"Answered">>) =>
-  Effect.gen(function* () {
-    const { state } = turn.journal
-    const facts: Array<Fact> = []
-    for (const call of openCalls(state)) {
-      if (call.parent !== undefined) continue
-      const tool = turn.agent.tools.get(call.name)
-      const own = answers.filter(({ request }) => isWithin(state.requests.get(request)?.holder ?? "", call.id))
-      const verdict = own.find(({ request }) => request === call.id)?.answer ?? call.verdict
-      const changed = verdict?._tag === "Allow" ? verdict.input : undefined
-      const issues = tool && (yield* Effect.merge(Effect.as(decodeInput(turn, tool, changed ?? call.input), [])))
-      if (issues?.length === 0) continue
-      const denied = [verdict, ...own.map(({ answer }) => answer)].find((answer) => answer?._tag === "Deny")
-      if (denied !== undefined) {
-        const result = call.began ? unknownOutcome("The call was denied when it had begun.") : denial(denied.reason)
-        facts.push(...endCall(state, call, result))
-      } else if (issues !== undefined && changed !== undefined && !call.began) {
-        // An answer that is recorded, here or in a parent, cannot be taken back, so the model is shown the issues.
-        if (parent !== undefined || verdict === call.verdict) continue
-        const message = `The changed input of ${call.id} does not fit ${call.name}: ${issues.join("; ")}.`
-        return yield* new InvalidInput({ reason: "unknown-answer", message })
-      } else {
-        const why = issues ? `no longer takes its input (${issues.join("; ")})` : "the agent no longer has"
-        const message = `Call ${call.id} is for the tool ${call.name}, which ${why}.`
-        return yield* new InvalidState({ reason: "incompatible", message })
-      }
+const checkCalls = Effect.fnUntraced(function* (
+  turn: Turn,
+  { parent }: Start,
+  answers: ReadonlyArray<FactOf<"Answered">>
+) {
+  const { state } = turn.journal
+  const facts: Array<Fact> = []
+  for (const call of openCalls(state)) {
+    if (call.parent !== undefined) continue
+    const tool = turn.agent.tools.get(call.name)
+    const own = answers.filter(({ request }) => isWithin(state.requests.get(request)?.holder ?? "", call.id))
+    const verdict = own.find(({ request }) => request === call.id)?.answer ?? call.verdict
+    const changed = verdict?._tag === "Allow" ? verdict.input : undefined
+    const issues = tool && (yield* Effect.merge(Effect.as(decodeInput(turn, tool, changed ?? call.input), [])))
+    if (issues?.length === 0) continue
+    const denied = [verdict, ...own.map(({ answer }) => answer)].find((answer) => answer?._tag === "Deny")
+    if (denied !== undefined) {
+      const result = call.began ? unknownOutcome("The call was denied when it had begun.") : denial(denied.reason)
+      facts.push(...endCall(state, call, result))
+    } else if (issues !== undefined && changed !== undefined && !call.began) {
+      // An answer that is recorded, here or in a parent, cannot be taken back, so the model is shown the issues.
+      if (parent !== undefined || verdict === call.verdict) continue
+      const message = `The changed input of ${call.id} does not fit ${call.name}: ${issues.join("; ")}.`
+      return yield* new InvalidInput({ reason: "unknown-answer", message })
+    } else {
+      const why = issues ? `no longer takes its input (${issues.join("; ")})` : "the agent no longer has"
+      const message = `Call ${call.id} is for the tool ${call.name}, which ${why}.`
+      return yield* new InvalidState({ reason: "incompatible", message })
     }
-    return facts
-  })
+  }
+  return facts
+})
 
 const isDue = ({ state, lease, now }: Writer): boolean => {
   const { status, wakeAt = Infinity } = summaryOf(state)
@@ -50,32 +53,35 @@ const isDue = ({ state, lease, now }: Writer): boolean => {
 }
 
 /** Takes the open turn up again, and stores the answers that came with the resume. */
-export const resumeTurn = (turn: Turn, start: Start, fields: RunFields): Effect.Effect<Begun, RunError> =>
-  Effect.gen(function* () {
-    const { journal } = turn
-    const { state } = journal
-    // A parent hands down every answer that it has, also to requests that the child has since settled by itself.
-    const offered = Object.entries(start.answers ?? {}).filter(([id]) => !start.parent || state.requests.has(id))
-    const answers = yield* newAnswers(state, Object.fromEntries(offered))
-    // An answer that comes twice gets the result that it led to.
-    const answered = answers.length === 0 ? state.answers.get(offered[0]?.[0] ?? "")?.turn : undefined
-    if (answered !== undefined && isClosed(state, answered)) return { _tag: "Past", turn: answered }
-    if (isClosed(state) || (start.onlyIfDue && !isDue(journal))) {
-      const message = `Session ${state.session} has no turn to resume.`
-      return yield* new InvalidState({ reason: "nothing-to-resume", message })
-    }
-    if (start.prompt === undefined && start.answers !== undefined && offered.length === 0 && state.requests.size > 0) {
-      const open = Array.from(state.requests.keys()).join(", ")
-      return yield* new InvalidInput({ reason: "missing-answer", message: `No answer was given for ${open}.` })
-    }
-    const endings = yield* checkCalls(turn, start, answers)
-    // Those who follow a turn that is taken over have seen its calls.
-    const unseen = start.onlyIfDue && state.turn.status === "running" ? [] : openCalls(state)
-    journal.stage([{ _tag: "TurnResumed", ...fields }])
-    for (const { id, name, input } of unseen) journal.announce({ _tag: "ToolCalled", call: id, name, input })
-    yield* journal.commit([...answers, ...endings])
-    return { _tag: "Ready", isNew: false }
-  })
+export const resumeTurn = Effect.fnUntraced(function* (
+  turn: Turn,
+  start: Start,
+  fields: RunFields
+): Effect.fn.Return<Begun, RunError> {
+  const { journal } = turn
+  const { state } = journal
+  // A parent hands down every answer that it has, also to requests that the child has since settled by itself.
+  const offered = Object.entries(start.answers ?? {}).filter(([id]) => !start.parent || state.requests.has(id))
+  const answers = yield* newAnswers(state, Object.fromEntries(offered))
+  // An answer that comes twice gets the result that it led to.
+  const answered = answers.length === 0 ? state.answers.get(offered[0]?.[0] ?? "")?.turn : undefined
+  if (answered !== undefined && isClosed(state, answered)) return { _tag: "Past", turn: answered }
+  if (isClosed(state) || (start.onlyIfDue && !isDue(journal))) {
+    const message = `Session ${state.session} has no turn to resume.`
+    return yield* new InvalidState({ reason: "nothing-to-resume", message })
+  }
+  if (start.prompt === undefined && start.answers !== undefined && offered.length === 0 && state.requests.size > 0) {
+    const open = Array.from(state.requests.keys()).join(", ")
+    return yield* new InvalidInput({ reason: "missing-answer", message: `No answer was given for ${open}.` })
+  }
+  const endings = yield* checkCalls(turn, start, answers)
+  // Those who follow a turn that is taken over have seen its calls.
+  const unseen = start.onlyIfDue && state.turn.status === "running" ? [] : openCalls(state)
+  journal.stage([{ _tag: "TurnResumed", ...fields }])
+  for (const { id, name, input } of unseen) journal.announce({ _tag: "ToolCalled", call: id, name, input })
+  yield* journal.commit([...answers, ...endings])
+  return { _tag: "Ready", isNew: false }
+})
 
 export const beginResume = (turn: Turn, start: Start): Effect.Effect<Begun, RunError | NoSuchSession, Sandbox> =>
   turn.journal.state.seq === 0

@@ -47,18 +47,17 @@ export const keyedTurn = (
     : new InvalidInput({ reason: "key-reused", message: `The key ${key} was used with other input.` })
 }
 
-export const runFields = (
+export const runFields = Effect.fnUntraced(function* (
   { agent, journal: { state } }: Turn,
   { session, maxSteps, deadlineMs, providerOptions }: Start
-): Effect.Effect<RunFields, WorkspaceMismatch, Sandbox> =>
-  Effect.gen(function* () {
-    const workspace = (yield* (yield* Sandbox).workspace(session)) || undefined
-    if (workspace !== undefined && state.workspace !== undefined && workspace !== state.workspace) {
-      const message = `Session ${session} belongs to the workspace ${state.workspace}, not to ${workspace}.`
-      return yield* new WorkspaceMismatch({ workspace, sessionWorkspace: state.workspace, message })
-    }
-    return { agent: agent.name, workspace, maxSteps, deadlineMs, providerOptions }
-  })
+): Effect.fn.Return<RunFields, WorkspaceMismatch, Sandbox> {
+  const workspace = (yield* (yield* Sandbox).workspace(session)) || undefined
+  if (workspace !== undefined && state.workspace !== undefined && workspace !== state.workspace) {
+    const message = `Session ${session} belongs to the workspace ${state.workspace}, not to ${workspace}.`
+    return yield* new WorkspaceMismatch({ workspace, sessionWorkspace: state.workspace, message })
+  }
+  return { agent: agent.name, workspace, maxSteps, deadlineMs, providerOptions }
+})
 
 const checkFree = (state: State, { session, prompt, parent }: PromptStart): Effect.Effect<void, InvalidState> => {
   if (state.seq === 0 && parent?.hasRun) {
@@ -74,44 +73,43 @@ const checkFree = (state: State, { session, prompt, parent }: PromptStart): Effe
 }
 
 /** Stages a new turn. A last turn that crashed or failed is closed first, unless something in it is in doubt. */
-const newTurn = <E, R>(
+const newTurn = Effect.fnUntraced(function* <E, R>(
   turn: Turn<E, R>,
   start: PromptStart,
   fields: RunFields
-): Effect.Effect<Begun, RunError, Services | R> =>
-  Effect.gen(function* () {
-    const { journal } = turn
-    const { state } = journal
-    const { session, prompt } = start
-    const { key, history, owner } = prompt
-    const last = state.turn
-    yield* checkFree(state, start)
-    if (!isClosed(state)) {
-      yield* clearDoubts(turn)
-      const below = yield* doubtsBelow(state)
-      if (below.length > 0) return yield* blockedBy(session, below)
-    }
+): Effect.fn.Return<Begun, RunError, Services | R> {
+  const { journal } = turn
+  const { state } = journal
+  const { session, prompt } = start
+  const { key, history, owner } = prompt
+  const last = state.turn
+  yield* checkFree(state, start)
+  if (!isClosed(state)) {
+    yield* clearDoubts(turn)
+    const below = yield* doubtsBelow(state)
+    if (below.length > 0) return yield* blockedBy(session, below)
+  }
 
-    // A new session's owner is not in its state yet.
-    const event = { steered: false, turn: last.number + 1, owner: state.owner ?? owner }
-    const { input = prompt.input, ...verdict } = yield* screenInput(turn, prompt.input, event)
-    if (!isClosed(state)) {
-      yield* closeCalls(journal, "A new prompt ended the turn")
-      const message = `A new prompt ended the turn of session ${session}.`
-      const superseded = new TurnCancelled({ superseded: true, message })
-      if (last.status === "running") journal.stage([turnEnded("cancelled", superseded)])
-    }
-    if (state.seq === 0) {
-      const { session: parent, depth } = start.parent ?? {}
-      journal.stage([{ _tag: "SessionStarted", nonce: randomUUID(), owner, parent, depth, history }])
-    }
-    const keyed = key !== undefined && { key, digest: digestOf(prompt.input) }
-    journal.stage([{ _tag: "TurnStarted", ...fields, input, ...keyed }])
-    return yield* Effect.match(prepare(turn, verdict), {
-      onSuccess: (): Begun => ({ _tag: "Ready", isNew: true }),
-      onFailure: (stopped): Begun => ({ _tag: "Ready", isNew: true, stopped })
-    })
+  // A new session's owner is not in its state yet.
+  const event = { steered: false, turn: last.number + 1, owner: state.owner ?? owner }
+  const { input = prompt.input, ...verdict } = yield* screenInput(turn, prompt.input, event)
+  if (!isClosed(state)) {
+    yield* closeCalls(journal, "A new prompt ended the turn")
+    const message = `A new prompt ended the turn of session ${session}.`
+    const superseded = new TurnCancelled({ superseded: true, message })
+    if (last.status === "running") journal.stage([turnEnded("cancelled", superseded)])
+  }
+  if (state.seq === 0) {
+    const { session: parent, depth } = start.parent ?? {}
+    journal.stage([{ _tag: "SessionStarted", nonce: randomUUID(), owner, parent, depth, history }])
+  }
+  const keyed = key !== undefined && { key, digest: digestOf(prompt.input) }
+  journal.stage([{ _tag: "TurnStarted", ...fields, input, ...keyed }])
+  return yield* Effect.match(prepare(turn, verdict), {
+    onSuccess: (): Begun => ({ _tag: "Ready", isNew: true }),
+    onFailure: (stopped): Begun => ({ _tag: "Ready", isNew: true, stopped })
   })
+})
 
 /** A keyed turn that failed with a non-retryable error is not run again. Any other turn that is open goes on. */
 const isFinal = (state: State, turn: TurnState): boolean =>
@@ -119,17 +117,19 @@ const isFinal = (state: State, turn: TurnState): boolean =>
   (turn.status === "failed" && turn.error?.retryable === false && turn.error._tag !== "ResumeReplayBlocked")
 
 /** Decides what a prompt means for the session as it is: a new turn, or the one that its key began. */
-export const beginPrompt = <E, R>(turn: Turn<E, R>, start: PromptStart): Effect.Effect<Begun, RunError, Services | R> =>
-  Effect.gen(function* () {
-    const { state } = turn.journal
-    const keyed = yield* keyedTurn(state, start.prompt)
-    const fields = yield* runFields(turn, start)
-    if (keyed === undefined) return yield* newTurn(turn, start, fields)
-    // A parent that is resumed wants its child to try again, whatever stopped it.
-    if (start.parent ? isClosed(state, keyed) : isFinal(state, keyed)) return { _tag: "Past", turn: keyed }
-    if (keyed.prompted === fields.agent && keyed.agent !== fields.agent) {
-      const explanation = "It has the turn that this key began."
-      return yield* new Handoff({ agent: keyed.agent, explanation, message: `The turn was handed to ${keyed.agent}.` })
-    }
-    return yield* resumeTurn(turn, start, fields)
-  })
+export const beginPrompt = Effect.fnUntraced(function* <E, R>(
+  turn: Turn<E, R>,
+  start: PromptStart
+): Effect.fn.Return<Begun, RunError, Services | R> {
+  const { state } = turn.journal
+  const keyed = yield* keyedTurn(state, start.prompt)
+  const fields = yield* runFields(turn, start)
+  if (keyed === undefined) return yield* newTurn(turn, start, fields)
+  // A parent that is resumed wants its child to try again, whatever stopped it.
+  if (start.parent ? isClosed(state, keyed) : isFinal(state, keyed)) return { _tag: "Past", turn: keyed }
+  if (keyed.prompted === fields.agent && keyed.agent !== fields.agent) {
+    const explanation = "It has the turn that this key began."
+    return yield* new Handoff({ agent: keyed.agent, explanation, message: `The turn was handed to ${keyed.agent}.` })
+  }
+  return yield* resumeTurn(turn, start, fields)
+})

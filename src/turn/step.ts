@@ -5,16 +5,16 @@ import { encode, type RunError } from "../domain/Errors.js"
 import type { Fact, FactOf } from "../domain/Fact.js"
 import { isJsonObject, type JsonObject, parseJson, toJson } from "../domain/Json.js"
 import { type AssistantPart, type CallPart, textOf, textPart } from "../domain/Message.js"
-import type { ModelRequest, ReplyCall, ReplyPart, ToolSpec } from "../domain/Model.js"
+import type { ModelInfo, ModelRequest, ReplyCall, ReplyPart, ToolSpec } from "../domain/Model.js"
 import { errorResult, isBlank } from "../domain/Result.js"
 import { excerpt } from "../domain/Text.js"
 import { callId, isCallId } from "../journal/ids.js"
-import { Hooks } from "../services/Hooks.js"
+import type { Hooks } from "../services/Hooks.js"
 import { Provider } from "../services/Provider.js"
 import { compact, compactAfterOverflow } from "./compaction.js"
 import { DeltaFilter, replaceText } from "./DeltaFilter.js"
 import { badArguments, decodeInput } from "./execute.js"
-import { applyVerdict, consult, contextOf, refusal, screenMessages } from "./hooks.js"
+import { applyVerdict, consult, refusal, screenMessages } from "./hooks.js"
 import { mayCorrect, withAnswerAsText } from "./output.js"
 import { inputLimit, type Reply, requestOf, requestSize, send } from "./request.js"
 import type { Turn } from "./Turn.js"
@@ -59,38 +59,42 @@ const isUsable = (id: string | undefined, ...taken: ReadonlyArray<ReadonlySet<st
  * Gives a reply's calls ids of our own and parsed inputs, and leaves out whatever a vendor would refuse to get back.
  * A call that can never run gets its result here, to be stored with the reply, so every open call was once runnable.
  */
-const admit = (turn: Turn, parts: ReadonlyArray<ReplyPart>, finish: string, offered: ReadonlyArray<ToolSpec>) =>
-  Effect.gen(function* () {
-    const { callCount, providerIds } = turn.journal.state
-    const content: Array<AssistantPart> = []
-    const results: Array<Fact> = []
-    const ids = new Set<string>()
-    const last = parts.findLast((part) => part.type === "call")
-    let count = 0
-    for (const part of parts) {
-      if (part.type !== "call") {
-        if (!isBlank(part)) content.push(part.text.isWellFormed() ? part : { ...part, text: part.text.toWellFormed() })
-        continue
-      }
-      const input = parseArguments(part, finish === "length" && part === last)
-      const call: CallPart = {
-        type: "call",
-        id: callId(callCount + ++count),
-        ...(isUsable(part.id, ids, providerIds) && { providerId: part.id }),
-        name: isToolName(part.name) ? part.name : "unknown_tool",
-        input: Either.getOrElse(input, () => ({})),
-        ...(part.providerData && { providerData: part.providerData })
-      }
-      if (call.providerId !== undefined) ids.add(call.providerId)
-      content.push(call)
-      const checked =
-        count > maxCalls
-          ? Either.left(`A reply may make at most ${maxCalls} calls, so this one did not run.`)
-          : yield* Effect.either(checkCall(turn, part.name, input, offered))
-      if (Either.isLeft(checked)) results.push({ _tag: "CallEnded", call: call.id, ...errorResult(checked.left) })
+const admit = Effect.fnUntraced(function* (
+  turn: Turn,
+  parts: ReadonlyArray<ReplyPart>,
+  finish: string,
+  offered: ReadonlyArray<ToolSpec>
+) {
+  const { callCount, providerIds } = turn.journal.state
+  const content: Array<AssistantPart> = []
+  const results: Array<Fact> = []
+  const ids = new Set<string>()
+  const last = parts.findLast((part) => part.type === "call")
+  let count = 0
+  for (const part of parts) {
+    if (part.type !== "call") {
+      if (!isBlank(part)) content.push(part.text.isWellFormed() ? part : { ...part, text: part.text.toWellFormed() })
+      continue
     }
-    return { content, results }
-  })
+    const input = parseArguments(part, finish === "length" && part === last)
+    const call: CallPart = {
+      type: "call",
+      id: callId(callCount + ++count),
+      ...(isUsable(part.id, ids, providerIds) && { providerId: part.id }),
+      name: isToolName(part.name) ? part.name : "unknown_tool",
+      input: Either.getOrElse(input, () => ({})),
+      ...(part.providerData && { providerData: part.providerData })
+    }
+    if (call.providerId !== undefined) ids.add(call.providerId)
+    content.push(call)
+    const checked =
+      count > maxCalls
+        ? Either.left(`A reply may make at most ${maxCalls} calls, so this one did not run.`)
+        : yield* Effect.either(checkCall(turn, part.name, input, offered))
+    if (Either.isLeft(checked)) results.push({ _tag: "CallEnded", call: call.id, ...errorResult(checked.left) })
+  }
+  return { content, results }
+})
 
 const replied = ({ model, finish, usage, cost }: Reply, content: ReadonlyArray<AssistantPart>): FactOf<"Replied"> => ({
   _tag: "Replied",
@@ -102,43 +106,44 @@ const replied = ({ model, finish, usage, cost }: Reply, content: ReadonlyArray<A
 })
 
 /** Takes a whole reply past the hooks, and gives its facts. */
-const accept = (turn: Turn, deltas: DeltaFilter, request: ModelRequest, reply: Reply) =>
-  Effect.gen(function* () {
-    const { finish } = reply
-    const parts = yield* deltas.finish(request.toolChoice ? withAnswerAsText(reply.content) : reply.content)
-    const admitted = yield* admit(turn, parts, finish, request.tools)
-    let { content } = admitted
+const accept = Effect.fnUntraced(function* (turn: Turn, deltas: DeltaFilter, request: ModelRequest, reply: Reply) {
+  const { finish } = reply
+  const parts = yield* deltas.finish(request.toolChoice ? withAnswerAsText(reply.content) : reply.content)
+  const admitted = yield* admit(turn, parts, finish, request.tools)
+  let { content } = admitted
+  const { hook, refuse, retry, text } = yield* consult(turn, "afterStep", (context) => {
     const calls = content.filter((part) => part.type === "call").map(({ id, name, input }) => ({ id, name, input }))
-    const event = { ...contextOf(turn), step: request.step, text: textOf(content), calls, finish }
-    const { hook, refuse, retry, text } = yield* consult("afterStep", event)
-    if (refuse !== undefined) return yield* refusal(hook, refuse)
-    if (retry !== undefined && !mayCorrect(turn)) return yield* refusal(hook, retry)
-    if (text !== undefined && text !== event.text) {
-      content = replaceText(content, "text", text).filter((part) => !isBlank(part))
-      yield* deltas.replace(content)
-    }
-    if (retry === undefined) return [replied(reply, content), ...admitted.results]
-    // The model sees what it said and why that will not do. Its calls never run.
-    const said = [textPart(textOf(content))].filter((part) => !isBlank(part))
-    return [replied(reply, said), { _tag: "Corrected", text: retry } as const]
+    return { ...context, step: request.step, text: textOf(content), calls, finish }
   })
+  if (refuse !== undefined) return yield* refusal(hook, refuse)
+  if (retry !== undefined && !mayCorrect(turn)) return yield* refusal(hook, retry)
+  if (text !== undefined && text !== textOf(content)) {
+    content = replaceText(content, "text", text).filter((part) => !isBlank(part))
+    yield* deltas.replace(content)
+  }
+  if (retry === undefined) return [replied(reply, content), ...admitted.results]
+  // The model sees what it said and why that will not do. Its calls never run.
+  const said = [textPart(textOf(content))].filter((part) => !isBlank(part))
+  return [replied(reply, said), { _tag: "Corrected", text: retry } as const]
+})
 
 /** Asks the model once, and records its reply whole or not at all. */
-const ask = (turn: Turn, isFirstTry: boolean): Effect.Effect<void, RunError, Provider | Hooks> =>
-  Effect.gen(function* () {
-    const { journal } = turn
-    const verdict = yield* screenMessages(turn, journal.state.context.slice())
-    yield* applyVerdict(turn, "beforeStep", verdict)
-    const request = requestOf(turn, (yield* Provider).model, verdict)
-    if (isFirstTry) journal.announce({ _tag: "StepStarted", step: request.step })
-    const filter = new DeltaFilter(turn, request.step)
-    // A provider's `emit` has no services, since it may be called from anywhere.
-    const hooks = yield* Hooks
-    const reply = yield* send(turn, request, (deltas) => Effect.provideService(filter.accept(deltas), Hooks, hooks))
-    // A reply that is thrown away was still paid for.
-    const discard = Effect.sync(() => journal.stage([{ ...replied(reply, []), discarded: true }]))
-    yield* journal.record(yield* Effect.onError(accept(turn, filter, request, reply), () => discard))
-  })
+const ask = Effect.fnUntraced(function* (
+  turn: Turn,
+  model: ModelInfo,
+  isFirstTry: boolean
+): Effect.fn.Return<void, RunError, Provider | Hooks> {
+  const { journal } = turn
+  const verdict = yield* screenMessages(turn, journal.state.context)
+  yield* applyVerdict(turn, "beforeStep", verdict)
+  const request = requestOf(turn, model, verdict)
+  if (isFirstTry) journal.announce({ _tag: "StepStarted", step: request.step })
+  const filter = new DeltaFilter(turn, request.step)
+  const reply = yield* send(turn, request, filter.emit)
+  // A reply that is thrown away was still paid for.
+  const discard = () => Effect.sync(() => journal.stage([{ ...replied(reply, []), discarded: true }]))
+  yield* journal.record(yield* Effect.tapError(accept(turn, filter, request, reply), discard))
+})
 
 /** The context window as an overflow reported it in this run, which may be smaller than the model's info says. */
 export interface Window {
@@ -146,22 +151,24 @@ export interface Window {
 }
 
 /** Gets the model's next reply, and shortens the conversation first if it does not fit. */
-export const step = (turn: Turn, known: Window): Effect.Effect<void, RunError, Provider | Hooks> =>
-  Effect.gen(function* () {
-    const { journal, agent } = turn
-    const { model } = yield* Provider
-    // A lone prompt cannot be shortened, and a provider may load its catalogue to tell its window.
-    const window = agent.compaction && journal.state.context.length > 1 && (known.reported ?? model.contextWindow)
-    if (window) {
-      const size = requestSize(turn, model)
-      if (size > inputLimit(turn, window)) yield* compact(turn, window, size)
-    }
-    yield* Effect.catchTag(ask(turn, true), "ContextOverflow", (overflow) =>
-      Effect.gen(function* () {
-        known.reported = overflow.limit ?? known.reported
-        if (!agent.compaction || !(yield* compactAfterOverflow(turn, overflow, known.reported))) return yield* overflow
-        journal.announce({ _tag: "StepRetried", step: journal.state.turn.steps + 1, error: encode(overflow) })
-        yield* ask(turn, false)
-      })
-    )
-  })
+export const step = Effect.fnUntraced(function* (
+  turn: Turn,
+  known: Window
+): Effect.fn.Return<void, RunError, Provider | Hooks> {
+  const { journal, agent } = turn
+  const { model } = yield* Provider
+  // A lone prompt cannot be shortened, and a provider may load its catalogue to tell its window.
+  const window = agent.compaction && journal.state.context.length > 1 && (known.reported ?? model.contextWindow)
+  if (window) {
+    const size = requestSize(turn, model)
+    if (size > inputLimit(turn, window)) yield* compact(turn, window, size)
+  }
+  yield* Effect.catchTag(ask(turn, model, true), "ContextOverflow", (overflow) =>
+    Effect.gen(function* () {
+      known.reported = overflow.limit ?? known.reported
+      if (!agent.compaction || !(yield* compactAfterOverflow(turn, overflow, known.reported))) return yield* overflow
+      journal.announce({ _tag: "StepRetried", step: journal.state.turn.steps + 1, error: encode(overflow) })
+      yield* ask(turn, model, false)
+    })
+  )
+})

@@ -50,40 +50,43 @@ const piecesOf = (messages: ReadonlyArray<Message>, room: number): Array<string>
   return pieces
 }
 
-const withOwnModel = (turn: Turn, messages: ReadonlyArray<Message>, target: number, room: number) =>
-  Effect.gen(function* () {
-    let text = ""
-    let usage = noUsage
-    let cost: Cost = 0
-    for (const piece of piecesOf(messages, room)) {
-      const prompt = `Notes so far:\n${text || "(none)"}\n\nTranscript:\n${piece}\n\nSummarise in at most ${Math.floor(target / 2)} words.`
-      const request = {
-        session: turn.journal.state.session,
-        step: turn.journal.state.turn.steps + 1,
-        instructions,
-        messages: [{ role: "user", content: [textPart(prompt)] }],
-        tools: []
-      } as const
-      const reply = yield* send(turn, request, () => Effect.void)
-      text = headAndTail(textOf(reply.content).trim(), target * 4) || text
-      usage = addUsage(usage, reply.usage)
-      cost = addCost(cost, reply.cost)
-    }
-    return { text, usage, cost }
-  })
-
-/** Summarises messages in about `target` tokens, showing a model at most `room` tokens of them at a time. */
-export const summarise = (
+const withOwnModel = Effect.fnUntraced(function* (
   turn: Turn,
   messages: ReadonlyArray<Message>,
   target: number,
   room: number
-): Effect.Effect<Compaction, RunError, Provider | Hooks> =>
-  Effect.gen(function* () {
-    // What a hook keeps from the model is kept from the summariser too.
-    const { hook, refuse, messages: shown = messages } = yield* screenMessages(turn, messages)
-    if (refuse !== undefined) return yield* refusal(hook, refuse)
-    const compactor = yield* Effect.serviceOption(Compactor)
-    if (Option.isSome(compactor)) return yield* compactor.value.compact(shown, target)
-    return yield* withOwnModel(turn, shown, target, room)
-  })
+) {
+  let text = ""
+  let usage = noUsage
+  let cost: Cost = 0
+  for (const piece of piecesOf(messages, room)) {
+    const prompt = `Notes so far:\n${text || "(none)"}\n\nTranscript:\n${piece}\n\nSummarise in at most ${Math.floor(target / 2)} words.`
+    const request = {
+      session: turn.journal.state.session,
+      step: turn.journal.state.turn.steps + 1,
+      instructions,
+      messages: [{ role: "user", content: [textPart(prompt)] }],
+      tools: []
+    } as const
+    const reply = yield* send(turn, request, () => Effect.void)
+    text = headAndTail(textOf(reply.content).trim(), target * 4) || text
+    usage = addUsage(usage, reply.usage)
+    cost = addCost(cost, reply.cost)
+  }
+  return { text, usage, cost }
+})
+
+/** Summarises messages in about `target` tokens, showing a model at most `room` tokens of them at a time. */
+export const summarise = Effect.fnUntraced(function* (
+  turn: Turn,
+  messages: ReadonlyArray<Message>,
+  target: number,
+  room: number
+): Effect.fn.Return<Compaction, RunError, Provider | Hooks> {
+  // What a hook keeps from the model is kept from the summariser too.
+  const { hook, refuse, messages: shown = messages } = yield* screenMessages(turn, messages)
+  if (refuse !== undefined) return yield* refusal(hook, refuse)
+  const compactor = yield* Effect.serviceOption(Compactor)
+  if (Option.isSome(compactor)) return yield* compactor.value.compact(shown, target)
+  return yield* withOwnModel(turn, shown, target, room)
+})

@@ -141,17 +141,26 @@ const describeReply = (request: ModelRequest, { model, finish, usage, content }:
   })
 })
 
+const meterOf = ({ provider, id }: ModelInfo) => {
+  const labels = { "gen_ai.operation.name": "chat", "gen_ai.provider.name": provider, "gen_ai.request.model": id }
+  const tokens = (type: string) => tokensUsed({ ...labels, "gen_ai.token.type": type })
+  return { labels, input: tokens("input"), output: tokens("output") }
+}
+
+const meters = new WeakMap<ModelInfo, ReturnType<typeof meterOf>>()
+
 export const measureRequest = <E, R>(
   turn: Turn,
-  { provider, id }: ModelInfo,
+  model: ModelInfo,
   request: ModelRequest,
   effect: Effect.Effect<Reply, E, R>
 ): Effect.Effect<Reply, E, R> => {
-  const labels = { "gen_ai.operation.name": "chat", "gen_ai.provider.name": provider, "gen_ai.request.model": id }
+  const meter = meters.get(model) ?? meterOf(model)
+  meters.set(model, meter)
   const counted = Effect.map(effect, (reply) => {
-    tokensUsed({ ...labels, "gen_ai.token.type": "input" }).update(reply.usage.inputTokens)
-    tokensUsed({ ...labels, "gen_ai.token.type": "output" }).update(reply.usage.outputTokens)
+    meter.input.update(reply.usage.inputTokens)
+    meter.output.update(reply.usage.outputTokens)
     return reply
   })
-  return measured(turn, id, labels, counted, (reply) => (reply ? describeReply(request, reply) : {}))
+  return measured(turn, model.id, meter.labels, counted, (reply) => (reply ? describeReply(request, reply) : {}))
 }

@@ -57,8 +57,8 @@ const mutations = [
     6,
     "a failed append is ignored",
     "journal/Writer.ts",
-    "Effect.failCause((this.broken = cause))",
-    "cause._tag === 'Fail' ? Effect.void : Effect.failCause((this.broken = cause))"
+    "if (Exit.isFailure(exit)) this.broken = exit.cause",
+    "if (exit.cause?._tag === 'Fail') exit = Exit.void; else if (exit.cause) this.broken = exit.cause"
   ],
   [
     7,
@@ -69,7 +69,7 @@ const mutations = [
   ],
   [8, "a prompt closes a call in doubt", "turn/start.ts", "yield* clearDoubts(turn)", ""],
   [8, "a prompt closes a child's call in doubt", "turn/start.ts", "below.length > 0", "false"],
-  [8, "a prompt closes a suspended turn", "turn/start.ts", 'turnOf(state).status === "suspended"', "false"]
+  [8, "a prompt closes a suspended turn", "turn/start.ts", 'state.turn.status === "suspended"', "false"]
 ]
 
 /** The seed to begin with, where the first would only take longer to go red. */

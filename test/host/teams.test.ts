@@ -9,7 +9,7 @@ import * as Coding from "surefoot/tools/Coding"
 import * as Workspace from "surefoot/workspace/Workspace"
 import { changeOf } from "../../src/cli/change.js"
 import { serve } from "../server/serving.js"
-import { given, tool } from "../support/agents.js"
+import { given, resultsIn, tool } from "../support/agents.js"
 import { testDirectory } from "../support/directory.js"
 import { overStreams } from "../support/mcp.js"
 
@@ -85,4 +85,40 @@ it.effect("a member's write is shown as a diff, unless some member has another t
     expect(yield* hasDiff(teamOf({}, { tools: Coding.all }))).toBe(true)
     expect(yield* hasDiff(teamOf({ tools: Coding.all }, { tools: [tool("write", () => Effect.void)] }))).toBe(false)
   })
+)
+
+it.effect("a copy of a team with more tools, instructions and an output changes every member", () =>
+  given([handoff, Scripted.call("look"), '{"done":true}'], function* (model) {
+    const team = teamOf({ instructions: "You sort." }, { instructions: "You pay $&." })
+    const copy = {
+      ...team,
+      tools: [...team.tools, tool("look", () => Effect.succeed("seen"))],
+      instructions: `${team.instructions} Be brief.`,
+      output: Schema.Struct({ done: Schema.Boolean })
+    }
+    expect((yield* Run.prompt(copy, "Go")).output).toEqual({ done: true })
+    expect(model.requests[1].instructions).toMatch(/^You pay \$&\. Be brief\./)
+    expect(resultsIn(model.requests[2]).at(-1)).toEqual({ text: "seen", isError: false })
+  })
+)
+
+it.effect("a copy of a team that removes or replaces a tool does so in the members that have it", () =>
+  Effect.gen(function* () {
+    const [pay, erase, own] = ["pay", "erase", "own"].map((name) => tool(name, () => Effect.void))
+    const team = teamOf({ tools: [pay, erase] }, { tools: [own, pay, erase] })
+    const tools = team.tools.filter((one) => one !== erase).map((one) => ({ ...one, approval: true }))
+    const { members } = yield* Agent.check({ ...team, tools })
+    expect(members[0].tools.map(({ name, approval }) => [name, approval])).toEqual([
+      ["own", "never"],
+      ["pay", "always"]
+    ])
+  })
+)
+
+it.effect.each([{ tools: 5 }, { tools: [null] }, { instructions: 5 }, { maxSteps: 0 }])(
+  "a copy of a team with %j is InvalidAgent",
+  (change) =>
+    Effect.map(Effect.flip(Agent.check({ ...teamOf({ instructions: "Sort." }, {}), ...change })), ({ _tag }) =>
+      expect(_tag).toBe("InvalidAgent")
+    )
 )

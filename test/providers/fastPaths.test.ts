@@ -1,8 +1,12 @@
 import * as fc from "effect/FastCheck"
+import * as Schema from "effect/Schema"
 import { expect, it } from "vitest"
 import type { Message } from "../../src/domain/Message.js"
+import { ModelReply } from "../../src/domain/Model.js"
+import { noUsage } from "../../src/domain/Usage.js"
 import { prefixCached } from "../../src/providers/wire/PrefixCache.js"
 import { utf8Stream } from "../../src/providers/wire/Utf8.js"
+import { plainReply } from "../../src/domain/plainReply.js"
 
 const seeded = { seed: 5, numRuns: 500 }
 
@@ -39,4 +43,29 @@ it("a conversation that grows, shrinks or branches is joined as if from scratch"
     }
   }
   fc.assert(fc.property(fc.array(edit), agrees), { ...seeded, numRuns: 100 })
+})
+
+it("a reply that skips its schema is one that the schema accepts, with the same result", () => {
+  const good = () => ({
+    content: [
+      { type: "text", text: "Hi", stray: 1 },
+      { type: "call", id: "a", name: "b", arguments: "{}" }
+    ],
+    finish: "calls",
+    model: "m",
+    usage: { ...noUsage },
+    cost: 0
+  })
+  const places = (reply: ReturnType<typeof good>) => [reply, reply.usage, reply.content, ...reply.content]
+  expect(plainReply(good())).toEqual(Schema.validateSync(ModelReply)(good()))
+  for (const [index, place] of places(good()).entries()) {
+    for (const field of [...Object.keys(place), ...(index > 2 ? ["providerData"] : [])]) {
+      for (const value of [undefined, null, -1, NaN, 1, "text", "call", [], {}]) {
+        const reply = good()
+        Reflect.set(places(reply)[index]!, field, value)
+        const plain = plainReply(reply)
+        if (plain !== undefined) expect(plain).toEqual(Schema.validateSync(ModelReply)(reply))
+      }
+    }
+  }
 })

@@ -6,7 +6,7 @@ import type { Take } from "../../domain/Batches.js"
 import { decode, type SurefootError } from "../../domain/Errors.js"
 import type { SessionEvent } from "../../domain/Event.js"
 import { isJsonObject, parseJson } from "../../domain/Json.js"
-import { lockstep } from "../../run/lockstep.js"
+import { lockstep } from "../../domain/lockstep.js"
 import { type ConnectionOptions, foreign, send, sessionPath, unreachable } from "./Connection.js"
 
 /** The server sends a keep-alive every 15 seconds. */

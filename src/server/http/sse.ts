@@ -2,7 +2,7 @@ import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
 import * as Effect from "effect/Effect"
 import { Buffer } from "node:buffer"
 import type * as Batches from "../../domain/Batches.js"
-import { lockstep } from "../../run/lockstep.js"
+import { lockstep } from "../../domain/lockstep.js"
 import type { Response } from "./exchange.js"
 
 /** Proxies close a connection that is silent for long, and a client can tell a quiet turn from a dead server. */

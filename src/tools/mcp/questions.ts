@@ -5,8 +5,8 @@ import { ToolFailure } from "../../domain/Errors.js"
 import { isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
 import { excerpt } from "../../domain/Text.js"
 import type { Call } from "../../agent/Call.js"
-import { type AnySchema, codecOf } from "../../agent/Codec.js"
-import * as JsonSchema from "../../agent/JsonSchema.js"
+import { type AnySchema, codecOf } from "../../schema/Codec.js"
+import * as JsonSchema from "../../schema/JsonSchema.js"
 
 /** A schema that is shown, but lets every value through. */
 export const unchecked = (schema: JsonObject): AnySchema<Json> => ({

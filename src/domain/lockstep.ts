@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Stream from "effect/Stream"
-import * as Batches from "../domain/Batches.js"
+import * as Batches from "./Batches.js"
 
 /**
  * Streams what a producer emits, a batch to a chunk. The producer goes on only when the reader asks for more, so a slow
@@ -35,17 +35,17 @@ const forked = <A, E, R>(produce: Batches.Push<A, E, R>): Stream.Stream<A, E, R>
       resume(next)
     }
 
+    const wait = Effect.async<void>((resume) => {
+      producers.push(resume)
+      wakeReader()
+    }).pipe(Effect.interruptible)
+
+    const untilWanted = Effect.suspend(() => (reader !== undefined && waiting.length === 0 ? Effect.void : wait))
+
     // The batch is taken at once, so an interruption of the wait cannot lose it.
     const emit = (batch: ReadonlyArray<A>): Effect.Effect<void> => {
-      if (batch.length === 0) return Effect.void
       waiting = waiting.length === 0 ? batch : [...waiting, ...batch]
-      return Effect.interruptible(
-        Effect.async((resume) => {
-          if (reader !== undefined && waiting.length === 0) return resume(Effect.void)
-          producers.push(resume)
-          wakeReader()
-        })
-      )
+      return batch.length === 0 ? Effect.void : untilWanted
     }
 
     const pull: Batches.Pull<A, E> = Effect.async((resume) => {
