@@ -7,6 +7,7 @@ import { isJsonObject, type Json, type JsonObject, toJson } from "../domain/Json
 import { keyOf } from "../domain/JsonPointer.js"
 import { catchBadTag } from "../domain/Shape.js"
 import { issueLine, issuesOf, messageOf } from "../domain/Text.js"
+import { asDeclared, exactly } from "./exact.js"
 
 /** An `effect/Schema` or `@effect/schema` schema, by the shape that they share. */
 interface EffectSchema<A> {
@@ -28,8 +29,13 @@ export type Issues = ReadonlyArray<string>
 export interface Codec<out A = unknown> {
   readonly jsonSchema: JsonObject
   readonly decode: (json: unknown) => Effect.Effect<A, Issues>
+  /** Also fails with each key, at any depth, that the schema neither declares nor passes on. */
+  readonly decodeExact: (json: unknown) => Effect.Effect<A, Issues>
   readonly encode: (value: unknown) => Effect.Effect<Json, Issues>
 }
+
+/** Marks a schema that lets every value through, for another program to apply. */
+export const AppliedElsewhere: unique symbol = Symbol.for("surefoot/AppliedElsewhere")
 
 interface Parts {
   readonly jsonSchema: () => unknown
@@ -154,9 +160,14 @@ export const codecOf = <S extends AnySchema>(schema: S): Effect.Effect<Codec<Typ
         catch: (error) => `it has no JSON Schema: ${messageOf(error).replace(/\s+/g, " ")}`
       })
       const json = yield* toJson(made)
+      const jsonSchema = isJsonObject(json) ? plain(json) : {}
+      const decode = (json: unknown) => catchBadTag(() => parts.decode(json))
+      // References point into the schema as it was made.
+      const decodeExact = (AppliedElsewhere in schema ? asDeclared : exactly)(isJsonObject(json) ? json : {}, decode)
       const codec: Codec = {
-        jsonSchema: isJsonObject(json) ? plain(json) : {},
-        decode: (json) => catchBadTag(() => parts.decode(json)),
+        jsonSchema,
+        decode,
+        decodeExact,
         encode: (value) =>
           Effect.flatMap(
             catchBadTag(() => parts.encode(value)),
