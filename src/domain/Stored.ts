@@ -15,7 +15,7 @@ export interface Posted {
 /** How a session's latest turn stands. */
 export type Status = "running" | "suspended" | "completed" | "failed" | "cancelled"
 
-/** What a session is listed by. Each append replaces it whole. */
+/** What a session is listed by. Each append replaces it whole, but for `tenant`. */
 export interface Summary {
   /** A session that is `running` with no holder has crashed. */
   readonly status: Status
@@ -27,6 +27,8 @@ export interface Summary {
   readonly workspace?: string | undefined
   readonly parent?: string | undefined
   readonly owner?: string | undefined
+  /** It never changes: the first that is given stays, whatever later summaries say. */
+  readonly tenant?: string | undefined
   /** When it should be resumed, in milliseconds since 1970. */
   readonly wakeAt?: number | undefined
 }
@@ -49,6 +51,8 @@ export interface Filter {
   readonly workspace?: string | undefined
   readonly parent?: string | undefined
   readonly owner?: string | undefined
+  /** A user's own store may ignore this field, so check `tenant` again on what it lists. */
+  readonly tenant?: string | undefined
   readonly held?: boolean | undefined
   /** Its `wakeAt` is no later than this, or it is suspended with a message in its inbox. */
   readonly dueBy?: number | undefined

@@ -18,7 +18,17 @@ interface StoredSession {
   inbox: ReadonlyArray<Posted>
 }
 
-const exactFields = ["session", "status", "agent", "needsPerson", "workspace", "parent", "owner", "held"] as const
+const exactFields = [
+  "session",
+  "status",
+  "agent",
+  "needsPerson",
+  "workspace",
+  "parent",
+  "owner",
+  "tenant",
+  "held"
+] as const
 
 const matches = (filter: Filter, listed: Listed, hasMail: boolean): boolean =>
   exactFields.every((field) => filter[field] === undefined || filter[field] === listed[field]) &&
@@ -69,7 +79,8 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
             sessions.set(session, stored)
           }
           for (const entry of fresh) stored.entries.push(entry)
-          stored.summary = summary
+          const { tenant = summary.tenant } = stored.summary
+          stored.summary = tenant === summary.tenant ? summary : { ...summary, tenant }
           stored.updatedAt = now
           if (ack?.length) stored.inbox = stored.inbox.filter(({ id }) => !ack.includes(id))
           appended.notify(session)

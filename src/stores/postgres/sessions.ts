@@ -2,9 +2,9 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type { Driver } from "../sql/Driver.js"
 import type { Lease } from "../sql/Leases.js"
-import { filterColumns, filterValues } from "../sql/rows.js"
+import { filterColumns, filterValues, tenantValues } from "../sql/rows.js"
 import type { Append, Dialect, AppendResult } from "../sql/SqlStore.js"
-import { createTables } from "../sql/tables.js"
+import { createTables, createTenants } from "../sql/tables.js"
 import { pgChannel } from "./notifications.js"
 
 /**
@@ -80,6 +80,19 @@ const createAbandoned = `
     EXECUTE FUNCTION surefoot_track();
 `
 
+/** Takes an append's outcome and gives it back, so that both are one statement and one commit. */
+const createSetTenant = `
+  CREATE FUNCTION surefoot_set_tenant(_outcome TEXT, _id TEXT, _tenant TEXT, _name TEXT)
+  RETURNS TEXT LANGUAGE plpgsql AS $$
+  BEGIN
+    IF _outcome = 'stored' THEN
+      INSERT INTO surefoot_tenants SELECT number, _tenant, _name FROM surefoot_sessions WHERE id = _id
+      ON CONFLICT DO NOTHING;
+    END IF;
+    RETURN _outcome;
+  END $$;
+`
+
 /** A skip scan over holders. A holder renews all its leases at once, so only its oldest is checked. */
 const holders = (now: string) => {
   const oldest = (where: string) =>
@@ -95,13 +108,15 @@ const mayHaveCrashed = `= ANY (ARRAY(
   UNION ALL SELECT session FROM surefoot_leases WHERE holder = ANY (ARRAY(SELECT json_array_elements_text(?)))))`
 
 // JSON text holds no line break, so one can part the entries.
-const callAppend = `SELECT surefoot_append(?, ?, ?, ?, string_to_array(?, chr(10))${", ?".repeat(12)}) AS outcome`
+const appended = `surefoot_append(?, ?, ?, ?, string_to_array(?, chr(10))${", ?".repeat(12)})`
+const callAppend = `SELECT ${appended} AS outcome`
+const callAppendWithTenant = `SELECT surefoot_set_tenant(${appended}, ?, ?, ?) AS outcome`
 
 export const dialectOf = (driver: Driver): Dialect => {
   let appends = 0
   const latest = new WeakMap<Lease, Fiber.Fiber<unknown, unknown>>()
   const send = ({ ack, after, entries, lease, listed, summary, sync, time }: Append) =>
-    driver.repeatable<{ outcome: AppendResult }>(callAppend, [
+    driver.repeatable<{ outcome: AppendResult }>(summary.tenant === undefined ? callAppend : callAppendWithTenant, [
       lease.fence,
       lease.holder,
       ++appends,
@@ -112,10 +127,14 @@ export const dialectOf = (driver: Driver): Dialect => {
       Number(sync),
       time,
       listed,
-      ...filterValues(summary)
+      ...filterValues(summary),
+      ...(summary.tenant === undefined ? [] : [lease.key, ...tenantValues(summary.tenant)])
     ])
   return {
-    migrations: [createTables(driver.sql) + createAppend + createAbandoned],
+    migrations: {
+      sessions: [createTables(driver.sql) + createAppend + createAbandoned],
+      tenants: [createTenants + createSetTenant]
+    },
     holders: holders(driver.sql.now),
     mayHaveCrashed,
     append: (request) =>

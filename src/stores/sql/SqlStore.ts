@@ -35,7 +35,8 @@ export type AppendResult = "stored" | "lost" | "gap"
 
 /** The parts of the session store that each database does in its own way. */
 export interface Dialect extends Lookups {
-  readonly migrations: ReadonlyArray<string>
+  /** The scripts of each component that every store has, in the order in which they run. */
+  readonly migrations: Readonly<Record<string, ReadonlyArray<string>>>
   /** Checks the fence and writes, as one step. It tells other processes on the channel `entries <key>`. */
   readonly append: (append: Append) => Effect.Effect<AppendResult, DatabaseError>
   /** Says that a session has a follower, where appends are announced only then. */
@@ -297,7 +298,7 @@ export const make = (
   leaseMillis: number
 ): Effect.Effect<Context.Context<Store | Database>, DatabaseError, Scope.Scope> =>
   Effect.gen(function* () {
-    yield* migrate(driver, "sessions", dialect.migrations)
+    for (const [component, scripts] of Object.entries(dialect.migrations)) yield* migrate(driver, component, scripts)
     const store = makeStore(driver, dialect, yield* Leases.make(driver, leaseMillis))
     return Context.make(Store, store).pipe(
       Context.add(Database, SqlDatabase.make(driver)),

@@ -26,6 +26,7 @@ interface ListedRow {
   readonly number: number
   readonly id: Text
   readonly summary: Text
+  readonly tenant: Text
   /** The process whose lease on it has yet to expire. */
   readonly process: Text
   readonly created_at: number
@@ -39,6 +40,7 @@ const toListed = (row: ListedRow, held: boolean): Listed => ({
   ...damaged,
   session: textOf(row.id),
   ...parseObject(row.summary),
+  ...(row.tenant !== null && parseObject(row.tenant)),
   held,
   createdAt: row.created_at,
   updatedAt: row.updated_at
@@ -76,17 +78,24 @@ const select = (
     filter.needsPerson === true && ["needs_person", "= 1"],
     equal("owner", filter.owner),
     equal("workspace", filter.workspace),
+    equal("tenant", filter.tenant),
     filter.status !== "running" && equal("status", filter.status),
     equal("agent", filter.agent),
     filter.needsPerson === false && ["needs_person", "= 0"]
   ]
   const conditions = candidates.filter((condition) => condition !== false)
   const tests = conditions.map(([column, test], at) => ` AND ${at === 0 ? column : sql.unindexed(column)} ${test}`)
+  // `number` is the first table's, so its index gives the order too.
+  const tables =
+    conditions[0]?.[0] === "tenant"
+      ? "surefoot_tenants JOIN surefoot_sessions s USING (number)"
+      : "surefoot_sessions s LEFT JOIN surefoot_tenants USING (number)"
 
   return repeatable<ListedRow>(
     `SELECT number, ${sql.text("id")} AS id, ${sql.text("summary")} AS summary, created_at, updated_at,
+       ${sql.text("name")} AS tenant,
        (SELECT ${sql.text("process")} FROM surefoot_leases WHERE session = s.id AND expires_at > ${sql.now}) AS process
-     FROM surefoot_sessions s WHERE number < ?${tests.join("")}${filter.held === false ? ` AND NOT ${isHeld}` : ""}
+     FROM ${tables} WHERE number < ?${tests.join("")}${filter.held === false ? ` AND NOT ${isHeld}` : ""}
      ORDER BY number DESC LIMIT ?`,
     [below, ...conditions.flatMap(([, , ...parameters]) => parameters), ...(filter.held === false ? dead : []), limit]
   )

@@ -39,3 +39,6 @@ export const filterValues = (summary: Summary): ReadonlyArray<Value> => [
   optionalKey(summary.owner),
   summary.wakeAt ?? null
 ]
+
+/** The columns `tenant` and `name` of `surefoot_tenants`. */
+export const tenantValues = (tenant: string): ReadonlyArray<Value> => [keyOf(tenant), JSON.stringify({ tenant })]

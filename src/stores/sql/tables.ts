@@ -53,3 +53,16 @@ export const createTables = ({ serial }: Driver["sql"]): string => `
     expires_at BIGINT NOT NULL
   );
 `
+
+/**
+ * The component `tenants`. It is apart from the summary, which a node of an earlier release replaces with one that has
+ * no tenant. `tenant` is the key for the index, and `name` is the whole text as JSON.
+ */
+export const createTenants = `
+  CREATE TABLE surefoot_tenants (
+    number BIGINT PRIMARY KEY REFERENCES surefoot_sessions ON DELETE CASCADE,
+    tenant TEXT NOT NULL,
+    name TEXT NOT NULL
+  );
+  CREATE INDEX surefoot_tenants_tenant ON surefoot_tenants (tenant, number);
+`

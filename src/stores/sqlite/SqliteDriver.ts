@@ -5,9 +5,9 @@ import type { InvalidConfig } from "../../domain/Errors.js"
 import { loadPeer } from "../../domain/Settings.js"
 import type { DatabaseError, Value } from "../Database.js"
 import { type Driver, isSelect, type Query, type Transaction, watchers } from "../sql/Driver.js"
-import { filterColumns, filterValues } from "../sql/rows.js"
+import { filterColumns, filterValues, tenantValues } from "../sql/rows.js"
 import type { Append, Dialect, AppendResult } from "../sql/SqlStore.js"
-import { createTables } from "../sql/tables.js"
+import { createTables, createTenants } from "../sql/tables.js"
 import { type Connection, retryWhileBusy } from "./Connection.js"
 import { attempt } from "./failures.js"
 import { connect, prepare } from "./file.js"
@@ -52,6 +52,12 @@ const append = (
     run("UPDATE surefoot_sessions SET length = ?, updated_at = ? WHERE number = ?", [length, time, number])
     // Setting an indexed column rewrites its index even when the value is the same.
     if (found.unchanged !== 1) run(updateSummary, [listed, ...filterValues(summary), number])
+  }
+  if (summary.tenant !== undefined && found.unchanged !== 1) {
+    run("INSERT INTO surefoot_tenants VALUES (?, ?, ?) ON CONFLICT DO NOTHING", [
+      number,
+      ...tenantValues(summary.tenant)
+    ])
   }
   entries.slice(stored - after).forEach(({ body, checksum }, index) => {
     run("INSERT INTO surefoot_entries VALUES (?, ?, ?, ?)", [number, stored + index + 1, checksum, body])
@@ -125,7 +131,7 @@ export const make = (
     return {
       driver: { dialect: "sqlite", name: path, sql, query, repeatable: query, begin, snapshot, announce, watch },
       dialect: {
-        migrations: [createTables(sql)],
+        migrations: { sessions: [createTables(sql)], tenants: [createTenants] },
         append: (request) => {
           const written = writer.write(() => append(main, request))
           return request.sync ? Effect.zipLeft(written, writer.sync) : written

@@ -22,6 +22,8 @@ export interface Part {
   readonly component: string
   readonly migrate: (database: DatabaseService) => Effect.Effect<void, InvalidConfig | DatabaseError>
   readonly tables: (database: DatabaseService) => ReadonlyArray<Table>
+  /** Every store has its tables. An archive omits them while they are empty, so that earlier releases can import it. */
+  readonly omitIfEmpty?: boolean
 }
 
 /** How many rows each table had. */
@@ -32,6 +34,13 @@ export const sessions: Part = {
   component: "sessions",
   migrate: () => Effect.void,
   tables: () => ["surefoot_sessions", "surefoot_entries", "surefoot_inbox"].map((name) => ({ name }))
+}
+
+export const tenants: Part = {
+  component: "tenants",
+  migrate: () => Effect.void,
+  tables: () => [{ name: "surefoot_tenants" }],
+  omitIfEmpty: true
 }
 
 /** One statement moves at most this many rows, and stops at the row that passes this many bytes. */

@@ -77,7 +77,11 @@ export const dump = <E>(
     const held = yield* anyHeld(driver, query)
     if (held !== undefined) return yield* stillRunning(held)
     const versions = yield* versionsOf(query)
-    const present = among(versions)
+    const hasRows = ({ name }: Table) =>
+      Effect.map(query(`SELECT 1 AS found FROM ${name} LIMIT 1`), (rows) => rows.length > 0)
+    const present = yield* Effect.filter(among(versions), ({ omitIfEmpty, tables }) =>
+      omitIfEmpty === true ? Effect.exists(tables(database), hasRows) : Effect.succeed(true)
+    )
     const components = Object.fromEntries(present.map(({ component }) => [component, versions.get(component)]))
     const counts = yield* Envelope.write(kind, send, (write) =>
       Effect.zipRight(
@@ -90,6 +94,6 @@ export const dump = <E>(
     )
     return {
       rows: Object.fromEntries(counts),
-      leftOut: [...versions.keys()].filter((name) => !Object.hasOwn(components, name))
+      leftOut: [...versions.keys()].filter((name) => !parts.some(({ component }) => component === name))
     }
   }).pipe(Effect.scoped)
