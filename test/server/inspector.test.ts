@@ -198,6 +198,62 @@ describeWith("Chromium", executablePath, "the inspector, in a browser", () => {
     await see("I heard:")
   })
 
+  /** Presses twice on one spot, the second time once `moved` says that another card has come there. */
+  const pressTwice = async (page, name, moved, clickCount) => {
+    const button = page.getByRole("button", { name, exact: true }).first()
+    await button.click({ trial: true })
+    const { x, y, width, height } = await button.boundingBox()
+    await page.mouse.click(x + width / 2, y + height / 2)
+    await moved()
+    await page.mouse.down({ clickCount })
+    await page.mouse.up({ clickCount })
+  }
+  /** Waits for the one card that is left to take answers, by when a second answer would have taken it away. */
+  const oneCardLeft = (page) =>
+    page.waitForFunction(() => [...document.querySelectorAll(".card")].map((card) => card.disabled).join() === "false")
+
+  it("approves one call for a double click, though the next card has moved under the pointer", async () => {
+    const { page, client, effects, press, see } = await open(`#token=${token}&inbox`)
+    await client.prompt("coder", "Save both", { session: "s" }).catch(() => {})
+    await page.locator(".card").nth(1).waitFor()
+    const sent = []
+    page.on("request", (request) => request.method() === "POST" && sent.push(request.url()))
+    await pressTwice(page, "Approve", () => oneCardLeft(page), 2)
+    await page.evaluate(() => fetch("/v1/health"))
+    expect(sent).toHaveLength(1)
+    expect((await client.session.get("s")).requests).toHaveLength(1)
+    await press("Approve")
+    await see("Nothing waits for you.")
+    await eventually(() => expect(effects()).toEqual(["write", "write"]))
+  })
+
+  it("settles one doubt for two quick presses that the browser does not count as a double click", async () => {
+    const { page, client, effects, kill, start } = await open(`#token=${token}&inbox`)
+    for (const session of ["a", "b"]) client.prompt("coder", "Deploy it", { session }).catch(() => {})
+    await eventually(() => expect(effects()).toEqual(["deploy", "deploy"]))
+    await kill()
+    await start()
+    await eventually(async () => expect((await client.session.list({ needsPerson: true })).items).toHaveLength(2))
+    await page.reload()
+    await page.locator(".card:enabled").nth(1).waitFor()
+    const sent = []
+    page.on("request", (request) => request.url().endsWith("/reconcile") && sent.push(request.url()))
+    // The page's timers stand still, so the second press is a quick one however slow the machine is.
+    await page.clock.install()
+    await page.clock.pauseAt(Date.now() + 60_000)
+    const moved = () =>
+      eventually(async () => {
+        await page.clock.runFor(5)
+        expect(await page.locator(".entry").count()).toBe(1)
+      })
+    await pressTwice(page, "It did not run: run it now", moved, 1)
+    await page.clock.resume()
+    await page.evaluate(() => fetch("/v1/health"))
+    expect(sent).toHaveLength(1)
+    await oneCardLeft(page)
+    await eventually(() => expect(effects()).toHaveLength(3))
+  })
+
   it("asks for a token, keeps markup as text, cancels, shows a remedy and filters", async () => {
     const { page, url, client, requests, response, see, press, status, say, shoot } = await open("#token=wrong")
     expect(response.headers()["content-security-policy"]).toMatch(/^default-src 'none'; script-src 'self';/)

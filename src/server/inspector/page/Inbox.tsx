@@ -5,6 +5,7 @@ import { linkTo } from "./address.js"
 import { count, when } from "./format.js"
 import { Problem } from "./Problem.js"
 import { type Remote, useAction, useQuery, type Work } from "./Remote.js"
+import { stopRepeatedClick, useSettling } from "./settling.js"
 import { Waiting } from "./Waiting.js"
 
 const maxShown = 25
@@ -27,6 +28,7 @@ const Entry = ({ item }: { readonly item: Item }) => {
   const { session, title, agent, updatedAt, status } = item
   const { value: info, error } = useQuery((remote) => remote.session.get(session), [updatedAt, status])
   const action = useAction()
+  const isSettling = useSettling()
   return (
     <section class="entry">
       <h2>
@@ -37,9 +39,9 @@ const Entry = ({ item }: { readonly item: Item }) => {
       </h2>
       {info && <Waiting info={info} />}
       {info && info.inDoubt.length + info.requests.length === 0 && ["crashed", "failed"].includes(info.status) && (
-        <div class="controls">
+        <div class="controls" onClickCapture={stopRepeatedClick}>
           <span class="muted">Its turn has {info.status}.</span>
-          <button disabled={action.busy} onClick={() => action.run((remote) => remote.resume(session))}>
+          <button disabled={isSettling} onClick={() => action.run((remote) => remote.resume(session))}>
             Resume
           </button>
         </div>

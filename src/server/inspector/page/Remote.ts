@@ -7,6 +7,7 @@ import type { Answer } from "../../../domain/Request.js"
 import * as Client from "../../Client.js"
 import { sendFor, sessionPath } from "../../client/Connection.js"
 import { Started } from "../../http/bodies.js"
+import { beginSettling } from "./settling.js"
 
 export type Work<A = unknown> = Effect.Effect<A, SurefootError>
 
@@ -88,9 +89,10 @@ export const useAction = (): Action => {
     if (underWay.current) return
     setBusy((underWay.current = true))
     setError(undefined)
+    const endSettling = beginSettling()
     work(remote).pipe(
       Effect.match({ onSuccess: (value) => then?.(value), onFailure: (error) => setError(encode(error)) }),
-      Effect.ensuring(Effect.sync(() => (setBusy((underWay.current = false)), refresh()))),
+      Effect.ensuring(Effect.sync(() => (setBusy((underWay.current = false)), refresh(), endSettling()))),
       Effect.runFork
     )
   }

@@ -10,6 +10,7 @@ import { CallInput } from "./CallInput.js"
 import { readable, revealed } from "./format.js"
 import { Problem } from "./Problem.js"
 import { type Action, useAction, type Work } from "./Remote.js"
+import { stopRepeatedClick, useSettling } from "./settling.js"
 
 const jsonOf = (text: string): Work<Json> =>
   Either.mapLeft(
@@ -28,7 +29,12 @@ const Card = (props: {
   readonly action: Action
   readonly children: ComponentChildren
 }) => (
-  <fieldset class="card" aria-label={props.title} disabled={props.action.busy || props.info.status === "running"}>
+  <fieldset
+    class="card"
+    aria-label={props.title}
+    disabled={useSettling() || props.info.status === "running"}
+    onClickCapture={stopRepeatedClick}
+  >
     <h3>{props.title}</h3>
     {props.children}
     {props.info.status === "running" && <p class="muted">It can be answered once the running calls have ended.</p>}
