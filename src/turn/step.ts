@@ -13,7 +13,7 @@ import type { Hooks } from "../services/Hooks.js"
 import { Provider } from "../services/Provider.js"
 import { compact, compactAfterOverflow } from "./compaction.js"
 import { DeltaFilter, replaceText } from "./DeltaFilter.js"
-import { badArguments, decodeInput } from "./execute.js"
+import { badArguments } from "./execute.js"
 import { applyVerdict, consult, refusal, screenMessages } from "./hooks.js"
 import { mayCorrect, withAnswerAsText } from "./output.js"
 import { inputLimit, type Reply, requestOf, requestSize, send } from "./request.js"
@@ -44,7 +44,12 @@ const checkCall = (
   const isOffered = offered.some((tool) => tool.name === name)
   const tool = isOffered ? turn.agent.tools.get(name) : undefined
   if (tool !== undefined) {
-    return Effect.flatMap(input, (json) => Effect.mapError(decodeInput(turn, tool, json), badArguments))
+    return Effect.flatMap(input, (json) =>
+      Effect.mapBoth(tool.input.decodeExact(json), {
+        onFailure: badArguments,
+        onSuccess: (value) => turn.decoded.set(json, value)
+      })
+    )
   }
   if (isOffered) return Effect.fail(`Call ${answerTool} alone, after your other calls have ended.`)
   const names = offered.map((tool) => tool.name).join(", ") || "none"

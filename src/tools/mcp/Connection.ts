@@ -6,7 +6,7 @@ import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import type { McpFailed } from "../../domain/Errors.js"
 import { isJsonObject, type JsonObject, toJson } from "../../domain/Json.js"
-import type { AnySchema } from "../../schema/Codec.js"
+import { type AnySchema, AppliedElsewhere } from "../../schema/Codec.js"
 import { FromMcp, maxTools } from "../../agent/compile.js"
 import * as Tool from "../../agent/Tool.js"
 import { callTool, type Line } from "./call.js"
@@ -47,7 +47,8 @@ const listTools = ({ server, startMillis }: Target, link: Link): Effect.Effect<R
 const inputOf = ({ inputSchema }: Listed): AnySchema<JsonObject> => {
   const schema = Either.getOrUndefined(toJson(inputSchema))
   // A call's input is always an object.
-  return unchecked({ ...(isJsonObject(schema) && schema), type: "object" }) as AnySchema<JsonObject>
+  const shown = unchecked({ ...(isJsonObject(schema) && schema), type: "object" }) as AnySchema<JsonObject>
+  return Object.assign(shown, { [AppliedElsewhere]: true })
 }
 
 const toTool = (line: Line, listed: Listed, legacy: boolean): Tool.Tool => {
