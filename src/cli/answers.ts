@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { InvalidInput } from "../domain/Errors.js"
-import { canonicalJson, parseJson } from "../domain/Json.js"
+import { canonicalJson, parseJsonOrText } from "../domain/Json.js"
 import { Answer, type InputRequest } from "../domain/Request.js"
 import { codecOf } from "../schema/Codec.js"
 import * as JsonSchema from "../schema/JsonSchema.js"
@@ -13,7 +13,7 @@ export const replyTo = ({ request, schema = {} }: InputRequest, text: string): E
   Effect.gen(function* () {
     const codec = yield* Effect.mapError(codecOf(JsonSchema.make(schema)), refuse)
     if (yield* Effect.isSuccess(codec.decode(text))) return Answer.reply(text)
-    const value = Either.getOrElse(parseJson(text), () => text)
+    const value = yield* Either.mapLeft(parseJsonOrText(text), (why) => refuse(`In the answer to ${request}, ${why}.`))
     yield* Effect.mapError(codec.decode(value), (issues) =>
       refuse(`The answer to ${request} does not fit: ${issues.join(" ")}`)
     )

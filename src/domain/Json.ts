@@ -1,6 +1,7 @@
 import * as Either from "effect/Either"
 import * as ParseResult from "effect/ParseResult"
 import * as Schema from "effect/Schema"
+import { roundingIn } from "./Digits.js"
 
 /** A value that survives `JSON.stringify` and `JSON.parse`. */
 export type Json = null | boolean | number | string | ReadonlyArray<Json> | JsonObject
@@ -30,8 +31,7 @@ const isDeeper = (value: Json | undefined, levels: number): boolean =>
 export const isTooDeep = (text: string, value: Json): boolean =>
   text.length > 2 * maxTextDepth && isDeeper(value, maxTextDepth)
 
-/** Parses JSON text, or gives the parser's complaint. */
-export const parseJson = (text: string): Either.Either<Json, string> => {
+const parseRounding = (text: string): Either.Either<Json, string> => {
   try {
     // Without a reviver, JSON.parse gives JSON and nothing else.
     const value = JSON.parse(text) as Json
@@ -40,6 +40,22 @@ export const parseJson = (text: string): Either.Either<Json, string> => {
     return Either.left(error instanceof Error ? error.message : String(error))
   }
 }
+
+const unlessRounded = (text: string, value: Json): Either.Either<Json, string> => {
+  const rounding = roundingIn(text)
+  return rounding === undefined ? Either.right(value) : Either.left(rounding)
+}
+
+/** Parses JSON text, or says why it cannot. An integer that would be rounded is refused. */
+export const parseJson = (text: string): Either.Either<Json, string> =>
+  Either.flatMap(parseRounding(text), (value) => unlessRounded(text, value))
+
+/** What a person typed: its JSON, or the text itself if it is not JSON. An integer that would be rounded is refused. */
+export const parseJsonOrText = (text: string): Either.Either<Json, string> =>
+  Either.match(parseRounding(text), {
+    onLeft: () => Either.right(text),
+    onRight: (value) => unlessRounded(text, value)
+  })
 
 /** `parseJson` as a schema. */
 export const JsonText: Schema.Schema<unknown, string> = Schema.transformOrFail(Schema.String, Schema.Unknown, {

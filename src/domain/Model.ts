@@ -61,6 +61,8 @@ export const ReplyCall = Schema.Struct({
   id: Schema.optional(Schema.String),
   name: Schema.String,
   arguments: Schema.String,
+  /** The arguments were parsed on their way here, and a huge number in them may have been rounded. The call is refused. */
+  rounded: Schema.optional(Schema.Boolean),
   providerData: TextPart.fields.providerData
 })
 export type ReplyCall = typeof ReplyCall.Type

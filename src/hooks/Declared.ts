@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type * as Schema from "effect/Schema"
 import { Boolean, Literal, String, Struct, Union, optional } from "effect/Schema"
+import { roundingIn } from "../domain/Digits.js"
 import { HookFailed, type InvalidConfig } from "../domain/Errors.js"
 import type { Decision, StageEvents } from "../domain/HookStages.js"
 import { Json, JsonObject, parseJson } from "../domain/Json.js"
@@ -79,6 +80,9 @@ export const make = (declaration: Declaration): Effect.Effect<Hook, InvalidConfi
         if (failure !== undefined) return yield* broke("failed", failure)
         const printed = result.stdout.trim()
         if (printed === "") return { decision: "allow" } as const
+        const rounding = roundingIn(printed)
+        if (rounding)
+          return yield* broke("invalid-decision", `printed an unusable decision: ${blot(declaration, rounding)}.`)
         return yield* Either.mapLeft(
           Either.flatMap(parseJson(printed), decodeShape(schema, { onExcessProperty: "error" })),
           () => broke("invalid-decision", `printed no decision that ${stage} takes: ${blot(declaration, printed)}`)

@@ -8,6 +8,7 @@ import type { Hooks } from "../services/Hooks.js"
 import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import type { Store } from "../services/Store.js"
+import { markedInput, markedRequest } from "./mcp/digits.js"
 
 /** What to serve. Each call is a turn in a session of its own, with hooks, approval and a journal. */
 export interface Options<ToolServices = never, AgentServices = never> {
@@ -48,7 +49,11 @@ export const stdio = <const O extends Any>(
       () => import("@modelcontextprotocol/server/stdio")
     )
     const { input, output } = streams ?? { input: process.stdin, output: process.stdout }
-    const transport = new StdioServerTransport(input, output)
+    const { stream } = yield* Effect.acquireRelease(
+      Effect.sync(() => markedInput(input)),
+      ({ detach }) => Effect.sync(detach)
+    )
+    const transport = new StdioServerTransport(stream, output)
     yield* Effect.async<void>((resume) => {
       const handle = serveStdio(factory, { transport })
       const { onclose } = transport
@@ -71,5 +76,5 @@ export const handler = <const O extends Any>(
       Effect.sync(() => createMcpHandler(factory)),
       ({ close }) => Effect.promise(close)
     )
-    return (request) => made.fetch(request)
+    return (request) => made.fetch(markedRequest(request))
   })

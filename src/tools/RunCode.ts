@@ -5,6 +5,7 @@ import * as Schema from "effect/Schema"
 import { createHash } from "node:crypto"
 import { readFile } from "node:fs/promises"
 import { createRequire } from "node:module"
+import { hugeNumberIn } from "../domain/Digits.js"
 import { type InvalidConfig, type RunError, ToolFailure } from "../domain/Errors.js"
 import { parseJson } from "../domain/Json.js"
 import { invalidSetting, loadPeer } from "../domain/Settings.js"
@@ -105,7 +106,10 @@ export const make = <const Tools extends ReadonlyArray<Tool.Any> = []>(
         }
         const log = guest.log()
         if (stop._tag === "Done") {
-          return { result: Either.getOrUndefined(parseJson(stop.text)), ...(log !== "" && { log }) }
+          const result = Either.getOrUndefined(parseJson(stop.text))
+          const huge = hugeNumberIn({ result })
+          const warning = huge && `${huge.slice(0, 100)} is beyond 2^53 and may have been rounded. A BigInt is exact.`
+          return { result, ...(log !== "" && { log }), ...(warning && { warning }) }
         }
         const why = stop._tag === "Limit" ? stoppedAt(stop.limit, bounds) : `The code failed: ${stop.text}`
         return yield* new ToolFailure({ message: why + recap(made, log) })

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import { roundingIn } from "../domain/Digits.js"
 import type { Codec, Issues } from "../schema/Codec.js"
 import { answerTool } from "../agent/compile.js"
 import type { ToolError } from "../agent/ToolError.js"
@@ -36,7 +37,7 @@ export const offerOf = (codec: Codec | undefined, tools: ReadonlyArray<ToolSpec>
 /** A lone call of the forced tool becomes the reply's text, so that the journal is the same for every model. */
 export const withAnswerAsText = (parts: ReadonlyArray<ReplyPart>): ReadonlyArray<ReplyPart> => {
   const [call, ...others] = parts.filter((part) => part.type === "call")
-  if (call?.name !== answerTool || others.some(({ name }) => name !== answerTool)) return parts
+  if (call?.name !== answerTool || call.rounded || others.some(({ name }) => name !== answerTool)) return parts
   return [...parts.filter((part) => part.type === "reasoning"), { type: "text", text: call.arguments }]
 }
 
@@ -44,9 +45,10 @@ export const withAnswerAsText = (parts: ReadonlyArray<ReplyPart>): ReadonlyArray
 const readAnswer = (codec: Codec, text: string): Effect.Effect<Json, Issues> => {
   const trimmed = text.trim()
   const fenced = trimmed.startsWith("```") && trimmed.endsWith("```")
-  return parseJson(fenced ? trimmed.slice(3, -3).replace(/^json/i, "") : trimmed).pipe(
+  const body = fenced ? trimmed.slice(3, -3).replace(/^json/i, "") : trimmed
+  return parseJson(body).pipe(
     // The parser's own complaint would quote the text.
-    Either.mapLeft(() => "the answer is not JSON"),
+    Either.mapLeft((why) => (why === roundingIn(body) ? why : "the answer is not JSON")),
     Either.flatMap(toJson),
     Either.mapBoth({
       onLeft: (problem) => [problem],

@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { answerTool, isToolName } from "../agent/compile.js"
+import { hugeNumberIn, mayBeRounded, roundingIn } from "../domain/Digits.js"
 import { encode, type RunError } from "../domain/Errors.js"
 import type { Fact, FactOf } from "../domain/Fact.js"
 import { isJsonObject, type JsonObject, parseJson, toJson } from "../domain/Json.js"
@@ -24,9 +25,12 @@ const maxCalls = 256
 
 const cutShort = "The reply reached its output limit before this call was complete, so it did not run."
 
-const parseArguments = ({ arguments: text }: ReplyCall, cut: boolean): Either.Either<JsonObject, string> => {
+const parseArguments = ({ arguments: text, rounded }: ReplyCall, cut: boolean): Either.Either<JsonObject, string> => {
   if (!/\S/.test(text)) return cut ? Either.left(cutShort) : Either.right({})
   const json = Either.flatMap(parseJson(text), toJson)
+  const huge = rounded ? hugeNumberIn(Either.getOrNull(json)) : undefined
+  const rounding = Either.isLeft(json) ? roundingIn(text) : huge !== undefined && mayBeRounded(huge)
+  if (rounding) return Either.left(`The call did not run: ${rounding}.`)
   if (Either.isRight(json) && (json.right === null || isJsonObject(json.right))) return Either.right(json.right ?? {})
   const why = Either.isLeft(json) ? ` (${excerpt(json.left, 200)})` : ""
   return Either.left(
@@ -51,7 +55,8 @@ const checkCall = (
       })
     )
   }
-  if (isOffered) return Effect.fail(`Call ${answerTool} alone, after your other calls have ended.`)
+  if (isOffered)
+    return Effect.zipRight(input, Effect.fail(`Call ${answerTool} alone, after your other calls have ended.`))
   const names = offered.map((tool) => tool.name).join(", ") || "none"
   return Effect.fail(`There is no tool named ${JSON.stringify(excerpt(name, 100))}. The tools are: ${names}.`)
 }

@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import { type Json, parseJson } from "../../domain/Json.js"
+import { InvalidInput } from "../../domain/Errors.js"
+import { type Json, parseJsonOrText } from "../../domain/Json.js"
 import * as Session from "../../run/Session.js"
 import * as Command from "../Command.js"
 import * as Flag from "../Flag.js"
@@ -9,8 +10,11 @@ import * as Screen from "../terminal/Screen.js"
 import { plain } from "../terminal/text.js"
 
 /** The effect of a `call.once` has a value for its tool, and a whole call has a text for the model. */
-const outputOf = (call: string, text: string): Json =>
-  call.includes("@") ? Either.getOrElse(parseJson(text), () => text) : text
+const outputOf = (call: string, text: string): Either.Either<Json, InvalidInput> =>
+  Either.mapLeft(
+    call.includes("@") ? parseJsonOrText(text) : Either.right(text),
+    (why) => new InvalidInput({ reason: "content", message: `In --done, ${why}.` })
+  )
 
 export const command: Command.Command = Command.make({
   args: ["ID", "CALL"],
@@ -29,7 +33,7 @@ export const command: Command.Command = Command.make({
       const { inDoubt } = yield* withStore(
         flags,
         Effect.zipRight(
-          Session.reconcile(session, call, ran ? { ran, output: outputOf(call, done) } : { ran }),
+          Session.reconcile(session, call, ran ? { ran, output: yield* outputOf(call, done) } : { ran }),
           Session.get(session)
         )
       )

@@ -7,6 +7,7 @@ import * as Either from "effect/Either"
 import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
 import * as Stream from "effect/Stream"
+import { hasHugeNumber } from "../../domain/Digits.js"
 import { decode, encode, type InvalidConfig, isProviderError, type ProviderError } from "../../domain/Errors.js"
 import { redactedMessage } from "../../domain/errors/codec.js"
 import { type Json, type JsonObject, toJson } from "../../domain/Json.js"
@@ -17,7 +18,7 @@ import { listingOf } from "../wire/Catalogue.js"
 import { maxReplySize, type Outcome } from "../wire/Decoder.js"
 import { ReplyBuilder, type OpenPart } from "../wire/ReplyBuilder.js"
 import { malformed, type Party, refused, unavailable } from "../wire/Failure.js"
-import { objectAt } from "../wire/Fields.js"
+import { jsonIn, objectAt } from "../wire/Fields.js"
 import type { Options as HttpOptions } from "../wire/Options.js"
 import { retryPolicyOf, retrying } from "../wire/Retry.js"
 
@@ -98,7 +99,10 @@ const attempt = <E>(bridged: Bridged, party: Party, request: ModelRequest, stall
         }
         case "call": {
           const data = merged(undefined, piece.metadata)
-          builder.append(Object.assign(builder.open("call"), { id: piece.id, name: piece.name, data }), piece.input)
+          const { id, name, input } = piece
+          // A library may have parsed the arguments and written them again, and does not say whether it has.
+          const rounded = hasHugeNumber(jsonIn(input))
+          builder.append(Object.assign(builder.open("call"), { id, name, data, rounded }), input)
           unfinishedCalls--
           return
         }

@@ -1,3 +1,4 @@
+import { hasHugeNumber } from "../../domain/Digits.js"
 import { isJsonArray, isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
 import type { Usage } from "../../domain/Usage.js"
 import type { ReplyBuilder, OpenPart } from "../wire/ReplyBuilder.js"
@@ -113,6 +114,7 @@ export const reader = (builder: ReplyBuilder): Reader => {
       byId.set(id, call)
     }
     call.name ||= name
+    if (isJsonObject(given)) call.rounded ||= hasHugeNumber(given)
     // Gemini's compatible route carries its thought signature here.
     if (delta.extra_content) builder.sign(call, { extra: delta.extra_content })
     if (found === undefined) nestings.set(call, new Nesting())

@@ -1,3 +1,4 @@
+import { hasHugeNumber } from "../../domain/Digits.js"
 import { isJsonObject, type JsonObject } from "../../domain/Json.js"
 import type { Usage } from "../../domain/Usage.js"
 import type { ReplyBuilder, OpenPart } from "../wire/ReplyBuilder.js"
@@ -31,6 +32,7 @@ export const reader = (builder: ReplyBuilder): Reader => {
       last = builder.open("call")
       last.id = stringAt(functionCall.id)
       last.name = stringAt(functionCall.name)
+      last.rounded = hasHugeNumber(functionCall.args)
       builder.append(last, JSON.stringify(functionCall.args ?? {}))
     } else if (text || thoughtSignature) {
       const type = thought ? "reasoning" : "text"

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { hasHugeNumber, roundingIn } from "../../domain/Digits.js"
 import { ContextOverflow, type ProviderError, ProviderUnavailable, RequestRejected } from "../../domain/Errors.js"
 import type { ModelReply, ModelRequest } from "../../domain/Model.js"
 import { excerpt, issuesOf, messageOf } from "../../domain/Text.js"
@@ -98,9 +99,11 @@ const complete = (builder: ReplyBuilder, prompt: Prompt, { functionCalls = [] }:
   if (text && prompt.forced) {
     text.text = ""
     if (json) calls.push({ functionName: stringAt(objectAt(json).name), params: objectAt(json).arguments })
-  } else if (text && json) text.text = JSON.stringify(prompt.restore(json))
+  } else if (text && json && roundingIn(text.text) === undefined) text.text = JSON.stringify(prompt.restore(json))
   for (const { functionName: name, params } of calls) {
-    Object.assign(builder.open("call"), { name, text: JSON.stringify(prompt.restore(params ?? {}, name)) })
+    // The library has parsed them.
+    const rounded = hasHugeNumber(params)
+    Object.assign(builder.open("call"), { name, rounded, text: JSON.stringify(prompt.restore(params ?? {}, name)) })
   }
 }
 

@@ -1,3 +1,4 @@
+import { hasHugeNumber } from "../../domain/Digits.js"
 import { isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
 import type { ReplyBuilder, OpenPart } from "../wire/ReplyBuilder.js"
 import { arrayAt, countAt, objectAt, stringAt } from "../wire/Fields.js"
@@ -52,7 +53,10 @@ export const reader = (builder: ReplyBuilder, { history }: Encoded): Reader => {
     part.name = stringAt(block.name)
     if (block.type === "thinking") builder.sign(part, { signature: stringAt(block.signature), history })
     else if (type === "reasoning") builder.sign(part, { redacted: stringAt(block.data), history })
-    if (isJsonObject(block.input)) inputs.set(part, block.input)
+    if (isJsonObject(block.input)) {
+      inputs.set(part, block.input)
+      part.rounded = hasHugeNumber(block.input)
+    }
     builder.append(part, stringAt(block.text ?? block.thinking))
   }
 

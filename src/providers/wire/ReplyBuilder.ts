@@ -12,6 +12,8 @@ export interface OpenPart {
   data: JsonObject | undefined
   /** The first half of a surrogate pair whose second half is in the next delta. */
   held: string
+  /** A call's arguments came already parsed, by the vendor or a library, and hold a number that may have been rounded. */
+  rounded: boolean
 }
 
 /** What an empty part counts for, so that the limit on a reply's size also bounds its number of parts. */
@@ -36,7 +38,7 @@ export class ReplyBuilder {
   private deltas: Array<Delta> = []
 
   open(type: OpenPart["type"]): OpenPart {
-    const part = { type, text: "", id: "", name: "", data: undefined, held: "" }
+    const part = { type, text: "", id: "", name: "", data: undefined, held: "", rounded: false }
     this.parts.push(part)
     this.size += partWeight
     return part
@@ -76,11 +78,12 @@ export class ReplyBuilder {
     const content: Array<ReplyPart> = []
     for (const part of this.parts) {
       this.show(part, part.held)
-      const { type, id, name, data } = part
+      const { type, id, name, data, rounded } = part
       const text = part.text.toWellFormed()
       const signed = data && { providerData: { [signer]: data } }
-      if (type === "call") content.push({ type, ...(id !== "" && { id }), name, arguments: text, ...signed })
-      else if (text !== "" || signed) content.push({ type, text, ...signed })
+      if (type === "call") {
+        content.push({ type, ...(id !== "" && { id }), name, arguments: text, ...(rounded && { rounded }), ...signed })
+      } else if (text !== "" || signed) content.push({ type, text, ...signed })
     }
     const calls = content.some((part) => part.type === "call")
     return {

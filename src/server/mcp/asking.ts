@@ -5,8 +5,9 @@ import {
   inputResponse
 } from "@modelcontextprotocol/server"
 import * as Either from "effect/Either"
-import { isJsonObject, type JsonObject, parseJson, toJson } from "../../domain/Json.js"
+import { isJsonObject, type JsonObject, parseJsonOrText, toJson } from "../../domain/Json.js"
 import { Answer, type InputRequest } from "../../domain/Request.js"
+import { roundingMarkedIn } from "./digits.js"
 
 const isScalar = (schema: JsonObject | undefined): boolean =>
   ["string", "number", "integer", "boolean"].some((type) => type === schema?.type)
@@ -26,33 +27,46 @@ const formOf = ({ kind, name, input, message, schema }: InputRequest) => {
   return { message: message ?? "", requestedSchema: { type: "object", properties: { answer }, required: ["answer"] } }
 }
 
+/** Why answers were not taken, by request. */
+export type Refusals = ReadonlyMap<string, string>
+
 /** Puts a suspended turn's requests to the client's user. The client sends the session back with the answers. */
-export const ask = (session: string, requests: ReadonlyArray<InputRequest>): InputRequiredResult =>
+export const ask = (session: string, requests: ReadonlyArray<InputRequest>, refusals?: Refusals): InputRequiredResult =>
   inputRequired({
     requestState: session,
     inputRequests: Object.fromEntries(
-      // Each form has at most one field, of a type that MCP allows.
-      requests.map((request) => [request.request, inputRequired.elicit(formOf(request) as ElicitRequestFormParams)])
+      requests.map((request) => {
+        const form = formOf(request)
+        const why = refusals?.get(request.request)
+        const message = why === undefined ? form.message : `${form.message}\nThe last answer was refused: ${why}.`
+        // Each form has at most one field, of a type that MCP allows.
+        return [request.request, inputRequired.elicit({ ...form, message } as ElicitRequestFormParams)]
+      })
     )
   })
 
-const answerTo = ({ kind, schema }: InputRequest, content: unknown): Answer => {
-  if (kind === "approval") return Answer.allow()
+const answerTo = ({ kind, schema }: InputRequest, content: unknown): Either.Either<Answer, string> => {
+  if (kind === "approval") return Either.right(Answer.allow())
   const form = Either.getOrNull(toJson(content))
   const given = (isJsonObject(form) ? form.answer : undefined) ?? null
-  return Answer.reply(
-    typeof given === "string" && !isScalar(schema) ? Either.getOrElse(parseJson(given), () => given) : given
-  )
+  const rounding = roundingMarkedIn(given)
+  if (rounding) return Either.left(rounding)
+  const value = typeof given === "string" && !isScalar(schema) ? parseJsonOrText(given) : Either.right(given)
+  return Either.map(value, Answer.reply)
 }
 
 export const answersIn = (
   responses: Record<string, unknown> | undefined,
   requests: ReadonlyArray<InputRequest>
-): Record<string, Answer> =>
-  Object.fromEntries(
-    requests.flatMap((request) => {
-      const response = inputResponse(responses, request.request)
-      if (response.kind !== "elicit") return []
-      return [[request.request, response.action === "accept" ? answerTo(request, response.content) : Answer.deny()]]
-    })
-  )
+): { readonly answers: Record<string, Answer> | undefined; readonly refusals: Refusals } => {
+  const answers = new Map<string, Answer>()
+  const refusals = new Map<string, string>()
+  for (const request of requests) {
+    const response = inputResponse(responses, request.request)
+    if (response.kind !== "elicit") continue
+    const answer = response.action === "accept" ? answerTo(request, response.content) : Either.right(Answer.deny())
+    if (Either.isRight(answer)) answers.set(request.request, answer.right)
+    else refusals.set(request.request, answer.left)
+  }
+  return { answers: answers.size === 0 && refusals.size > 0 ? undefined : Object.fromEntries(answers), refusals }
+}

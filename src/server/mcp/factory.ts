@@ -29,7 +29,8 @@ import { Provider } from "../../services/Provider.js"
 import type { Sandbox } from "../../services/Sandbox.js"
 import type { Store } from "../../services/Store.js"
 import type { Options } from "../McpServer.js"
-import { answersIn, ask } from "./asking.js"
+import { answersIn, ask, type Refusals } from "./asking.js"
+import { roundingMarkedIn } from "./digits.js"
 import { ofAgent, type ServedTool, ofTool, toMcpResult } from "./served.js"
 
 type Request = ServerContext["mcpReq"]
@@ -66,6 +67,7 @@ const callTool = <R>(
     const session = typeof named === "string" && named !== "" ? named : `mcp-${randomUUID()}`
     const progressToken = request._meta?.progressToken
     let progress = 0
+    let refused: Refusals | undefined
     let result: CallResult = errorResult("The call has no result.")
     const show = (event: RunEvent) => {
       if (provider && event._tag === "ToolEnded") result = event
@@ -84,7 +86,8 @@ const callTool = <R>(
       if (!ownSession.test(session)) return yield* invalid("The session is not one that this server gave out.")
       if (request.requestState() !== undefined) {
         const stored = yield* Session.get(session)
-        const answers = answersIn(request.inputResponses, stored.requests)
+        const { answers, refusals } = answersIn(request.inputResponses, stored.requests)
+        refused = refusals
         return yield* runTurn(yield* agentOf([agent], stored), session, { answers }, reader)
       }
       const prompt = provider ? `Call ${listed.name}.` : input.prompt
@@ -101,7 +104,7 @@ const callTool = <R>(
     const exit = yield* Effect.exit(Effect.onInterrupt(provided, () => Effect.ignore(Session.cancel(session))))
     const failure = Exit.isFailure(exit) ? Cause.squash(exit.cause) : undefined
     if (failure instanceof Suspended && failure.requests.some(needsPerson)) {
-      return ask(session, failure.requests.filter(needsPerson))
+      return ask(session, failure.requests.filter(needsPerson), refused)
     }
     if (failure !== undefined) {
       const { _tag, tag = _tag, message } = encode(failure)
@@ -142,6 +145,8 @@ export const make = <R>(
       }
       const input = Either.getOrNull(toJson(given ?? {}))
       if (!isJsonObject(input)) return Promise.resolve(toMcpResult(errorResult("The arguments are nested too deeply.")))
+      const rounding = roundingMarkedIn(input)
+      if (rounding) return Promise.resolve(toMcpResult(errorResult(`The call did not run: ${rounding}.`)))
       return new Promise((resolve) =>
         fork(callTool(served, input, request)).addObserver((exit) =>
           resolve(Exit.getOrElse(exit, () => toMcpResult(unknownOutcome("The call was stopped."))))

@@ -6,7 +6,9 @@ import {
   StreamableHTTPClientTransport,
   type Transport
 } from "@modelcontextprotocol/client"
+import { LineRewriter } from "../../domain/LineRewriter.js"
 import { revealed } from "../../hooks/DeclaredProgram.js"
+import { withDigitsKept } from "./digits.js"
 import { type HttpServer, maxMessageSize } from "./Server.js"
 
 /** The message of the error that stands in for an answer which can no longer come. */
@@ -51,7 +53,8 @@ const boundedFetch: FetchLike = async (url, init) => {
       stream.enqueue(chunk)
     }
   })
-  return new Response(response.body.pipeThrough(meter), response)
+  const digits = new LineRewriter(withDigitsKept, maxMessageSize).stream()
+  return new Response(response.body.pipeThrough(meter).pipeThrough(digits), response)
 }
 
 export const httpTransport = ({ url, headers, sse }: HttpServer): Transport => {

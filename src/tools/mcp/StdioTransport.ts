@@ -3,6 +3,7 @@ import * as Either from "effect/Either"
 import { type ChildProcess, spawn } from "node:child_process"
 import { environmentOf, type Program } from "../../hooks/DeclaredProgram.js"
 import { tethered, watch, type Watched } from "../../sandboxes/local/Tether.js"
+import { withDigitsKept } from "./digits.js"
 import { maxMessageSize } from "./Server.js"
 
 const keptStderr = 16 * 1024
@@ -58,7 +59,9 @@ export class StdioTransport implements Transport {
       // Servers log to stdout too, and not always in whole lines.
       const start = line.search(/\{\s*"/)
       const message =
-        start < 0 ? undefined : Either.getOrUndefined(Either.try(() => deserializeMessage(line.slice(start))))
+        start < 0
+          ? undefined
+          : Either.getOrUndefined(Either.try(() => deserializeMessage(withDigitsKept(line.slice(start)))))
       if (message !== undefined) this.onmessage?.(message)
     }
     if (this.line.length > maxMessageSize) this.overflow()

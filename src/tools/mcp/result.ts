@@ -2,6 +2,7 @@ import { type CallToolResult, type ContentBlock, isSpecType } from "@modelcontex
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { isDeepStrictEqual } from "node:util"
+import { keepDigits } from "../../domain/Digits.js"
 import { ToolFailure } from "../../domain/Errors.js"
 import { parseJson } from "../../domain/Json.js"
 import { type Content, textPart } from "../../domain/Message.js"
@@ -40,7 +41,9 @@ const shown = ({
 > => {
   // Servers repeat a structured result as text, for older clients.
   const repeats = (part: Content) =>
-    data !== undefined && part.type === "text" && isDeepStrictEqual(Either.getOrUndefined(parseJson(part.text)), data)
+    data !== undefined &&
+    part.type === "text" &&
+    isDeepStrictEqual(Either.getOrUndefined(parseJson(keepDigits(part.text))), data)
   const parts = content.map(partOf).filter((part) => !repeats(part))
   const json = data === undefined ? [] : [JSON.stringify(data)]
   const whole = [...parts.flatMap((part) => (part.type === "text" ? part.text : [])), ...json].join("\n")

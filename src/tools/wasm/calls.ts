@@ -1,6 +1,7 @@
 import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import { hugeNumberIn, mayBeRounded } from "../../domain/Digits.js"
 import { isToolFailure, type RunError, type ToolFailure } from "../../domain/Errors.js"
 import { canonicalJson, isJsonObject, type Json, type JsonObject, parseJson, toJson } from "../../domain/Json.js"
 import type { Call } from "../../agent/Call.js"
@@ -18,7 +19,14 @@ interface GuestCall<E, R> {
 const concurrency = 8
 
 const inputOf = (text: string) =>
-  Either.filterOrLeft(Either.flatMap(parseJson(text), toJson), isJsonObject, () => "it must be an object")
+  Either.flatMap(parseJson(text), toJson).pipe(
+    Either.filterOrLeft(isJsonObject, () => "it must be an object"),
+    Either.flatMap((input) => {
+      // The guest is JavaScript too, and has rounded what its code said.
+      const huge = hugeNumberIn(input)
+      return huge === undefined ? Either.right(input) : Either.left(mayBeRounded(huge))
+    })
+  )
 
 /**
  * Runs of calls that may overlap. The journal tells equal calls apart by the order in which they reach it, so two of

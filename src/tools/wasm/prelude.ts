@@ -28,6 +28,20 @@ export const prelude = String.raw`(send, setup) => {
   const log = (...values) => send("log", stringify(values.map(show).join(" ") + "\n"))
   globalThis.console = { log, info: log, warn: log, error: log, debug: log }
 
+  JSON.parse = (given, reviver) => {
+    const text = String(given)
+    if (!/\d{16}/.test(text)) return parse(text, reviver)
+    parse(text)
+    let first
+    const kept = text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g, (token) => {
+      if (!/^-?\d{16,}$/.test(token) || String(Number(token)) === token) return token
+      first ??= token
+      return '"' + token + '"'
+    })
+    if (first) log("JSON.parse gave integers that it would have rounded as strings, such as", first.slice(0, 40))
+    return parse(kept, reviver)
+  }
+
   const waiting = []
   let returned = false
   globalThis.tools = Object.fromEntries(names.map((name) => [name, (input = {}) => new Promise((resolve, reject) => {

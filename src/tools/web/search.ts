@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
+import { keepDigits } from "../../domain/Digits.js"
 import { InvalidConfig } from "../../domain/Errors.js"
 import { isJsonArray, isJsonObject, type Json, parseJson } from "../../domain/Json.js"
 import { countSetting, durationSetting, invalidSetting } from "../../domain/Settings.js"
@@ -108,7 +109,7 @@ export const search = (options: SearchOptions): Effect.Effect<Tool.Tool, Invalid
           return yield* refuse(`${title} answered with status ${response.status}. ${meaning}`.trimEnd())
         }
         const text = new TextDecoder().decode(yield* bodyOf(title, response, maxReplyBytes))
-        const reply = Either.getOrUndefined(parseJson(text))
+        const reply = Either.getOrUndefined(parseJson(keepDigits(text)))
         const results = isJsonObject(reply) ? vendor.results(reply) : undefined
         if (!isJsonArray(results)) return yield* refuse(`The reply of ${title} is not a list of results.`)
         return results

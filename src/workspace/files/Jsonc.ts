@@ -3,6 +3,7 @@ import * as Either from "effect/Either"
 import * as ParseResult from "effect/ParseResult"
 import * as Schema from "effect/Schema"
 import type { Node, ParseError } from "jsonc-parser"
+import { isSchemaBound, wouldRound } from "../../domain/Digits.js"
 import type { InvalidWorkspace } from "../../domain/Errors.js"
 import { type Json, toJson } from "../../domain/Json.js"
 import { issueLine } from "../../domain/Text.js"
@@ -45,6 +46,13 @@ const repeatedKeys = ({ type, children = [] }: Node): ReadonlyArray<Node> => {
   return [...repeated, ...children.flatMap(repeatedKeys)]
 }
 
+const roundedNumbers = (text: string, { type, offset, length, children = [] }: Node): ReadonlyArray<number> => {
+  if (type === "number") return wouldRound(text.slice(offset, offset + length)) ? [offset] : []
+  const [key, value] = children
+  if (type === "property" && value?.type === "number" && isSchemaBound(String(key?.value))) return []
+  return children.flatMap((child) => roundedNumbers(text, child))
+}
+
 /** Quotes only the first character, since the rest may be a key. Its code tells a no-break space from a space. */
 const symbolAt = (text: string, offset: number): string => {
   const code = text.codePointAt(offset) ?? 0
@@ -76,6 +84,15 @@ export const parse = (source: Source): Effect.Effect<Findings<Document>, Invalid
       Either.try({ try: (): unknown => Parser.getNodeValue(tree), catch: tooDeep }),
       (parsed) => Either.mapLeft(toJson(parsed), (why) => problem(kind, file, 1, `${why}.`))
     )
+    const [rounded] = roundedNumbers(text, tree)
+    if (rounded !== undefined) {
+      return yield* problem(
+        kind,
+        file,
+        lineAt(rounded),
+        "has an integer that JavaScript would round: write it as a string."
+      )
+    }
     const repeated = repeatedKeys(tree).slice(0, maxProblems)
     if (repeated.length > 0) {
       return failed(

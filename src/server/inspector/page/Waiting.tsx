@@ -3,7 +3,7 @@ import * as Either from "effect/Either"
 import type { ComponentChildren, VNode } from "preact"
 import { useState } from "preact/hooks"
 import { InvalidInput } from "../../../domain/Errors.js"
-import { type Json, parseJson } from "../../../domain/Json.js"
+import { type Json, parseJson, parseJsonOrText } from "../../../domain/Json.js"
 import { Answer, type CallInDoubt, type InputRequest, needsPerson } from "../../../domain/Request.js"
 import type { Info, Outcome } from "../../../run/Session.js"
 import { CallInput } from "./CallInput.js"
@@ -123,7 +123,7 @@ const Doubt = ({ info, doubt }: { readonly info: Info; readonly doubt: CallInDou
         info.inDoubt.length === 1 ? Effect.ignore(remote.resume(info.session)) : Effect.void
       )
     )
-  const output = Either.getOrElse(parseJson(text), () => text)
+  const output = parseJsonOrText(text)
   return (
     <Card title={`Did ${doubt.name} run?`} info={info} action={action}>
       <p>
@@ -137,8 +137,13 @@ const Doubt = ({ info, doubt }: { readonly info: Info; readonly doubt: CallInDou
         value={text}
         onInput={(event) => setText(event.currentTarget.value)}
       />
+      {Either.isLeft(output) && <p role="alert">{output.left}.</p>}
       <div class="controls">
-        <button class="primary" disabled={text.trim() === ""} onClick={() => settle({ ran: true, output })}>
+        <button
+          class="primary"
+          disabled={text.trim() === "" || Either.isLeft(output)}
+          onClick={() => Either.map(output, (output) => settle({ ran: true, output }))}
+        >
           It ran
         </button>
         <button class="danger" onClick={() => settle({ ran: false })}>
