@@ -26,14 +26,21 @@ const lastResult = (request) => JSON.parse(resultsIn(request).at(-1).text)
 test(
   "a model remembers, recalls and forgets, and cannot choose the scope",
   [
-    Scripted.call("remember", { text: "Ann has a cat", user: "bob", scope: bob }),
-    Scripted.call("recall", { query: "cat", user: "bob", scope: bob }),
+    {
+      calls: [
+        { name: "remember", input: { text: "Ann has a cat", user: "bob", scope: bob } },
+        { name: "recall", input: { query: "cat", user: "bob", scope: bob } },
+        { name: "remember", input: { text: "Ann has a cat" } }
+      ]
+    },
+    Scripted.call("recall", { query: "cat" }),
     (request) => Scripted.call("forget", { id: lastResult(request).facts[0].id }),
     "Done."
   ],
   function* (memory, model) {
     yield* memory.remember(bob, { text: "Bob has a cat" })
     yield* Run.prompt(agent, "go")
+    expect(resultsIn(model.requests[1]).map(({ isError }) => isError)).toEqual([true, true, false])
     const { id } = lastResult(model.requests[1])
     expect(lastResult(model.requests[2])).toEqual({ facts: [{ id, text: "Ann has a cat" }] })
     expect([yield* memory.texts(ann, "cat"), yield* memory.texts(bob, "cat")]).toEqual([[], ["Bob has a cat"]])
