@@ -10,7 +10,7 @@ import type { InvalidConfig, ProviderError } from "../domain/Errors.js"
 import { Provider, type ProviderService } from "../services/Provider.js"
 import { type Engine, start } from "./local/Engine.js"
 import { locate, notLoaded } from "./local/Files.js"
-import { generate } from "./local/Generate.js"
+import { free, generate } from "./local/Generate.js"
 import { loadLibrary } from "./local/Library.js"
 import { checkOptions, type Options } from "./local/Options.js"
 
@@ -52,7 +52,7 @@ const make = (options: Options): Effect.Effect<ProviderService, InvalidConfig, S
         provider: "local",
         id: options.model.startsWith("hf:") ? options.model : basename(options.model),
         contextWindow: Either.getOrUndefined(first)?.contextWindow ?? options.contextWindow,
-        price: { input: 0, output: 0 },
+        price: free,
         nativeOutput: "without-tools"
       },
       respond: (request, emit) => Effect.flatMap(engine, (loaded) => generate(loaded, options.sampling, request, emit))

@@ -7,6 +7,7 @@ import { type InvalidConfig, ProviderRateLimited } from "../domain/Errors.js"
 import type { ModelInfo, ModelReply } from "../domain/Model.js"
 import { countSetting, durationSetting } from "../domain/Settings.js"
 import { estimateTokens } from "../domain/Tokens.js"
+import { beforeSending } from "../services/Meter.js"
 import { Provider, type ProviderService } from "../services/Provider.js"
 import { makeGate } from "./ratelimit/Gate.js"
 import { Window } from "./ratelimit/Window.js"
@@ -109,13 +110,14 @@ export const make = <R = never>(options: Options<R>): Effect.Effect<RateLimit, I
               .enter((position) => publish({ _tag: "Queued", ...demand, position }))
               .pipe(
                 Effect.zipRight(Effect.catchAllCause(call(admit, demand), vetoed)),
-                Effect.tapError((error) => publish({ _tag: "Refused", ...demand, error }))
+                Effect.tapError((error) => publish({ _tag: "Refused", ...demand, error })),
+                beforeSending
               )
             admitted = true
             yield* publish({ _tag: "Admitted", ...demand })
             const reply = yield* provider.respond(request, (deltas) =>
               deltas.some((delta) => delta._tag === "Restart")
-                ? Effect.zipRight(emit(deltas), ticket.again)
+                ? Effect.zipRight(emit(deltas), beforeSending(ticket.again))
                 : emit(deltas)
             )
             usedTokens = usedBy(reply)

@@ -1,7 +1,5 @@
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { Member } from "../agent/compile.js"
 import { type BudgetExhausted, MalformedResponse, type ProviderError } from "../domain/Errors.js"
@@ -9,12 +7,12 @@ import { textPart } from "../domain/Message.js"
 import { type ModelInfo, ModelReply, type ModelRequest } from "../domain/Model.js"
 import { plainReply } from "../domain/plainReply.js"
 import { issuesOf } from "../domain/Text.js"
-import { bytesPerToken, estimateTokens, messageTokens } from "../domain/Tokens.js"
+import { estimateTokens, messageTokens } from "../domain/Tokens.js"
 import { addUsage, type Cost, costOf, noUsage, type Usage } from "../domain/Usage.js"
 import type { WriteError } from "../journal/Writer.js"
-import { Budget, type BudgetService } from "../services/Budget.js"
 import type { Verdict } from "../services/Hooks.js"
 import { type Emit, Provider } from "../services/Provider.js"
+import { askWithin, budgetOf } from "./budget.js"
 import { type Offer, offerOf } from "./output.js"
 import { measureRequest } from "./telemetry.js"
 import type { Turn } from "./Turn.js"
@@ -92,51 +90,24 @@ const checkReply = (info: ModelInfo, given: unknown): Effect.Effect<Reply, Malfo
   return Effect.succeed({ content, finish, model, usage, cost })
 }
 
-/** Stores what is staged, and then asks the model. */
-const exchange = <E>(
-  turn: Turn,
-  request: ModelRequest,
-  emit: Emit<E>
-): Effect.Effect<Reply, ProviderError | WriteError | E, Provider> =>
+const ask = <E>(turn: Turn, request: ModelRequest, emit: Emit<E>): Effect.Effect<Reply, ProviderError | E, Provider> =>
   Effect.flatMap(Provider, (provider) => {
     const given = Effect.suspend(() => provider.respond(request, emit))
     const checked = Effect.flatMap(given, (reply) => checkReply(provider.model, reply))
-    return Effect.zipRight(turn.journal.record(), measureRequest(turn, provider.model, request, checked))
+    return measureRequest(turn, provider.model, request, checked)
   })
 
-/** Under a budget the reply must have a bound, or no reservation could cover it. */
-const budgetedOutputTokens = 4096
-
-/** Nothing that is staged is stored until the budget has agreed, so a refusal leaves no trace. */
-const exchangeWithin = <E>(budget: BudgetService, turn: Turn, request: ModelRequest, emit: Emit<E>) =>
-  Effect.gen(function* () {
-    // No tokenizer makes more tokens than there are bytes.
-    const inputTokens = estimateTokens(request) * bytesPerToken
-    const outputTokens = request.maxOutputTokens ?? budgetedOutputTokens
-    const { price } = (yield* Provider).model
-    const dearest = price && { ...price, input: Math.max(price.input, price.cacheWrite ?? 0) }
-    const cost = costOf(dearest, { ...noUsage, inputTokens, outputTokens })
-    const { session, owner } = turn.journal.state
-    const most = { tokens: inputTokens + outputTokens, cost, toolCalls: 0 }
-    const reservation = yield* budget.reserve(most, { session, owner })
-    const reply = yield* exchange(turn, { ...request, maxOutputTokens: outputTokens }, emit)
-    const tokens = reply.usage.inputTokens + reply.usage.outputTokens
-    // A server that reports no usage must not make its replies free.
-    const used = tokens > 0 || reply.cost === 0 ? { tokens, cost: reply.cost, toolCalls: 0 } : most
-    // The reply is paid for, so it is kept even when the budget cannot be told.
-    yield* Effect.catchAll(reservation.settle(used), (error) =>
-      Effect.logWarning("A reservation could not be settled.", error)
-    )
-    return reply
-  }).pipe(Effect.scoped)
-
-/** Sends one request. */
+/** Stores what is staged, and then sends one request. */
 export const send = <E>(
   turn: Turn,
   request: ModelRequest,
   emit: Emit<E>
-): Effect.Effect<Reply, ProviderError | BudgetExhausted | WriteError | E, Provider> =>
-  Option.match(Context.getOption(turn.services, Budget), {
-    onNone: () => exchange(turn, request, emit),
-    onSome: (budget) => exchangeWithin(budget, turn, request, emit)
-  })
+): Effect.Effect<Reply, ProviderError | BudgetExhausted | WriteError | E, Provider> => {
+  const budget = budgetOf(turn)
+  return budget
+    ? askWithin(budget, turn, request, emit, (request, emit) => ask(turn, request, emit))
+    : Effect.zipRight(
+        Effect.suspend(() => turn.journal.record()),
+        ask(turn, request, emit)
+      )
+}

@@ -8,6 +8,7 @@ import { addCost, addUsage, type Cost, noUsage } from "../domain/Usage.js"
 import { type Compaction, Compactor } from "../services/Compactor.js"
 import type { Hooks } from "../services/Hooks.js"
 import type { Provider } from "../services/Provider.js"
+import { budgetOf, compactWithin } from "./budget.js"
 import { refusal, screenMessages } from "./hooks.js"
 import { send } from "./request.js"
 import type { Turn } from "./Turn.js"
@@ -87,6 +88,8 @@ export const summarise = Effect.fnUntraced(function* (
   const { hook, refuse, messages: shown = messages } = yield* screenMessages(turn, messages)
   if (refuse !== undefined) return yield* refusal(hook, refuse)
   const compactor = yield* Effect.serviceOption(Compactor)
-  if (Option.isSome(compactor)) return yield* compactor.value.compact(shown, target)
-  return yield* withOwnModel(turn, shown, target, room)
+  if (Option.isNone(compactor)) return yield* withOwnModel(turn, shown, target, room)
+  const compact = Effect.suspend(() => compactor.value.compact(shown, target))
+  const budget = budgetOf(turn)
+  return yield* budget ? compactWithin(budget, turn, compact) : compact
 })

@@ -11,8 +11,9 @@ import { hasHugeNumber } from "../../domain/Digits.js"
 import { decode, encode, type InvalidConfig, isProviderError, type ProviderError } from "../../domain/Errors.js"
 import { redactedMessage } from "../../domain/errors/codec.js"
 import { type Json, type JsonObject, toJson } from "../../domain/Json.js"
-import type { Finish, ModelInfo, ModelRequest } from "../../domain/Model.js"
+import type { Finish, ModelInfo, ModelReply, ModelRequest } from "../../domain/Model.js"
 import { addUsage, costOf, noUsage, type Usage } from "../../domain/Usage.js"
+import { metered, type Watch } from "../../services/Meter.js"
 import type { Emit, ProviderService } from "../../services/Provider.js"
 import { listingOf } from "../wire/Catalogue.js"
 import { maxReplySize, type Outcome } from "../wire/Decoder.js"
@@ -77,9 +78,17 @@ const merged = (data: JsonObject | undefined, metadata: unknown): JsonObject | u
 
 const finishes: Readonly<Record<string, Finish>> = { "tool-calls": "calls" }
 
-const attempt = <E>(bridged: Bridged, party: Party, request: ModelRequest, stall: number, emit: Emit<E>) =>
+const attempt = <E>(
+  bridged: Bridged,
+  party: Party,
+  request: ModelRequest,
+  stall: number,
+  emit: Emit<E>,
+  watch: Watch
+) =>
   Effect.gen(function* () {
     const builder = new ReplyBuilder()
+    watch(builder)
     const open = new Map<string, OpenPart>()
     const notices: Array<string> = []
     let unfinishedCalls = 0
@@ -172,18 +181,25 @@ export const bridge = (
     const listing = yield* listingOf(id, { providerId: provider }, options)
     const secrets = (options.secrets ?? []).map((secret) => Redacted.value(secret).trim()).filter(Boolean)
     const party = { provider, id, origin: library, secrets }
+    const model = { ...bridged.model, contextWindow: listing.contextWindow(), price: listing.price() }
+    const priced = (reply: ModelReply, now: number): ModelReply => {
+      const usage = reply.usage && addUsage(noUsage, reply.usage)
+      return { ...reply, cost: usage ? costOf(listing.price({ now, inputTokens: usage.inputTokens }), usage) : null }
+    }
     return {
-      model: { ...bridged.model, contextWindow: listing.contextWindow(), price: listing.price() },
+      model,
       respond: <E>(request: ModelRequest, emit: Emit<E>) => {
-        const once: Effect.Effect<Outcome, E> = attempt(bridged, party, request, retryPolicy.stallMillis, emit)
-        const answered = retrying(Effect.map(once, Either.mapLeft(withoutKeys)), emit, retryPolicy)
-        return Effect.zipWith(answered, Clock.currentTimeMillis, (reply, now) => {
-          const usage = reply.usage && addUsage(noUsage, reply.usage)
-          return {
-            ...reply,
-            cost: usage ? costOf(listing.price({ now, inputTokens: usage.inputTokens }), usage) : null
-          }
-        })
+        // Which name an adapter takes its options under is its own affair.
+        const sending = () => ({ request, options: Object.values(request.providerOptions ?? {}), model })
+        const once = metered(sending, (watch): Effect.Effect<Outcome, E> =>
+          Effect.zipWith(
+            attempt(bridged, party, request, retryPolicy.stallMillis, emit, watch),
+            Clock.currentTimeMillis,
+            (outcome: Outcome, now) =>
+              Either.mapBoth(outcome, { onLeft: withoutKeys, onRight: (reply) => priced(reply, now) })
+          )
+        )
+        return retrying(once, emit, retryPolicy)
       }
     }
   })

@@ -1,10 +1,12 @@
 import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import { hasHugeNumber, roundingIn } from "../../domain/Digits.js"
 import { ContextOverflow, type ProviderError, ProviderUnavailable, RequestRejected } from "../../domain/Errors.js"
 import type { ModelReply, ModelRequest } from "../../domain/Model.js"
 import { excerpt, issuesOf, messageOf } from "../../domain/Text.js"
 import { noUsage } from "../../domain/Usage.js"
+import { beforeSending, metered } from "../../services/Meter.js"
 import type { Emit } from "../../services/Provider.js"
 import { ReplyBuilder } from "../wire/ReplyBuilder.js"
 import { jsonIn, objectAt, stringAt } from "../wire/Fields.js"
@@ -15,6 +17,8 @@ import { type Prompt, promptOf } from "./Prompt.js"
 
 /** Kept free, because the library would make room in a full window by dropping history in silence. */
 const spareTokens = 16
+
+export const free = { input: 0, output: 0 }
 
 const thoughtTokens = { none: 0, low: 1024, medium: 4096, high: undefined }
 
@@ -116,7 +120,7 @@ export const generate = <E>(
   Effect.gen(function* () {
     const prompt = yield* promptOf(request)
     const settings = yield* settingsFor(engine, sampling, request, prompt)
-    const chat = yield* engine.chat
+    const chat = yield* beforeSending(engine.chat)
     const inputTokens = yield* Effect.try({
       try: () =>
         chat.chatWrapper
@@ -131,12 +135,18 @@ export const generate = <E>(
       return yield* new ContextOverflow({ message, limit, requested: inputTokens })
     }
     const maxTokens = Math.min(room, request.maxOutputTokens ?? room)
-    const builder = new ReplyBuilder()
-    const before = chat.sequence.tokenMeter.usedOutputTokens
-    const generation = yield* stream(chat, prompt, { ...settings, maxTokens }, builder, emit)
-    complete(builder, prompt, generation)
-    const outputTokens = Math.min(maxTokens, chat.sequence.tokenMeter.usedOutputTokens - before)
-    builder.usage = { ...noUsage, inputTokens, outputTokens }
-    builder.cost = 0
-    return builder.reply(generation.metadata.stopReason === "maxTokens" ? "length" : "stop", "local")
+    const sending = () => ({ request: { ...request, maxOutputTokens: maxTokens }, options: [], model: { price: free } })
+    const outcome = yield* metered(sending, (watch) => {
+      const builder = new ReplyBuilder()
+      watch(builder)
+      const before = chat.sequence.tokenMeter.usedOutputTokens
+      return Effect.map(stream(chat, prompt, { ...settings, maxTokens }, builder, emit), (generation) => {
+        complete(builder, prompt, generation)
+        const outputTokens = Math.min(maxTokens, chat.sequence.tokenMeter.usedOutputTokens - before)
+        builder.usage = { ...noUsage, inputTokens, outputTokens }
+        builder.cost = 0
+        return Either.right(builder.reply(generation.metadata.stopReason === "maxTokens" ? "length" : "stop", "local"))
+      })
+    })
+    return yield* outcome
   }).pipe(Effect.scoped)

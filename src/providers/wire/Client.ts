@@ -5,7 +5,9 @@ import * as Option from "effect/Option"
 import type { InvalidConfig, ProviderError } from "../../domain/Errors.js"
 import type { ModelReply, ModelRequest } from "../../domain/Model.js"
 import { durationSetting, invalidSetting, maxTimerMillis } from "../../domain/Settings.js"
+import { estimateTokens } from "../../domain/Tokens.js"
 import { addUsage, costOf, noUsage } from "../../domain/Usage.js"
+import { metered, type Watch } from "../../services/Meter.js"
 import { type Emit, Provider, type ProviderService } from "../../services/Provider.js"
 import { listingOf } from "./Catalogue.js"
 import type { Outcome } from "./Decoder.js"
@@ -58,7 +60,7 @@ const make = (
     const given = yield* Effect.serviceOption(Transport)
     const transport = Option.isSome(given) ? given.value : yield* NodeTransport.make(url)
 
-    const ask = <E>(encoded: Encoded, emit: Emit<E>): Effect.Effect<Outcome, E> =>
+    const ask = <E>(encoded: Encoded, emit: Emit<E>, watch: Watch): Effect.Effect<Outcome, E> =>
       Effect.matchEffect(credentials, {
         onFailure: (error) => Effect.succeed(Either.left(error)),
         onSuccess: ({ headers, secrets }) =>
@@ -69,6 +71,7 @@ const make = (
               party: { provider, id, origin: base.origin, secrets },
               reader: (builder) => wire.reader(builder, encoded),
               signer,
+              watch,
               stallMillis,
               progressMillis
             },
@@ -76,28 +79,38 @@ const make = (
           )
       })
 
-    const complete = ({ content, finish, model, usage: counted, cost: charged }: ModelReply, encoded: Encoded) =>
-      Effect.clockWith((clock): Effect.Effect<ModelReply> => {
-        const usage = addUsage(noUsage, counted ?? {})
-        const now = clock.unsafeCurrentTimeMillis()
-        const priceContext = { now, inputTokens: usage.inputTokens, longCache: encoded.longCache }
-        const billed = options.price ? undefined : charged
-        // A reply whose usage never came has an unknown cost, not none.
-        const cost = billed ?? (counted ? costOf(listing.price(priceContext), usage) : null)
-        return Effect.succeed({
-          content: restored(content, encoded),
-          finish,
-          cost,
-          ...(model !== undefined && { model }),
-          ...(counted && { usage: counted })
-        })
+    const complete = (reply: ModelReply, encoded: Encoded, now: number): ModelReply => {
+      const { content, finish, model, usage: counted, cost: charged } = reply
+      const usage = addUsage(noUsage, counted ?? {})
+      const priceContext = { now, inputTokens: usage.inputTokens, longCache: encoded.longCache }
+      const billed = options.price ? undefined : charged
+      // A reply whose usage never came has an unknown cost, not none.
+      const cost = billed ?? (counted ? costOf(listing.price(priceContext), usage) : null)
+      return {
+        content: restored(content, encoded),
+        finish,
+        cost,
+        ...(model !== undefined && { model }),
+        ...(counted && { usage: counted })
+      }
+    }
+
+    const attempt = <E>(request: ModelRequest, encoded: Encoded, emit: Emit<E>): Effect.Effect<Outcome, E> =>
+      Effect.clockWith((clock) => {
+        const sending = () => {
+          const now = clock.unsafeCurrentTimeMillis()
+          const price = listing.price({ now, inputTokens: estimateTokens(request), longCache: encoded.longCache })
+          const model = { price, contextWindow: listing.contextWindow() }
+          return { request, options: [request.providerOptions?.[provider]], model }
+        }
+        const priced = Either.map((reply: ModelReply) => complete(reply, encoded, clock.unsafeCurrentTimeMillis()))
+        return metered(sending, (watch) => Effect.map(ask(encoded, emit, watch), priced))
       })
 
     const answer = <E>(request: ModelRequest, emit: Emit<E>): Effect.Effect<ModelReply, ProviderError | E> =>
       Effect.flatMap(
         Effect.suspend(() => wire.encode(request)),
-        (encoded) =>
-          Effect.flatMap(retrying(ask(encoded, emit), emit, retryPolicy), (reply) => complete(reply, encoded))
+        (encoded) => retrying(attempt(request, encoded, emit), emit, retryPolicy)
       )
 
     const nativeOutput = options.nativeOutput ?? preset.nativeOutput ?? wire.nativeOutput

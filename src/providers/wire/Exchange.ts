@@ -2,6 +2,7 @@ import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type { ProviderError } from "../../domain/Errors.js"
+import type { Watch } from "../../services/Meter.js"
 import type { Emit } from "../../services/Provider.js"
 import { alarm } from "./Alarm.js"
 import { type Decoder, type Outcome, refusalDecoder, replyDecoder } from "./Decoder.js"
@@ -17,6 +18,7 @@ export interface Attempt {
   readonly party: Party
   readonly signer: string
   readonly reader: (builder: ReplyBuilder) => Reader
+  readonly watch: Watch
   readonly stallMillis: number
   readonly progressMillis: number
 }
@@ -90,6 +92,7 @@ const run = <E>(attempt: Attempt, emit: Emit<E>, clock: Clock.Clock): Effect.Eff
     head: (status, headers) => {
       const response = { party, status, headers, now: (heardAt = clock.unsafeCurrentTimeMillis()) }
       builder = new ReplyBuilder()
+      attempt.watch(builder)
       decoder =
         status < 300
           ? replyDecoder(response, builder, attempt.reader(builder), attempt.signer)

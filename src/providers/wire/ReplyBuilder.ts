@@ -1,6 +1,7 @@
 import type { JsonObject } from "../../domain/Json.js"
 import type { Delta, Finish, ModelReply, ReplyPart } from "../../domain/Model.js"
 import type { Usage } from "../../domain/Usage.js"
+import type { Received } from "../../services/Meter.js"
 
 /** A part that is still arriving. A call's `text` is its arguments. */
 export interface OpenPart {
@@ -64,6 +65,12 @@ export class ReplyBuilder {
   /** Ends the reply as one that the vendor's content filter stopped. */
   filtered(why?: string): void {
     this.error = { code: "content_filter", message: why || "The content filter stopped the reply." }
+  }
+
+  /** What has come so far. Signatures count, since they stand for thinking that is not shown. */
+  received(): Received {
+    const extra = this.parts.reduce((sum, { text }) => sum + Buffer.byteLength(text) - text.length - partWeight, 0)
+    return { bytes: Math.max(0, this.size + extra), usage: this.usage }
   }
 
   /** The deltas since the last call. */
