@@ -17,6 +17,11 @@ export const releases: ReadonlyArray<Release> = [
         title: "steers, signals, cancels and reconciles, and the server wakes what is due",
         reason:
           "It takes a tool that interrupts itself for a crash, which left a client waiting. That now fails the turn."
+      },
+      {
+        file: "test/memory/agent.test.ts",
+        title: "a model remembers, recalls and forgets, and cannot choose the scope",
+        reason: "It expects undeclared keys to be dropped in silence. Such a call now gets an error result."
       }
     ]
   }
