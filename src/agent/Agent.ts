@@ -1,13 +1,16 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import type * as Types from "effect/Types"
 import type { InvalidAgent, OutputMismatch, SandboxFailed } from "../domain/Errors.js"
 import type { ModelSettings } from "../domain/Model.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import type { AnySchema, TypeOf } from "../schema/Codec.js"
 import { compile, type Manifest } from "./compile.js"
+import type { AgentContext, AnyContext, IsContext } from "./context.js"
 import type * as Tool from "./Tool.js"
 
 export { asTool } from "./asTool.js"
+export { type AgentContext, context, type ContextOf, type IsContext, type WithoutContext } from "./context.js"
 export type { Manifest } from "./compile.js"
 
 /** Everything about an agent that does not show in its type. */
@@ -32,6 +35,9 @@ export interface Settings extends ModelSettings {
 export interface Agent<out Output = string, out E = never, out R = never> extends Settings {
   readonly tools: ReadonlyArray<Tool.Tool<E, R>>
   readonly output?: AnySchema<Output> | undefined
+  readonly context?: AnyContext | undefined
+  /** The `instructions` that were given as an Effect. Any text in `instructions` follows theirs. */
+  readonly instructionsEffect?: Effect.Effect<string, E, R> | undefined
   /** Set on a team, which starts as its first member. */
   readonly team?: Members | undefined
 }
@@ -55,19 +61,41 @@ export type ErrorOf<A> = A extends Agent<unknown, infer E, unknown> ? E : never
 export type ServicesOf<A> = A extends Agent<unknown, unknown, infer R> ? R : never
 
 /** Defines an agent. It never throws: `check`, and every run, report what is wrong with it. */
-export const make = <const Tools extends ReadonlyArray<Tool.Any> = [], Output extends AnySchema = never>(
-  definition: Settings & { readonly tools?: Tools; readonly output?: Output }
+export const make = <
+  const Tools extends ReadonlyArray<Tool.Any> = [],
+  Output extends AnySchema = never,
+  E = never,
+  R = never,
+  Id = never,
+  Value = never
+>(
+  definition: Omit<Settings, "instructions"> & {
+    /** An Effect is run once in each run of a turn, before its first step. */
+    readonly instructions?: string | Effect.Effect<string, E, R> | undefined
+    readonly context?: AgentContext<Id, Value>
+    readonly tools?: Tools
+    readonly output?: Output
+  }
 ): Agent<
   [Output] extends [never] ? string : TypeOf<Output>,
+  | Types.NoInfer<E>
   | Tool.ErrorOf<Tools[number]>
   | ([Output] extends [never] ? never : OutputMismatch)
   // The sandbox is settled at the turn's end, where no tool can catch its failure.
   | (Sandbox extends Tool.ServicesOf<Tools[number]> ? SandboxFailed : never),
-  Tool.ServicesOf<Tools[number]>
+  Types.NoInfer<
+    [Id] extends [never]
+      ? R | Tool.ServicesOf<Tools[number]>
+      : Exclude<R | Tool.ServicesOf<Tools[number]>, Id> | (Id & IsContext<Id, Value>)
+  >
 > => {
-  const { tools = [] } = definition
-  // The result's type only sums up the tools and the schema, which are kept as they came.
-  return Object.freeze({ ...definition, tools: Array.isArray(tools) ? Object.freeze(tools.slice()) : tools }) as never
+  const { tools = [], instructions } = definition
+  // The result's type only sums up the parts, which are kept as they came.
+  return Object.freeze({
+    ...definition,
+    ...(Effect.isEffect(instructions) && { instructions: undefined, instructionsEffect: instructions }),
+    tools: Array.isArray(tools) ? Object.freeze(tools.slice()) : tools
+  }) as never
 }
 
 /** The agent's manifest, as JSON, or every problem with its definition at once. */

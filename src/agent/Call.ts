@@ -9,6 +9,11 @@ import type { AnySchema, TypeOf } from "../schema/Codec.js"
 import type { Input } from "./input.js"
 import type { Tool } from "./Tool.js"
 
+/** How long a pause waits. Past that it is a `ToolFailure`. */
+export interface PauseOptions {
+  readonly timeout?: Duration.DurationInput | undefined
+}
+
 /**
  * What a running tool can ask of its turn.
  *
@@ -21,37 +26,43 @@ export interface Call {
   readonly session: string
   /** Whom the session belongs to. On a server, that is the actor that started it. */
   readonly owner: string | undefined
+  readonly tenant?: string | undefined
   /** The same each time that this call runs, and different for every other call in any session. */
   readonly idempotencyKey: string
   /** Emits a `ToolProgress` event. It is not stored. */
   readonly progress: (progress: Json) => Effect.Effect<void>
   /** The turn's sandbox, acquired on first use. */
   readonly sandbox: Effect.Effect<Box, SandboxUnavailable, Sandbox>
-  /** Asks a person. A denial, or a reply that does not fit the schema, is a `ToolFailure`. */
+  /** Asks a person. A denial is a `ToolFailure`. A reply that does not fit the schema is refused. */
   readonly ask: {
-    (question: string): Effect.Effect<string, ToolFailure>
-    <S extends AnySchema>(question: string, schema: S): Effect.Effect<TypeOf<S>, ToolFailure>
+    (question: string, options?: PauseOptions): Effect.Effect<string, ToolFailure>
+    <S extends AnySchema>(question: string, schema: S, options?: PauseOptions): Effect.Effect<TypeOf<S>, ToolFailure>
   }
   /** Asks a person to approve what the message describes. A denial is a `ToolFailure`. */
-  readonly approve: (message: string) => Effect.Effect<void, ToolFailure>
+  readonly approve: (message: string, options?: PauseOptions) => Effect.Effect<void, ToolFailure>
   /** Suspends the turn until the time has passed. */
   readonly sleep: (duration: Duration.DurationInput) => Effect.Effect<void, ToolFailure>
   /** Takes the next `Session.signal` of that name, even one sent earlier. A timeout is a `ToolFailure`. */
   readonly waitFor: <S extends AnySchema>(
     signal: string,
     schema: S,
-    options?: { readonly timeout?: Duration.DurationInput }
+    options?: PauseOptions
   ) => Effect.Effect<TypeOf<S>, ToolFailure>
   /** Leaves work to the host, which answers the request with its outcome. No person is asked. */
-  readonly defer: <S extends AnySchema>(message: string, schema: S) => Effect.Effect<TypeOf<S>, ToolFailure>
+  readonly defer: <S extends AnySchema>(
+    message: string,
+    schema: S,
+    options?: PauseOptions
+  ) => Effect.Effect<TypeOf<S>, ToolFailure>
   /**
    * Runs an effect at most once for this call and name, and gives its recorded value from then on. One that failed
    * is not run again either, and gives a `ToolFailure` from then on: put retries inside it. It must not pause.
+   * Given as a function, it gets an idempotency key of its own, which is the one listed if it is ever in doubt.
    */
   readonly once: <S extends AnySchema, E, R>(
     name: string,
     schema: S,
-    effect: Effect.Effect<TypeOf<S>, E, R>
+    effect: Effect.Effect<TypeOf<S>, E, R> | ((idempotencyKey: string) => Effect.Effect<TypeOf<S>, E, R>)
   ) => Effect.Effect<TypeOf<S>, E | ToolFailure, R>
   /**
    * Runs another agent in a session of its own, tied to this call, so that a later run continues it. When it pauses,

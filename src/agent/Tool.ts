@@ -1,5 +1,5 @@
 import type * as Duration from "effect/Duration"
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import type * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import type * as Types from "effect/Types"
@@ -23,6 +23,8 @@ interface Common<Input> {
   readonly sideEffect?: SideEffect | undefined
   /** Whether a person must allow the call first. */
   readonly approval?: boolean | ((input: Input) => boolean) | undefined
+  /** How long an approval is good for, from when it is asked for. A call that has not started by then is denied. */
+  readonly approvalTimeout?: Duration.DurationInput | undefined
   /** Runs alone, after the calls before it and before those after it. */
   readonly sequential?: boolean | undefined
   /** The call is interrupted after this long, and the model is told. */
@@ -54,14 +56,34 @@ interface OfAnObject {
   readonly Encoded?: object & { readonly [Symbol.iterator]?: never }
 }
 
+type Rule<E, R> = boolean | Effect.Effect<boolean, E, R>
+
+/** Gives `approval` as released programs read it: where the rule is an Effect, it says that a person may be needed. */
+const approvalOf = <Input, E, R>(given: Rule<E, R> | ((input: Input) => Rule<E, R>) | undefined) => {
+  if (typeof given !== "function" && !Effect.isEffect(given)) return undefined
+  const rule = (input: Input): Rule<E, R> => (Effect.isEffect(given) ? given : given(input))
+  // The rule is kept on the function, so a copy of the tool with another `approval` has no use for it.
+  return { approval: Object.assign((input: Input) => Boolean(rule(input)), { rule }) }
+}
+
 type OutputOf<Output> = [Output] extends [never] ? unknown : TypeOf<Output>
 
 /**
  * Defines a tool. Failing with `ToolFailure` goes back to the model as an error result. Any other error ends the turn
  * and reaches the caller as it is. Resources that `run` acquires are released when the call ends.
  */
-export const make = <Input extends AnySchema, Output extends AnySchema = never, E = never, R = never, R2 = never>(
-  definition: Common<TypeOf<Input>> & {
+export const make = <
+  Input extends AnySchema,
+  Output extends AnySchema = never,
+  E = never,
+  R = never,
+  R2 = never,
+  E3 = never,
+  R3 = never
+>(
+  definition: Omit<Common<TypeOf<Input>>, "approval"> & {
+    /** Whether a person must allow the call first. */
+    readonly approval?: Rule<E3, R3> | ((input: TypeOf<Input>) => Rule<E3, R3>) | undefined
     /** It must describe an object. */
     readonly input: Input & OfAnObject
     /** Encodes the result. Without it, the result must be JSON as it stands. */
@@ -77,11 +99,11 @@ export const make = <Input extends AnySchema, Output extends AnySchema = never, 
     ) => Effect.Effect<Option.Option<OutputOf<Output>>, unknown, R2>
   }
   // The built-in NoInfer would stay in the type, and show in the compiler's messages.
-): Tool<Types.NoInfer<Exclude<E, ToolFailure>>, Types.NoInfer<Exclude<R, Scope.Scope> | R2>> =>
+): Tool<Types.NoInfer<Exclude<E | E3, ToolFailure>>, Types.NoInfer<Exclude<R, Scope.Scope> | R2 | R3>> =>
   // `Exclude<E, X> | X` covers `E`, which the compiler cannot see while `E` is generic.
-  Object.freeze({ ...definition }) as Tool<
-    Types.NoInfer<Exclude<E, ToolFailure>>,
-    Types.NoInfer<Exclude<R, Scope.Scope> | R2>
+  Object.freeze({ ...definition, ...approvalOf(definition.approval) }) as Tool<
+    Types.NoInfer<Exclude<E | E3, ToolFailure>>,
+    Types.NoInfer<Exclude<R, Scope.Scope> | R2 | R3>
   >
 
 /** Returned from `run`, it shows the model these parts rather than JSON. */

@@ -10,7 +10,10 @@ const input = Schema.Struct({
   task: Schema.String.annotations({ description: "The whole task. The agent sees nothing else of this conversation." })
 })
 
-export type SubagentOptions = Pick<Tool.Any, "description" | "sequential" | "timeout" | "enabled"> & {
+export type SubagentOptions = Pick<
+  Tool.Any,
+  "description" | "sequential" | "timeout" | "enabled" | "approvalTimeout"
+> & {
   /** By default, the agent's name. */
   readonly name?: string | undefined
   readonly approval?: boolean | undefined

@@ -19,6 +19,7 @@ import { issuesOf } from "../domain/Text.js"
 import type * as Agent from "./Agent.js"
 import { type AnySchema, type Codec, codecOf, type Issues } from "../schema/Codec.js"
 import { membersOf } from "./members.js"
+import type { WithoutContext } from "./context.js"
 import type * as Tool from "./Tool.js"
 import { ToolError } from "./ToolError.js"
 
@@ -49,7 +50,8 @@ export interface CompiledTool<out E = unknown, out R = unknown> {
   readonly sequential: boolean
   readonly timeoutMs: number | undefined
   readonly handsOffTo: string | undefined
-  readonly needsApproval: (input: unknown) => boolean
+  readonly approvalTimeoutMs: number | undefined
+  readonly needsApproval: (input: unknown) => Effect.Effect<boolean, ToolFailure | ToolError<E>, R>
   readonly run: (input: unknown, call: Tool.Call) => Effect.Effect<unknown, ToolFailure | ToolError<E>, R | Scope.Scope>
   /** It fails with what went wrong, for the log. */
   readonly lookup: ((input: unknown, key: string) => Effect.Effect<Option.Option<unknown>, string, R>) | undefined
@@ -66,6 +68,9 @@ export interface Member<out E = unknown, out R = unknown, out Output = unknown> 
   readonly compaction: boolean
   readonly traceContent: boolean
   readonly tools: ReadonlyMap<string, CompiledTool<E, R>>
+  /** The team's, which every member is given. */
+  readonly context: { readonly key: string; readonly codec: Codec } | undefined
+  readonly instructions: Effect.Effect<string, ToolError<E>, R> | undefined
   readonly canHandOff: boolean
   readonly output: Codec | undefined
   readonly decodeOutput: (json: Json) => Effect.Effect<Output, Issues>
@@ -105,6 +110,16 @@ export const TimeBound = Schema.declare(
   { message: () => "must be a duration above zero and under 24 days" }
 )
 
+/** The furthest off that a pause may end: 100 years. */
+export const maxWaitMillis = 36_500 * 86_400_000
+
+const Wait = Schema.declare(
+  (value): value is number => (positiveMillis(value as number) ?? Infinity) <= maxWaitMillis,
+  {
+    message: () => "must be a duration above zero and under 100 years"
+  }
+)
+
 const AgentSettings = Schema.Struct({
   ...ModelSettings.fields,
   name: Schema.String.pipe(Schema.pattern(/^\S.{0,127}$/u, { message: () => "must be 1 to 128 characters" })),
@@ -127,6 +142,7 @@ const ToolSettings = Schema.Struct({
     })
   ),
   approval: Schema.optional(Schema.Union(Schema.Boolean, Fn)),
+  approvalTimeout: Schema.optional(Wait),
   timeout: Schema.optional(TimeBound),
   run: Fn,
   lookup: Schema.optional(Fn)
@@ -158,9 +174,16 @@ const usable = (schema: AnySchema, report: Report, code: string, what: string): 
 /** Erases a tool's input type, and wraps its errors. The run gives it only what its own schema decoded. */
 const erased = <E, R>(tool: Tool.Tool<E, R>): Pick<CompiledTool<E, R>, "needsApproval" | "run" | "lookup"> => {
   const { approval = false, lookup } = tool
+  // `Tool.make` keeps a rule that may be an Effect on the function, and has its types in the tool's.
+  const rule = (typeof approval === "function" && "rule" in approval ? approval.rule : approval) as
+    boolean | ((input: never) => boolean | Effect.Effect<boolean, E | ToolFailure, R>)
   const wrap = (error: E | ToolFailure) => (isToolFailure(error) ? error : new ToolError(error as E))
   return {
-    needsApproval: (input) => (typeof approval === "function" ? approval(input as never) : approval),
+    needsApproval: (input) =>
+      Effect.suspend(() => {
+        const needed = typeof rule === "function" ? rule(input as never) : rule
+        return Effect.isEffect(needed) ? Effect.mapError(needed, wrap) : Effect.succeed(needed)
+      }),
     run: (input, call) =>
       Effect.mapErrorCause(
         Effect.suspend(() => tool.run(input as never, call)),
@@ -196,6 +219,7 @@ const buildTool = Effect.fnUntraced(function* <E, R>(
     sideEffect: tool.sideEffect ?? "once",
     sequential: tool.sequential ?? false,
     timeoutMs: tool.timeout === undefined ? undefined : positiveMillis(tool.timeout),
+    approvalTimeoutMs: tool.approvalTimeout === undefined ? undefined : positiveMillis(tool.approvalTimeout),
     handsOffTo: HandsOffTo in tool ? String(tool[HandsOffTo]) : undefined,
     ...erased(tool)
   }
@@ -236,7 +260,11 @@ export const compileTool = <E, R>(tool: Tool.Tool<E, R>): Effect.Effect<Compiled
 const asText = (json: Json): Effect.Effect<unknown, Issues> =>
   typeof json === "string" ? Effect.succeed(json) : Effect.fail(["expected text, since the agent has no output schema"])
 
-const buildMember = Effect.fnUntraced(function* (agent: Agent.Any, report: Report): Effect.fn.Return<Member> {
+const buildMember = Effect.fnUntraced(function* (
+  agent: Agent.Any,
+  context: Member["context"],
+  report: Report
+): Effect.fn.Return<Member> {
   for (const problem of problemsIn(AgentSettings, agent)) report("agent.invalid", problem)
   const output = agent.output && (yield* usable(agent.output, report, "output.schema", "output"))
 
@@ -251,7 +279,15 @@ const buildMember = Effect.fnUntraced(function* (agent: Agent.Any, report: Repor
     tools.set(tool.name, built)
   }
 
-  const { name, instructions = "", maxOutputTokens, temperature, reasoning, providerOptions } = agent
+  const {
+    name,
+    instructions = "",
+    instructionsEffect,
+    maxOutputTokens,
+    temperature,
+    reasoning,
+    providerOptions
+  } = agent
   const manifest: Manifest = {
     version: 1,
     name,
@@ -274,6 +310,8 @@ const buildMember = Effect.fnUntraced(function* (agent: Agent.Any, report: Repor
     compaction: agent.compaction !== false,
     traceContent: agent.traceContent === true,
     tools,
+    context,
+    instructions: instructionsEffect && Effect.mapError(instructionsEffect, (error) => new ToolError(error)),
     canHandOff: Array.from(tools.values()).some(({ handsOffTo }) => handsOffTo !== undefined),
     output,
     decodeOutput: output?.decode ?? asText,
@@ -295,7 +333,13 @@ const checkTeam = ({ members, maxHandoffs }: Agent.Members, built: ReadonlyArray
 }
 
 const buildTeam = Effect.fnUntraced(function* (agent: Agent.Any, report: Report): Effect.fn.Return<Team | undefined> {
-  const built = yield* Effect.forEach(agent.team ? membersOf(agent) : [agent], (member) => buildMember(member, report))
+  const members = agent.team ? membersOf(agent) : [agent]
+  const [declared, ...alike] = members.flatMap((member) => member.context ?? [])
+  if (alike.some(({ tag }) => tag?.key !== declared?.tag?.key))
+    report("team.invalid", "its members have different contexts")
+  const codec = declared && (yield* usable(declared.schema, report, "context.schema", "context"))
+  const context = declared && codec && { key: String(declared.tag?.key), codec }
+  const built = yield* Effect.forEach(members, (member) => buildMember(member, context, report))
   if (agent.team) checkTeam(agent.team, built, report)
   const [lead, ...others] = built
   if (lead === undefined) return undefined
@@ -310,8 +354,9 @@ const buildTeam = Effect.fnUntraced(function* (agent: Agent.Any, report: Report)
 
 export const compile = <Output, E, R>(
   agent: Agent.Agent<Output, E, R>
-): Effect.Effect<Team<E, R, Output>, InvalidAgent> =>
-  // An agent's type is the union of its members' outputs, and of their tools' errors and services.
+): Effect.Effect<Team<E, WithoutContext<R>, Output>, InvalidAgent> =>
+  // An agent's type is the union of its members' outputs, and of their tools' errors and services. A turn
+  // provides the context itself.
   remembered(agent, () =>
     reporting(`The agent ${JSON.stringify(agent.name)} is not valid: `, (report) => buildTeam(agent, report))
-  ) as Effect.Effect<Team<E, R, Output>, InvalidAgent>
+  ) as Effect.Effect<Team<E, WithoutContext<R>, Output>, InvalidAgent>

@@ -3,18 +3,23 @@ import { Array, Boolean, Literal, Number, Record, String, Struct, TaggedStruct, 
 import { EncodedError } from "./errors/codec.js"
 import { Json, JsonObject } from "./Json.js"
 import { AssistantPart, Content, Message } from "./Message.js"
-import { AnswerSchema, InputRequest } from "./Request.js"
+import { AnswerSchema, canLapse, InputRequest } from "./Request.js"
 import { Cost, Usage } from "./Usage.js"
 
-/** The version of the entries that this release writes, and the newest that it reads. */
-export const entryVersion = 1
+/** The newest version of an entry that this release reads. */
+export const entryVersion = 2
+
+/** Who did it, as the caller named them. */
+const actor = optional(String)
 
 const run = {
   agent: String,
   workspace: optional(String),
   maxSteps: optional(Number),
   deadlineMs: optional(Number),
-  providerOptions: optional(Record({ key: String, value: JsonObject }))
+  providerOptions: optional(Record({ key: String, value: JsonObject })),
+  context: optional(Json),
+  actor
 }
 
 /** What a journal entry says. docs/format.md describes each one. */
@@ -22,6 +27,7 @@ export const Fact = Schema.Union(
   TaggedStruct("SessionStarted", {
     nonce: String,
     owner: optional(String),
+    tenant: optional(String),
     parent: optional(String),
     depth: optional(Number),
     history: optional(Array(Message))
@@ -49,25 +55,29 @@ export const Fact = Schema.Union(
   TaggedStruct("CallStarted", { call: String, once: Boolean, input: optional(JsonObject) }),
   TaggedStruct("CallPaused", { call: String, withdrawn: optional(Array(String)) }),
   TaggedStruct("CallEnded", { call: String, output: Json, isError: Boolean }),
-  TaggedStruct("Reconciled", { call: String }),
+  TaggedStruct("Reconciled", { call: String, ran: optional(Boolean), actor }),
   TaggedStruct("CallReleased", { call: String, name: optional(String) }),
-  TaggedStruct("OnceStarted", { call: String, name: String }),
+  TaggedStruct("OnceStarted", { call: String, name: String, key: optional(String) }),
   TaggedStruct("OnceEnded", { call: String, name: String, value: Json, failed: optional(Boolean) }),
   TaggedStruct("Requested", {
     request: InputRequest,
     holder: String,
     key: optional(String),
-    forced: optional(Boolean)
+    forced: optional(Boolean),
+    /** It takes the place of a request that has an answer. */
+    again: optional(Boolean)
   }),
   TaggedStruct("Answered", {
     request: String,
     answer: AnswerSchema,
-    by: optional(Literal("clock", "signal", "grant"))
+    by: optional(Literal("clock", "signal", "grant")),
+    actor
   }),
+  TaggedStruct("Revoked", { name: String, actor }),
   TaggedStruct("Delegated", { call: String, key: String, session: String }),
   TaggedStruct("ChildSpent", { session: String, usage: Usage, cost: Cost }),
   TaggedStruct("Steered", { input: Array(Content) }),
-  TaggedStruct("Signalled", { name: String, payload: Json }),
+  TaggedStruct("Signalled", { name: String, payload: Json, actor }),
   TaggedStruct("SandboxUsed", {}),
   TaggedStruct("Compacted", {
     /** The messages before this one are shortened: replaced by the summary, or else stripped of tool output. */
@@ -83,21 +93,42 @@ export const Fact = Schema.Union(
   TaggedStruct("TurnEnded", {
     status: Literal("completed", "failed", "suspended", "cancelled"),
     output: optional(Json),
-    error: optional(EncodedError)
+    error: optional(EncodedError),
+    actor
   })
 )
 export type Fact = typeof Fact.Type
 
 export type FactOf<Tag extends Fact["_tag"]> = Extract<Fact, { readonly _tag: Tag }>
 
+/** An entry has the lowest version whose readers do right by it, so that earlier releases go on with all that they can. */
+export const versionOf = (fact: Fact): 1 | 2 => {
+  switch (fact._tag) {
+    case "SessionStarted":
+      return fact.tenant === undefined ? 1 : 2
+    case "TurnStarted":
+    case "TurnResumed":
+      return fact.context === undefined ? 1 : 2
+    case "Requested":
+      return fact.again || canLapse(fact.request) ? 2 : 1
+    case "OnceStarted":
+      return fact.key === undefined ? 1 : 2
+    case "Revoked":
+      return 2
+    default:
+      return 1
+  }
+}
+
 /** A fact with its place, its format version and its time. */
-export const JournalEntry = Struct({ seq: Number, v: Literal(entryVersion), at: Number, fact: Fact })
+export const JournalEntry = Struct({ seq: Number, v: Literal(1, entryVersion), at: Number, fact: Fact })
 export type JournalEntry = typeof JournalEntry.Type
 
 /** What `Session` leaves in a session's inbox. */
 export const Control = Schema.Union(
-  TaggedStruct("Cancel", { turn: Number }),
+  TaggedStruct("Cancel", { turn: Number, actor }),
+  TaggedStruct("Revoke", { name: String, actor }),
   TaggedStruct("Steer", { input: Array(Content), turn: optional(Number) }),
-  TaggedStruct("Signal", { name: String, payload: Json })
+  TaggedStruct("Signal", { name: String, payload: Json, actor })
 )
 export type Control = typeof Control.Type

@@ -11,6 +11,7 @@ export interface StageContext {
   readonly session: string
   /** Whom the session belongs to. On a server, that is the actor that started it. */
   readonly owner?: string | undefined
+  readonly tenant?: string | undefined
   readonly agent: string
   readonly turn: number
   readonly state: JsonObject

@@ -2,7 +2,7 @@ import * as Schema from "effect/Schema"
 import { Json, JsonObject } from "./Json.js"
 
 export const InputRequest = Schema.Struct({
-  /** The id to answer. For a tool's own `approval`, it is the call's id. */
+  /** The id to answer. For a tool's own `approval`, it is the call's id, unless the request has a `revision`. */
   request: Schema.String,
   /** A person settles the first two, the host a `deferred` one, and the clock or `Session.signal` the others. */
   kind: Schema.Literal("approval", "question", "deferred", "sleep", "signal"),
@@ -15,14 +15,23 @@ export const InputRequest = Schema.Struct({
   message: Schema.optional(Schema.String),
   /** The JSON Schema of the reply that is expected. */
   schema: Schema.optional(JsonObject),
-  /** When the wait ends by itself, in milliseconds since 1970. */
-  wakeAt: Schema.optional(Schema.Number)
+  /** When the wait ends or the request lapses, in milliseconds since 1970. */
+  wakeAt: Schema.optional(Schema.Number),
+  /** From 2: a call's approval is asked for again, since what would run is no longer what was approved. */
+  revision: Schema.optional(Schema.Number)
 }).annotations({ identifier: "InputRequest" })
 /** Something that a paused call waits for. */
 export type InputRequest = typeof InputRequest.Type
 
 export const needsPerson = (request: InputRequest): boolean =>
   request.kind === "approval" || request.kind === "question"
+
+/** Whether a request stands before its call, and so can be answered with another input or for the session. */
+export const isGate = ({ request, call, revision }: InputRequest): boolean => request === call || revision !== undefined
+
+/** Whether a request's time is a limit on its answer. A sleep or a wait for a signal takes one until it is resumed. */
+export const canLapse = ({ kind, wakeAt }: InputRequest): boolean =>
+  wakeAt !== undefined && kind !== "sleep" && kind !== "signal"
 
 export const AnswerSchema = Schema.Union(
   Schema.TaggedStruct("Allow", { input: Schema.optional(JsonObject), forSession: Schema.optional(Schema.Boolean) }),
@@ -49,7 +58,7 @@ export const CallInDoubt = Schema.Struct({
   call: Schema.String,
   name: Schema.String,
   input: JsonObject,
-  /** The key that the tool was given, to look for in the system that it talks to. */
+  /** The key that the tool or its effect was given, to look for in the system that it talks to. */
   idempotencyKey: Schema.String
 }).annotations({ identifier: "CallInDoubt" })
 /** A call that started and has no recorded result: it may or may not have taken effect. */

@@ -1,7 +1,8 @@
 import * as Effect from "effect/Effect"
 import type { Answer, InputRequest } from "../domain/Request.js"
 import { load, openRequests } from "../run/hosted.js"
-import type { ReadError } from "../run/session/inspect.js"
+import type { Action } from "../run/Session.js"
+import { get, type ReadError } from "../run/session/inspect.js"
 import type { Store } from "../services/Store.js"
 
 /** One request for approval, and what became of it. Times are milliseconds since 1970. */
@@ -16,6 +17,8 @@ export type Approval = { readonly request: InputRequest; readonly requestedAt: n
       readonly answeredAt: number
       /** `approver` is an `Approver` or an answer given to `Run.resume`; `grant` is an earlier `forSession`. */
       readonly by: "approver" | "grant" | "clock" | "signal"
+      /** Who answered, where the caller said. */
+      readonly actor?: string
     }
 )
 
@@ -35,7 +38,16 @@ export const approvals = (session: string): Effect.Effect<ReadonlyArray<Approval
         const index = latest.get(fact.request) ?? -1
         const asked = trail[index]
         if (asked === undefined) return
-        trail[index] = { ...asked, status: "answered", answer: fact.answer, answeredAt: at, by: fact.by ?? "approver" }
+        // An approval that lapsed after it was given is listed twice, so that its giver stays on record.
+        trail[asked.status === "answered" ? trail.length : index] = {
+          request: asked.request,
+          requestedAt: asked.requestedAt,
+          status: "answered",
+          answer: fact.answer,
+          answeredAt: at,
+          by: fact.by ?? "approver",
+          ...(fact.actor !== undefined && { actor: fact.actor })
+        }
       }
     })
     const open = new Set(openRequests(state).map(({ request }) => latest.get(request)))
@@ -43,3 +55,7 @@ export const approvals = (session: string): Effect.Effect<ReadonlyArray<Approval
       one.status === "withdrawn" && open.has(index) ? { ...one, status: "waiting" } : one
     )
   })
+
+/** Every answer, reconciliation, signal, cancel and withdrawn grant that names its actor, oldest first. */
+export const actions = (session: string): Effect.Effect<ReadonlyArray<Action>, ReadError, Store> =>
+  Effect.map(get(session), ({ actions = [] }) => actions)

@@ -21,28 +21,51 @@ export interface MutableCall {
   /** It began at least once, so it may have had an effect. */
   began: boolean
   once: boolean
-  /** What a person made of the gate's request. */
+  /** Its latest request for approval, and the answer. */
+  gate?: OpenRequest
   verdict?: Answer | undefined
+  /** The input that a person gave it. */
+  edited?: JsonObject
+  /** Its approvals that lapse unless it starts in time. */
+  lapsing?: Array<InputRequest> | undefined
   result?: CallResult | undefined
   /** What the tool did in earlier runs, by keys that the tool makes again when it runs from its top. */
   memo?: Memo
 }
 
 export interface Memo {
-  /** `undefined` marks an effect that started and did not end. */
-  readonly effects: Map<string, FactOf<"OnceEnded"> | undefined>
+  readonly effects: Map<string, FactOf<"OnceStarted" | "OnceEnded">>
   readonly requests: Map<string, string>
   readonly calls: Map<string, string>
   readonly children: Map<string, string>
 }
 
-export type OpenRequest = Omit<FactOf<"Requested">, "_tag">
+export type NewRequest = Omit<FactOf<"Requested">, "_tag">
+
+/** A request, with the agent that had the turn when it was made. */
+export type OpenRequest = NewRequest & { readonly agent: string }
+
+export interface Answered extends Omit<FactOf<"Answered">, "_tag" | "request"> {
+  readonly asked: OpenRequest
+  readonly turn: TurnState
+}
+
+/** A person's leave for every call of one agent's tool in a session. */
+export interface Grant {
+  readonly agent: string
+  /** The tool's name. */
+  readonly name: string
+  readonly actor?: string | undefined
+  readonly at: number
+}
 
 export class MutableTurn {
   status: Status = "running"
   maxSteps: number | undefined
   deadlineMs: number | undefined
   providerOptions: Readonly<Record<string, JsonObject>> | undefined
+  /** The agent's context, encoded. */
+  context: Json | undefined
   /** What `beforeTurn` decided, for the agent that now has the turn. */
   prepared: FactOf<"Prepared"> | undefined
   steps = 0
@@ -87,6 +110,7 @@ export class MutableState {
   title = ""
   workspace: string | undefined
   owner: string | undefined
+  tenant: string | undefined
   parent: string | undefined
   depth = 0
   /** The whole conversation. */
@@ -108,8 +132,8 @@ export class MutableState {
   callCount = 0
   readonly providerIds = new Set<string>()
   readonly requests = new Map<string, OpenRequest>()
-  readonly answers = new Map<string, { readonly answer: Answer; readonly turn: TurnState }>()
-  readonly grants = new Set<string>()
+  readonly answers = new Map<string, Answered>()
+  grants: ReadonlyArray<Grant> = []
   readonly signals = new Map<string, Array<Json>>()
   readonly children: Array<string> = []
 
@@ -135,6 +159,9 @@ export type CallState = Frozen<MutableCall>
 export const isClosed = (state: State, turn = state.turn): boolean =>
   turn.status === "completed" || turn.status === "cancelled" || turn.number < state.turns.length
 
+export const isGranted = (state: State, agent: string, name: string): boolean =>
+  state.grants.some((grant) => grant.agent === agent && grant.name === name)
+
 export const openCalls = (state: State): Array<CallState> =>
   Array.from(state.calls.values()).filter((call) => call.result === undefined)
 
@@ -150,14 +177,16 @@ export interface Doubt {
   readonly id: string
   readonly call: CallState
   readonly name?: string
+  /** The key of an effect that has its own. */
+  readonly key?: string | undefined
 }
 
 /** What a call that is not running now may have done, and must not do again. */
 export const doubtsOf = (call: CallState): Array<Doubt> => {
   const doubts: Array<Doubt> = []
   if (call.result !== undefined) return doubts
-  for (const [name, ended] of call.memo?.effects ?? []) {
-    if (ended === undefined) doubts.push({ id: effectId(call.id, name), call, name })
+  for (const [name, last] of call.memo?.effects ?? []) {
+    if (last._tag === "OnceStarted") doubts.push({ id: effectId(call.id, name), call, name, key: last.key })
   }
   if (call.phase === "started" && call.once) doubts.push({ id: call.id, call })
   return doubts
@@ -168,11 +197,11 @@ export const isInDoubt = (call: CallState): boolean => doubtsOf(call).length > 0
 export const callsInDoubt = (state: State): Array<CallInDoubt> =>
   openCalls(state)
     .flatMap(doubtsOf)
-    .map(({ id, call }) => ({
+    .map(({ id, call, key }) => ({
       call: id,
       name: call.name,
       input: call.input,
-      idempotencyKey: idempotencyKey(state.nonce, call.id)
+      idempotencyKey: key ?? idempotencyKey(state.nonce, call.id)
     }))
 
 export const reportOf = (state: State, turn = state.turn): PartialReport => {
@@ -202,6 +231,7 @@ export const summaryOf = (state: State): Summary => {
     workspace: state.workspace,
     parent: state.parent,
     owner: state.owner,
+    ...(state.tenant !== undefined && { tenant: state.tenant }),
     wakeAt: blocked ? undefined : wakeAtOf(state, turn)
   }
 }
@@ -216,9 +246,9 @@ export const nextAction = (state: State, maxSteps: number): "Prepare" | "Work" |
 }
 
 /** What a call that is not running does next. */
-export const nextCallAction = (state: State, call: CallState): "Done" | "Doubt" | "Wait" | "Gate" | "Execute" => {
+export const nextCallAction = (state: State, call: CallState): "Done" | "Doubt" | "Wait" | "Start" => {
   if (call.result !== undefined) return "Done"
   if (isInDoubt(call)) return "Doubt"
-  if ((call.phase === "paused" && requestsOf(state, call).length > 0) || state.requests.has(call.id)) return "Wait"
-  return call.phase === "gate" ? "Gate" : "Execute"
+  if (call.gate !== undefined && state.requests.has(call.gate.request.request)) return "Wait"
+  return call.phase === "paused" && requestsOf(state, call).length > 0 ? "Wait" : "Start"
 }

@@ -4,7 +4,7 @@ import * as Exit from "effect/Exit"
 import type * as Scope from "effect/Scope"
 import { InvalidState, type SessionBusy, type StoreCorrupt, type StoreUnavailable } from "../domain/Errors.js"
 import type { RunEvent } from "../domain/Event.js"
-import { entryVersion, type Fact, type JournalEntry } from "../domain/Fact.js"
+import { type Fact, type JournalEntry, versionOf } from "../domain/Fact.js"
 import type { Entry } from "../domain/Stored.js"
 import { type Journal, Store } from "../services/Store.js"
 import { eventsOf, type Published } from "./events.js"
@@ -71,6 +71,7 @@ const mustOutlastPower = (fact: Fact): boolean => {
     case "Delegated":
     case "Requested":
     case "Reconciled":
+    case "Revoked":
       return true
     case "Answered":
       return fact.by === undefined
@@ -118,7 +119,7 @@ export class Writer {
   stage(facts: ReadonlyArray<Fact>): void {
     const at = this.now()
     for (const fact of facts) {
-      const entry = { seq: this.state.seq + 1, v: entryVersion, at, fact } as const
+      const entry = { seq: this.state.seq + 1, v: versionOf(fact), at, fact } as const
       this.started ||= fact._tag === "TurnStarted" || fact._tag === "TurnResumed"
       const events = this.started ? eventsOf(this.state, entry) : []
       // A reply's text has been published already, delta by delta.

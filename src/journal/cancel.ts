@@ -8,7 +8,7 @@ import { childrenOf } from "./children.js"
 import { abandon, turnEnded } from "./closing.js"
 import { load } from "./fold.js"
 import { isClosed, openCalls, type State } from "./State.js"
-import { hold, type Writer } from "./Writer.js"
+import { hold, type WriteError, type Writer } from "./Writer.js"
 
 type ReadError = NoSuchSession | StoreUnavailable | StoreCorrupt
 
@@ -47,31 +47,38 @@ export const hasGained = ({ session, seq }: State, tag: string): Effect.Effect<b
   )
 
 /**
- * Closes the open turn, from any process, and returns when the session is free for a new prompt. The model is told
- * which outcomes are unknown. Cancelling a closed turn changes nothing.
+ * Does something to a session under its lease. While another run holds it, that run is sent the message instead, and
+ * this returns when `isDone` says so.
  */
-export const cancel = (session: string): Effect.Effect<void, ReadError, Store> =>
-  Effect.gen(function* () {
-    const seen = yield* load(session)
-    if (isClosed(seen)) return
-    const turn = seen.turn.number
+export const holdOrPost = Effect.fnUntraced(function* (
+  session: string,
+  act: (journal: Writer) => Effect.Effect<void, WriteError, Store>,
+  message: Control,
+  isDone: Effect.Effect<boolean, ReadError, Store>
+): Effect.fn.Return<void, ReadError, Store> {
+  const attempt = Effect.scoped(Effect.flatMap(hold(session), act)).pipe(
+    Effect.as(true),
+    Effect.catchTag("SessionBusy", () => Effect.succeed(false))
+  )
+  if (yield* attempt) return
+  yield* (yield* Store).post(session, message)
+  // The holder may stop without having read the message, and then it falls to us.
+  for (let tries = 0; ; tries++) {
+    yield* backOff(tries)
+    if ((yield* attempt) || (yield* isDone)) return
+  }
+})
 
-    const close = Effect.gen(function* () {
-      const journal = yield* hold(session)
+/** Closes the open turn, and returns when the session is free. */
+export const cancel = (session: string, actor?: string): Effect.Effect<void, ReadError, Store> =>
+  Effect.flatMap(load(session), (seen) => {
+    const turn = seen.turn.number
+    const close = Effect.fnUntraced(function* (journal: Writer) {
       if (journal.state.turn.number !== turn || isClosed(journal.state)) return
       yield* closeCalls(journal, "The turn was cancelled")
-      yield* journal.commit([turnEnded("cancelled", cancelled(session))])
-    }).pipe(
-      Effect.scoped,
-      Effect.as(true),
-      Effect.catchTag("SessionBusy", () => Effect.succeed(false))
-    )
-
-    if (yield* close) return
-    yield* (yield* Store).post(session, { _tag: "Cancel", turn } satisfies Control)
-    // The holder may stop without having read the message, and then the closing falls to us.
-    for (let attempt = 0; ; attempt++) {
-      yield* backOff(attempt)
-      if ((yield* close) || (yield* hasGained(seen, "TurnStarted"))) return
-    }
+      yield* journal.commit([turnEnded("cancelled", cancelled(session), actor)])
+    })
+    return isClosed(seen)
+      ? Effect.void
+      : holdOrPost(session, close, { _tag: "Cancel", turn, actor }, hasGained(seen, "TurnStarted"))
   })

@@ -37,8 +37,12 @@ export const endCall = (state: State, call: CallState, result: CallResult): Arra
   callEnded(call.id, result)
 ]
 
-export const turnEnded = (status: "failed" | "suspended" | "cancelled", error: unknown): FactOf<"TurnEnded"> => {
+export const turnEnded = (
+  status: "failed" | "suspended" | "cancelled",
+  error: unknown,
+  actor?: string
+): FactOf<"TurnEnded"> => {
   // The report is worked out from the journal, so the entry does not repeat it.
   const { report, ...encoded } = encode(error)
-  return { _tag: "TurnEnded", status, error: encoded }
+  return { _tag: "TurnEnded", status, error: encoded, actor }
 }

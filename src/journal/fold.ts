@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema"
 import { type NoSuchSession, StoreCorrupt, type StoreUnavailable } from "../domain/Errors.js"
 import { entryVersion, type Fact, type FactOf, JournalEntry } from "../domain/Fact.js"
 import { type CallPart, type Content, type Message, textOf, textPart } from "../domain/Message.js"
-import { CallInDoubt } from "../domain/Request.js"
+import { Answer, CallInDoubt, canLapse, isGate } from "../domain/Request.js"
 import { shownOf } from "../domain/Result.js"
 import { hasShape } from "../domain/Shape.js"
 import type { Entry } from "../domain/Stored.js"
@@ -12,7 +12,16 @@ import { addCost, addUsage, noUsage } from "../domain/Usage.js"
 import { Store } from "../services/Store.js"
 import { isInChild, isWithin, ownerOf } from "./ids.js"
 import { shorten } from "./shorten.js"
-import { type Memo, type MutableCall, MutableState, MutableTurn, requestsOf, type State } from "./State.js"
+import {
+  isGranted,
+  type Memo,
+  type MutableCall,
+  MutableState,
+  MutableTurn,
+  type OpenRequest,
+  requestsOf,
+  type State
+} from "./State.js"
 
 const memoOf = (call: MutableCall): Memo =>
   (call.memo ??= { effects: new Map(), requests: new Map(), calls: new Map(), children: new Map() })
@@ -41,10 +50,9 @@ const addCall = (state: MutableState, call: Omit<MutableCall, "phase" | "began" 
 
 /** The model gets the results in call order, whichever ended first. */
 const closeStep = (state: MutableState): void => {
-  for (const { id, providerId, parent, name, result, verdict } of state.calls.values()) {
+  for (const { id, providerId, parent, name, result, edited } of state.calls.values()) {
     if (parent !== undefined || result === undefined) continue
-    const changed = verdict?._tag === "Allow" && verdict.input
-    const note = changed ? [textPart(`A person changed this call's input to ${JSON.stringify(changed)}.\n`)] : []
+    const note = edited ? [textPart(`A person changed this call's input to ${JSON.stringify(edited)}.\n`)] : []
     const content = [...note, ...shownOf(result.output)]
     push(state, { role: "tool", call: id, ...(providerId && { providerId }), name, content, isError: result.isError })
   }
@@ -79,6 +87,7 @@ const takeOver = (state: MutableState, turn: MutableTurn, fact: FactOf<"TurnStar
   turn.childDoubts = []
   turn.maxSteps = fact.maxSteps ?? turn.maxSteps
   turn.deadlineMs = fact.deadlineMs ?? turn.deadlineMs
+  if (fact.context !== undefined) turn.context = fact.context
   turn.providerOptions = fact.providerOptions ?? turn.providerOptions
   state.workspace ??= fact.workspace
 }
@@ -115,19 +124,47 @@ const replied = (state: MutableState, turn: MutableTurn, fact: FactOf<"Replied">
   turn.answered = state.unfinished === 0
 }
 
-const answered = (state: MutableState, turn: MutableTurn, { request: id, answer, by }: FactOf<"Answered">): void => {
-  const open = state.requests.get(id)
-  if (open === undefined) return
-  state.requests.delete(id)
-  state.answers.set(id, { answer, turn })
-  if (by === "signal") state.signals.get(open.request.message ?? "")?.shift()
-  const call = state.calls.get(open.holder)
-  // Only a call's own gate has the call's id.
-  if (call?.id === id) {
-    call.verdict = answer
-    if (answer._tag === "Allow" && answer.forSession) state.grants.add(call.name)
+const requested = (state: MutableState, open: OpenRequest): void => {
+  const { request, holder, key } = open
+  state.requests.set(request.request, open)
+  const call = state.calls.get(holder)
+  if (call === undefined || isInChild(request.request)) return
+  if (request.kind === "approval") call.input = request.input
+  if (key !== undefined) memoOf(call).requests.set(key, request.request)
+  else if (isGate(request)) {
+    call.gate = open
+    call.verdict = undefined
+    call.lapsing = call.lapsing?.filter((earlier) => !isGate(earlier))
   }
-  wake(state, open.holder)
+}
+
+const answered = (state: MutableState, turn: MutableTurn, fact: FactOf<"Answered">, at: number): void => {
+  const { request: id, answer, by, actor } = fact
+  // The clock may overrule an approval that was given in time, and not used in time.
+  const asked = state.requests.get(id) ?? (by === "clock" ? state.answers.get(id)?.asked : undefined)
+  if (asked === undefined) return
+  state.requests.delete(id)
+  state.answers.set(id, { answer, by, actor, asked, turn })
+  if (by === "signal") state.signals.get(asked.request.message ?? "")?.shift()
+  wake(state, asked.holder)
+  const call = state.calls.get(asked.holder)
+  if (call === undefined || isInChild(id)) return
+  if (call.gate === asked) call.verdict = answer
+  if (answer._tag !== "Allow") call.lapsing = call.lapsing?.filter(({ request }) => request !== id)
+  else {
+    if (canLapse(asked.request)) call.lapsing = [...(call.lapsing ?? []), asked.request]
+    if (answer.input) call.edited = answer.input
+    const grant = { agent: asked.agent, name: call.name, ...(actor !== undefined && { actor }), at }
+    if (answer.forSession && !isGranted(state, grant.agent, grant.name)) state.grants = [...state.grants, grant]
+  }
+}
+
+const revoked = (state: MutableState, name: string): void => {
+  state.grants = state.grants.filter((grant) => grant.name !== name)
+  for (const call of state.calls.values()) {
+    const wasGranted = call.gate && state.answers.get(call.gate.request.request)?.by === "grant"
+    if (wasGranted && call.name === name) call.verdict = undefined
+  }
 }
 
 const reconciled = (state: MutableState, turn: MutableTurn, id: string, at: number): void => {
@@ -148,6 +185,9 @@ const applyToCall = (state: MutableState, call: MutableCall, fact: Extract<Fact,
       call.began = true
       call.once = fact.once
       call.input = fact.input ?? call.input
+      call.lapsing = undefined
+      // What was approved is its input now.
+      if (call.verdict?._tag === "Allow") call.verdict = Answer.allow()
       return
     case "CallPaused":
       for (const id of fact.withdrawn ?? []) state.requests.delete(id)
@@ -165,8 +205,6 @@ const applyToCall = (state: MutableState, call: MutableCall, fact: Extract<Fact,
       if (call.parent === undefined && --state.unfinished === 0) closeStep(state)
       return
     case "OnceStarted":
-      memoOf(call).effects.set(fact.name, undefined)
-      return
     case "OnceEnded":
       memoOf(call).effects.set(fact.name, fact)
       return
@@ -185,6 +223,7 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
     case "SessionStarted":
       state.nonce = fact.nonce
       state.owner = fact.owner
+      state.tenant = fact.tenant
       state.parent = fact.parent
       state.depth = fact.depth ?? 0
       for (const message of fact.history ?? []) {
@@ -193,9 +232,9 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
       }
       return
     case "Forked":
-      Object.assign(state, { nonce: fact.nonce, parent: undefined, depth: 0 })
+      Object.assign(state, { nonce: fact.nonce, parent: undefined, depth: 0, grants: [] })
       state.children.length = 0
-      for (const own of [state.grants, state.signals, state.keys]) own.clear()
+      for (const own of [state.signals, state.keys]) own.clear()
       // A failed turn that a later prompt closed is closed in the fork too.
       if (turn.status === "failed") turn.status = "cancelled"
       return
@@ -229,15 +268,12 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
       if (parent !== undefined) memoOf(parent).calls.set(fact.key, fact.call)
       return addCall(state, { ...fact, id: fact.call })
     }
-    case "Requested": {
-      state.requests.set(fact.request.request, fact)
-      const call = state.calls.get(fact.holder)
-      if (call?.id === fact.request.request) call.input = fact.request.input
-      if (call !== undefined && fact.key !== undefined) memoOf(call).requests.set(fact.key, fact.request.request)
-      return
-    }
+    case "Requested":
+      return requested(state, { ...fact, agent: turn.agent })
     case "Answered":
-      return answered(state, turn, fact)
+      return answered(state, turn, fact, at)
+    case "Revoked":
+      return revoked(state, fact.name)
     case "Reconciled":
       return reconciled(state, turn, fact.call, at)
     case "ChildSpent":

@@ -1,7 +1,10 @@
+import { createHash } from "node:crypto"
+
 // The syntax of the ids in a journal. Nothing else builds one or takes one apart.
 //
 //   call00001        a call that the model made
 //   call00001.2      the second call that it made with `invoke`
+//   call00001~2      its second request for approval. The first has the call's own id.
 //   call00001:1      its first pause
 //   call00001@pay    its `call.once` named "pay"
 //   call00001/1/…    an id of its first child session, as the parent sees it
@@ -18,9 +21,14 @@ export const nestingOf = (call: string): number => call.split(".").length
 
 export const pauseId = (call: string, number: number): string => `${call}:${number}`
 
+export const gateId = (call: string, revision: number): string => (revision === 1 ? call : `${call}~${revision}`)
+
 export const effectId = (call: string, name: string): string => `${call}@${encodeURIComponent(name.toWellFormed())}`
 
 export const idempotencyKey = (nonce: string, call: string): string => `${nonce}-${call}`
+
+export const effectKey = (nonce: string, call: string, name: string): string =>
+  `${idempotencyKey(nonce, call)}-${createHash("sha256").update(name).digest("hex").slice(0, 16)}`
 
 export const childSession = (nonce: string, call: string, number: number): string =>
   `${idempotencyKey(nonce, call)}-${number}`

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import type * as Stream from "effect/Stream"
 import type { Agent } from "../agent/Agent.js"
 import { compile, type Team } from "../agent/compile.js"
+import type { ContextOf, WithoutContext } from "../agent/context.js"
 import type { Input } from "../agent/input.js"
 import { type ToolError, unwrap } from "../agent/ToolError.js"
 import type { Take } from "../domain/Batches.js"
@@ -17,10 +18,10 @@ import type { Store } from "../services/Store.js"
 import * as Launch from "../turn/launch.js"
 import type { Services } from "../turn/Turn.js"
 import { lockstep } from "../domain/lockstep.js"
-import { type PromptOptions, promptStart, type ResumeOptions, resumeStart } from "./options.js"
+import { type PromptOptions, promptStart, type ResumeOptions, resumeStart, type WithContext } from "./options.js"
 
 export type { HistoryMessage, Input, InputPart } from "../agent/input.js"
-export type { PromptOptions, ResumeOptions } from "./options.js"
+export type { PromptOptions, ResumeOptions, WithContext } from "./options.js"
 export { wake, type WakeOptions } from "./wake.js"
 
 /** Checks the arguments, runs the turn, and takes a tool's own error out of its wrapper. */
@@ -28,12 +29,12 @@ const run = <Output, E, R, Start, Ours>(
   agent: Agent<Output, E, R>,
   checked: Effect.Effect<Start, RunError>,
   launch: (
-    team: Team<E, R, Output>,
+    team: Team<E, WithoutContext<R>, Output>,
     start: Start,
     reader?: Reader
-  ) => Effect.Effect<Report<Output>, Ours | ToolError<E>, Services | R>,
+  ) => Effect.Effect<Report<Output>, Ours | ToolError<E>, Services | WithoutContext<R>>,
   emit?: Take<RunEvent>
-): Effect.Effect<Report<Output>, RunError | Ours | E, Services | R> =>
+): Effect.Effect<Report<Output>, RunError | Ours | E, Services | WithoutContext<R>> =>
   Effect.zip(compile(agent), checked).pipe(
     Effect.tapError((error) => emit?.([Launch.failureEvent(error)]) ?? Effect.void),
     Effect.flatMap(([team, start]) =>
@@ -45,33 +46,54 @@ const run = <Output, E, R, Start, Ours>(
   )
 
 /** Runs one turn to its end. Interrupting it counts as a crash: the turn can be resumed. */
-export const prompt = <Output, E, R>(
-  agent: Agent<Output, E, R>,
-  input: Input,
-  options?: PromptOptions
-): Effect.Effect<Report<Output>, RunError | E, Provider | Store | Sandbox | Hooks | R> =>
-  run(agent, promptStart(agent, input, options), Launch.prompt<E, R, Output>)
+export const prompt: {
+  <Output, E, R>(
+    agent: Agent<Output, E, R>,
+    input: Input,
+    options: PromptOptions & WithContext<NoInfer<ContextOf<R>>>
+  ): Effect.Effect<Report<Output>, RunError | E, Provider | Store | Sandbox | Hooks | WithoutContext<R>>
+  <Output, E, R>(
+    agent: Agent<Output, E, R>,
+    input: Input,
+    options?: PromptOptions
+  ): Effect.Effect<Report<Output>, RunError | E, Provider | Store | Sandbox | Hooks | R>
+} = <Output, E, R>(agent: Agent<Output, E, R>, input: Input, options?: PromptOptions) =>
+  run(agent, promptStart(agent, input, options), Launch.prompt<E, WithoutContext<R>, Output>)
 
 /** The same turn as `prompt`, as events. The last is `TurnEnded`, after which a turn that failed fails the stream. */
-export const stream = <Output, E, R>(
-  agent: Agent<Output, E, R>,
-  input: Input,
-  options?: PromptOptions
-): Stream.Stream<RunEvent, RunError | E, Provider | Store | Sandbox | Hooks | R> =>
-  lockstep((emit: Take<RunEvent>) => run(agent, promptStart(agent, input, options), Launch.prompt<E, R, Output>, emit))
+export const stream: {
+  <Output, E, R>(
+    agent: Agent<Output, E, R>,
+    input: Input,
+    options: PromptOptions & WithContext<NoInfer<ContextOf<R>>>
+  ): Stream.Stream<RunEvent, RunError | E, Provider | Store | Sandbox | Hooks | WithoutContext<R>>
+  <Output, E, R>(
+    agent: Agent<Output, E, R>,
+    input: Input,
+    options?: PromptOptions
+  ): Stream.Stream<RunEvent, RunError | E, Provider | Store | Sandbox | Hooks | R>
+} = <Output, E, R>(agent: Agent<Output, E, R>, input: Input, options?: PromptOptions) =>
+  lockstep((emit: Take<RunEvent>) =>
+    run(agent, promptStart(agent, input, options), Launch.prompt<E, WithoutContext<R>, Output>, emit)
+  )
 
-/** Goes on with a turn that is suspended, crashed or failed. */
+/** Goes on with a turn that is suspended, crashed or failed. It has the context that it began with. */
 export const resume = <Output, E, R>(
   agent: Agent<Output, E, R>,
   session: string,
-  options?: ResumeOptions
-): Effect.Effect<Report<Output>, RunError | NoSuchSession | E, Provider | Store | Sandbox | Hooks | R> =>
-  run(agent, resumeStart(session, options), Launch.resume<E, R, Output>)
+  options?: ResumeOptions & Partial<WithContext<NoInfer<ContextOf<R>>>>
+): Effect.Effect<
+  Report<Output>,
+  RunError | NoSuchSession | E,
+  Provider | Store | Sandbox | Hooks | WithoutContext<R>
+> => run(agent, resumeStart(session, options, agent), Launch.resume<E, WithoutContext<R>, Output>)
 
 /** The same as `resume`, as events. */
 export const streamResume = <Output, E, R>(
   agent: Agent<Output, E, R>,
   session: string,
-  options?: ResumeOptions
-): Stream.Stream<RunEvent, RunError | NoSuchSession | E, Provider | Store | Sandbox | Hooks | R> =>
-  lockstep((emit: Take<RunEvent>) => run(agent, resumeStart(session, options), Launch.resume<E, R, Output>, emit))
+  options?: ResumeOptions & Partial<WithContext<NoInfer<ContextOf<R>>>>
+): Stream.Stream<RunEvent, RunError | NoSuchSession | E, Provider | Store | Sandbox | Hooks | WithoutContext<R>> =>
+  lockstep((emit: Take<RunEvent>) =>
+    run(agent, resumeStart(session, options, agent), Launch.resume<E, WithoutContext<R>, Output>, emit)
+  )

@@ -1,5 +1,6 @@
-export { cancel } from "../journal/cancel.js"
-export { type Outcome, reconcile, remove, signal, steer } from "./session/control.js"
+export type { Action } from "../journal/actions.js"
+export type { Grant } from "../journal/State.js"
+export { type ActorOptions, cancel, type Outcome, reconcile, remove, revoke, signal, steer } from "./session/control.js"
 export { fork, type ForkOptions } from "./session/fork.js"
 export {
   events,

@@ -3,14 +3,15 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { optional } from "effect/Schema"
 import { createHash, randomUUID } from "node:crypto"
-import type { EmptyPrompt, InvalidInput } from "../domain/Errors.js"
+import type { EmptyPrompt, InvalidAgent, InvalidInput } from "../domain/Errors.js"
 import { ModelSettings } from "../domain/Model.js"
 import type { Answer } from "../domain/Request.js"
 import { positiveMillis } from "../domain/Settings.js"
 import type * as Agent from "../agent/Agent.js"
-import { TimeBound } from "../agent/compile.js"
+import { compile, TimeBound } from "../agent/compile.js"
 import { checked, type HistoryMessage, type Input, Name, toContent, toHistory } from "../agent/input.js"
 import { toAnswer } from "../turn/answers.js"
+import { encodeContext } from "../turn/context.js"
 import type { PromptStart, Start } from "../turn/Turn.js"
 
 /** These override the agent's own, and hold for the turn's later runs until a resume changes them. */
@@ -34,15 +35,25 @@ export interface PromptOptions extends Bounds {
   readonly create?: boolean | undefined
   /** Whom a new session belongs to, for `Session.list`. A session that has another owner is refused. */
   readonly owner?: string | undefined
+  /** The same for its tenant. Children have their parent's, and hooks, tools and budgets are told it. */
+  readonly tenant?: string | undefined
 }
 
 /** Answers to the turn's requests, and new bounds for it. */
 export interface ResumeOptions extends Bounds {
   /** Answers by request id. Requests may be answered in any order, over any number of resumes. */
   readonly answers?: Readonly<Record<string, Answer>> | undefined
+  /** Who resumes and answers. It is stored with the answers. */
+  readonly actor?: string | undefined
+}
+
+/** The value of the agent's context. */
+export interface WithContext<Value> {
+  readonly context: Value
 }
 
 const bounds = {
+  context: optional(Schema.Unknown),
   maxSteps: optional(Schema.Int.pipe(Schema.positive())),
   deadline: optional(TimeBound),
   providerOptions: ModelSettings.fields.providerOptions
@@ -55,14 +66,15 @@ const checkPrompt = checked(
     key: optional(Name),
     history: optional(Schema.Array(Schema.Object)),
     create: optional(Schema.Boolean),
-    owner: optional(Name)
+    owner: optional(Name),
+    tenant: optional(Name)
   }),
   "An option",
   "options"
 )
 
 const checkResume = checked(
-  Schema.Struct({ ...bounds, session: Name, answers: optional(Schema.Object) }),
+  Schema.Struct({ ...bounds, session: Name, actor: optional(Name), answers: optional(Schema.Object) }),
   "An option",
   "options"
 )
@@ -73,34 +85,46 @@ const boundsOf = ({ maxSteps, deadline, providerOptions }: Bounds) => ({
   providerOptions
 })
 
+const contextOf = (agent: Agent.Any, value: unknown) =>
+  Effect.flatMap(compile(agent), ({ lead }) => encodeContext(lead, value))
+
 /** A key with no session names one, so that the same prompt sent again finds it. */
-const sessionFor = (agent: Agent.Any, { key, owner = "" }: PromptOptions): string =>
+const sessionFor = (agent: Agent.Any, { key, owner = "", tenant }: PromptOptions): string =>
   key === undefined
     ? randomUUID()
     : `key-${createHash("sha256")
-        .update(JSON.stringify([agent.name, owner, key]))
+        .update(JSON.stringify(tenant === undefined ? [agent.name, owner, key] : [agent.name, owner, key, tenant]))
         .digest("hex")
         .slice(0, 32)}`
 
 export const promptStart = Effect.fnUntraced(function* (
   agent: Agent.Any,
   given: Input,
-  options: PromptOptions = {}
-): Effect.fn.Return<PromptStart, EmptyPrompt | InvalidInput> {
+  options: PromptOptions & Partial<WithContext<unknown>> = {}
+): Effect.fn.Return<PromptStart, EmptyPrompt | InvalidInput | InvalidAgent> {
   yield* checkPrompt(options)
-  const { session = sessionFor(agent, options), key, create, owner } = options
+  const { session = sessionFor(agent, options), key, create, owner, tenant } = options
   const input = yield* toContent(given)
   const history = options.history && (yield* toHistory(options.history))
-  return { session, prompt: { input, key, history, create, owner }, ...boundsOf(options) }
+  const context = options.context === undefined ? undefined : yield* contextOf(agent, options.context)
+  return { session, prompt: { input, key, history, create, owner, tenant }, context, ...boundsOf(options) }
 })
 
 export const resumeStart = Effect.fnUntraced(function* (
   session: string,
-  options: ResumeOptions = {}
-): Effect.fn.Return<Start, InvalidInput> {
+  options: ResumeOptions & Partial<WithContext<unknown>> = {},
+  agent?: Agent.Any
+): Effect.fn.Return<Start, InvalidInput | InvalidAgent> {
   yield* checkResume({ ...options, session })
   const entries = yield* Effect.forEach(Object.entries(options.answers ?? {}), ([id, answer]) =>
     Effect.map(toAnswer(answer), (stored) => [id, stored] as const)
   )
-  return { session, answers: options.answers && Object.fromEntries(entries), ...boundsOf(options) }
+  const context = agent && options.context !== undefined ? yield* contextOf(agent, options.context) : undefined
+  return {
+    session,
+    actor: options.actor,
+    context,
+    answers: options.answers && Object.fromEntries(entries),
+    ...boundsOf(options)
+  }
 })

@@ -33,7 +33,7 @@ type Failure = Effect.Effect.Error<HostedRun>
 const isStuck = (failure: Failure | undefined): boolean =>
   failure?._tag === "WorkspaceMismatch" ||
   failure?._tag === "StoreCorrupt" ||
-  (failure?._tag === "InvalidState" && failure.reason === "incompatible")
+  (failure?._tag === "InvalidState" && (failure.reason === "incompatible" || failure.reason === "context"))
 
 /** Another worker came first, or the turn ended as turns may. */
 const isExpected = (failure: Failure | undefined): boolean =>
@@ -55,7 +55,7 @@ export const wake = <const Agents extends ReadonlyArray<Agent.Any>>(
 ): Effect.Effect<
   never,
   InvalidAgent | InvalidConfig,
-  Provider | Store | Sandbox | Hooks | Agent.ServicesOf<Agents[number]>
+  Provider | Store | Sandbox | Hooks | Agent.WithoutContext<Agent.ServicesOf<Agents[number]>>
 > => wakeWith(agents, options, launch)
 
 /** `wake`, for a host that runs the turns its own way, and may have only some of the sessions. */

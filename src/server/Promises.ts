@@ -39,13 +39,16 @@ export const open = (layer: Layer.Layer<Services, unknown>): Promise<Local> =>
   }).pipe((effect) => promised(Runtime.defaultRuntime, effect))
 
 /** What an async tool is given beside its input. `signal` aborts when the call is cancelled or times out. */
-export interface Call extends Pick<Tool.Call, "id" | "session" | "owner" | "idempotencyKey"> {
+export interface Call extends Pick<Tool.Call, "id" | "session" | "owner" | "tenant" | "idempotencyKey"> {
   readonly signal: AbortSignal
 }
 
 /** A tool from an async function. Rejecting with `ToolFailure` goes to the model, and with anything else to the caller. */
 export const tool = <Input extends AnySchema>(
-  definition: Pick<Tool.Any, "name" | "description" | "output" | "sideEffect" | "sequential" | "timeout"> & {
+  definition: Pick<
+    Tool.Any,
+    "name" | "description" | "output" | "sideEffect" | "sequential" | "timeout" | "approvalTimeout"
+  > & {
     readonly input: Input
     readonly approval?: boolean | ((input: TypeOf<Input>) => boolean)
     readonly run: (input: TypeOf<Input>, call: Call) => unknown
@@ -55,9 +58,9 @@ export const tool = <Input extends AnySchema>(
   return Tool.make({
     ...rest,
     ...(output && { output }),
-    run: (input, { id, session, owner, idempotencyKey }) =>
+    run: (input, { id, session, owner, tenant, idempotencyKey }) =>
       Effect.tryPromise({
-        try: async (signal) => definition.run(input, { id, session, owner, idempotencyKey, signal }),
+        try: async (signal) => definition.run(input, { id, session, owner, tenant, idempotencyKey, signal }),
         catch: (error) => error
       }).pipe(Effect.catchAll((error) => (isToolFailure(error) ? Effect.fail(error) : Effect.die(error))))
   })

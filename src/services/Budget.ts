@@ -23,7 +23,7 @@ export interface BudgetService {
   /** Called before each request with the most that it can use, and before each call. A run says who spends. */
   readonly reserve: (
     estimate: Spending,
-    spender?: { readonly session: string; readonly owner?: string | undefined }
+    spender?: { readonly session: string; readonly owner?: string | undefined; readonly tenant?: string | undefined }
   ) => Effect.Effect<Reservation, BudgetExhausted | StoreUnavailable, Scope.Scope>
 }
 

@@ -2,6 +2,7 @@ import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import type * as Option from "effect/Option"
 import type * as Types from "effect/Types"
 import type { HookFailed, InvalidConfig } from "../domain/Errors.js"
 import type { RunEvent } from "../domain/Event.js"
@@ -109,6 +110,10 @@ export class Hooks extends Context.Tag("surefoot/Hooks")<Hooks, HooksService>() 
     const made = Effect.forEach(listed, (hook) => (Effect.isEffect(hook) ? hook : Effect.succeed(hook)))
     return Layer.effect(Hooks, Effect.flatMap(made, chain))
   }
+
+  /** The context of the turn that a hook is serving, where its agent has this one. */
+  static readonly turnContext = <Id, Value>(tag: Context.Tag<Id, Value>): Effect.Effect<Option.Option<Value>> =>
+    Effect.serviceOption(tag)
 
   /** No hooks. */
   static readonly none: Layer.Layer<Hooks> = Layer.succeed(this, noHooks)

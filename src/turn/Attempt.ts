@@ -6,12 +6,13 @@ import { createHash } from "node:crypto"
 import { unwrap } from "../agent/ToolError.js"
 import { type RunError, ToolFailure } from "../domain/Errors.js"
 import type { Fact } from "../domain/Fact.js"
-import type { CallState, OpenRequest } from "../journal/State.js"
+import type { JsonObject } from "../domain/Json.js"
+import type { CallState, NewRequest } from "../journal/State.js"
 import type { Failure, Work } from "./Turn.js"
 
 /** Why a tool was stopped before its end. */
 export interface Halt {
-  readonly requests?: ReadonlyArray<OpenRequest>
+  readonly requests?: ReadonlyArray<NewRequest>
   readonly error?: RunError
 }
 
@@ -32,7 +33,9 @@ export class Attempt {
 
   constructor(
     readonly work: Work,
-    readonly call: CallState
+    readonly call: CallState,
+    /** The input as an approval shows it. */
+    readonly resolvedInput: Effect.Effect<JsonObject>
   ) {}
 
   /**

@@ -4,7 +4,7 @@ import type * as Scope from "effect/Scope"
 import type { Member } from "../agent/compile.js"
 import type { ToolError } from "../agent/ToolError.js"
 import type { RunError, StoreUnavailable } from "../domain/Errors.js"
-import type { JsonObject } from "../domain/Json.js"
+import type { Json, JsonObject } from "../domain/Json.js"
 import type { Content, Message } from "../domain/Message.js"
 import type { Answer } from "../domain/Request.js"
 import type { Posted } from "../domain/Stored.js"
@@ -26,6 +26,7 @@ export interface Prompt {
   readonly history?: ReadonlyArray<Message> | undefined
   readonly create?: boolean | undefined
   readonly owner?: string | undefined
+  readonly tenant?: string | undefined
 }
 
 /** Lets a cluster node stop a turn between steps, so that another node resumes it. */
@@ -42,11 +43,22 @@ export interface Start {
   /** Without it, the run is a resume. */
   readonly prompt?: Prompt | undefined
   readonly answers?: Readonly<Record<string, Answer>> | undefined
+  readonly actor?: string | undefined
+  /** The agent's context, encoded. */
+  readonly context?: Json | undefined
   readonly maxSteps?: number | undefined
   readonly deadlineMs?: number | undefined
   readonly providerOptions?: Readonly<Record<string, JsonObject>> | undefined
-  /** Set on a child. `hasRun` says that the parent has seen it work, so it must not be made anew. */
-  readonly parent?: { readonly session: string; readonly depth: number; readonly hasRun: boolean } | undefined
+  /** Set on a child. `hasRun` says that the parent has seen it work, so it must not be made anew.
+   * `actors` says who gave each answer. */
+  readonly parent?:
+    | {
+        readonly session: string
+        readonly depth: number
+        readonly hasRun: boolean
+        readonly actors: ReadonlyMap<string, string | undefined>
+      }
+    | undefined
   /** Go on only if the session is still crashed or due, since another worker may have come first. */
   readonly onlyIfDue?: boolean | undefined
   readonly relay?: Relay | undefined

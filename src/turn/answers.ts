@@ -3,13 +3,14 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import { InvalidInput } from "../domain/Errors.js"
 import type { FactOf } from "../domain/Fact.js"
-import { canonicalJson, toJson } from "../domain/Json.js"
-import { Answer, AnswerSchema, type InputRequest, needsPerson } from "../domain/Request.js"
+import { canonicalJson, type Json, toJson } from "../domain/Json.js"
+import { Answer, AnswerSchema, canLapse, type InputRequest, isGate, needsPerson } from "../domain/Request.js"
 import { checked, maxContent, tooLarge } from "../agent/input.js"
-import { type CallState, type OpenRequest, requestsOf, type State } from "../journal/State.js"
+import { type CallState, isGranted, type OpenRequest, requestsOf } from "../journal/State.js"
+import { isInChild } from "../journal/ids.js"
 import type { WriteError, Writer } from "../journal/Writer.js"
 import { Approver } from "../services/Approver.js"
-import type { Work } from "./Turn.js"
+import type { Start, Work } from "./Turn.js"
 
 const unknownAnswer = (message: string) => new InvalidInput({ reason: "unknown-answer", message })
 
@@ -25,32 +26,56 @@ export const toAnswer = (answer: Answer): Effect.Effect<Answer, InvalidInput> =>
     Effect.flatMap(checkShape)
   )
 
-const answering = (request: InputRequest, answer: Answer): Effect.Effect<FactOf<"Answered">, InvalidInput> => {
+/** The validator is loaded only by a process that is given a reply. */
+const checkReply = Effect.fnUntraced(function* ({ request, schema = {} }: InputRequest, value: Json) {
+  const misfits = yield* Effect.promise(async () => (await import("../schema/misfits.js")).misfitsOf(schema, value))
+  if (misfits.length > 0) return yield* unknownAnswer(`The answer to ${request} does not fit: ${misfits.join("; ")}`)
+})
+
+const checkAnswer = (request: InputRequest, answer: Answer): Effect.Effect<void, InvalidInput> => {
   const wanted = request.kind === "approval" ? "Allow" : "Reply"
   if (answer._tag !== "Deny" && answer._tag !== wanted) {
     return unknownAnswer(`Request ${request.request} (${request.kind}) takes ${wanted} or Deny, not ${answer._tag}.`)
   }
   // A tool that asks in mid-run has its input already, and a grant would not stop it asking again.
-  if (answer._tag === "Allow" && request.request !== request.call && (answer.input ?? answer.forSession)) {
+  if (answer._tag === "Allow" && !isGate(request) && (answer.input ?? answer.forSession)) {
     return unknownAnswer(`Request ${request.request} comes from inside a tool, and takes a plain Allow or Deny.`)
   }
-  return Effect.succeed({ _tag: "Answered", request: request.request, answer })
+  return answer._tag === "Reply" ? checkReply(request, answer.value) : Effect.void
 }
+
+export const hasLapsed = (request: InputRequest, now: number): boolean =>
+  canLapse(request) && (request.wakeAt ?? Infinity) <= now
+
+export const lapse = ({ request }: InputRequest): FactOf<"Answered"> => ({
+  _tag: "Answered",
+  request,
+  answer: Answer.deny("Its time ran out."),
+  by: "clock"
+})
 
 /** The facts for the answers that are new. A request is answered once: the same answer again changes nothing. */
 export const newAnswers = Effect.fnUntraced(function* (
-  state: State,
-  answers: Readonly<Record<string, Answer>>
+  { state, now }: Writer,
+  answers: ReadonlyArray<readonly [string, Answer]>,
+  { actor, parent }: Start
 ): Effect.fn.Return<Array<FactOf<"Answered">>, InvalidInput> {
   const facts: Array<FactOf<"Answered">> = []
-  for (const [id, answer] of Object.entries(answers)) {
+  for (const [id, answer] of answers) {
     const open = state.requests.get(id)
     const earlier = state.answers.get(id)
-    if (open !== undefined) facts.push(yield* answering(open.request, answer))
-    else if (earlier === undefined) {
+    const isLate = open ? hasLapsed(open.request, now()) : earlier?.by === "clock" && canLapse(earlier.asked.request)
+    // What a parent hands down, it has checked and recorded in time.
+    if (parent !== undefined) facts.push({ _tag: "Answered", request: id, answer, actor: parent.actors.get(id) })
+    else if (isLate && answer._tag !== "Deny") {
+      return yield* new InvalidInput({ reason: "lapsed", message: `Request ${id} has lapsed, and takes no answer.` })
+    } else if (open !== undefined) {
+      yield* checkAnswer(open.request, answer)
+      facts.push({ _tag: "Answered", request: id, answer, actor })
+    } else if (earlier === undefined) {
       const known = Array.from(state.requests.keys()).join(", ") || "none"
       return yield* unknownAnswer(`Session ${state.session} has no open request ${id}. Its open requests: ${known}.`)
-    } else if (canonicalJson(earlier.answer) !== canonicalJson(answer)) {
+    } else if (!isLate && canonicalJson(earlier.answer) !== canonicalJson(answer)) {
       return yield* unknownAnswer(`Request ${id} was already answered differently.`)
     }
   }
@@ -58,13 +83,13 @@ export const newAnswers = Effect.fnUntraced(function* (
 })
 
 /** The answer that needs nobody: a grant for the session, a signal that has come, or the clock. */
-const automatic = (
-  { state, now }: Writer,
-  { request, holder, forced }: OpenRequest
-): FactOf<"Answered"> | undefined => {
+const automatic = ({ state, now }: Writer, { request, agent, forced }: OpenRequest): FactOf<"Answered"> | undefined => {
   const fact = { _tag: "Answered", request: request.request } as const
-  if (request.request === holder) {
-    return !forced && state.grants.has(request.name) ? { ...fact, answer: Answer.allow(), by: "grant" } : undefined
+  if (hasLapsed(request, now())) return lapse(request)
+  if (isGate(request) && !isInChild(request.request)) {
+    return !forced && isGranted(state, agent, request.name)
+      ? { ...fact, answer: Answer.allow(), by: "grant" }
+      : undefined
   }
   const payload = request.kind === "signal" ? state.signals.get(request.message ?? "")?.[0] : undefined
   if (payload !== undefined) return { ...fact, answer: Answer.reply(payload), by: "signal" }
@@ -91,9 +116,17 @@ const settle = (work: Work, open: OpenRequest, ask: boolean): Effect.Effect<void
       // The person may have allowed this tool for the session while we waited for them.
       yield* settle(work, open, false)
       if (!journal.state.requests.has(request.request)) return
-      const given = yield* approver.value.ask({ ...request, session: journal.state.session })
+      const asking = approver.value.ask({ ...request, session: journal.state.session })
+      const given = yield* request.wakeAt === undefined
+        ? asking
+        : Effect.map(Effect.timeoutOption(asking, request.wakeAt - journal.now()), Option.flatten)
+      if (hasLapsed(request, journal.now())) return yield* journal.record([lapse(request)])
       if (Option.isNone(given)) declined.add(request.request)
-      else yield* journal.record([yield* answering(request, yield* toAnswer(given.value))])
+      else {
+        const answer = yield* toAnswer(given.value)
+        yield* checkAnswer(request, answer)
+        yield* journal.record([{ _tag: "Answered", request: request.request, answer }])
+      }
     }).pipe(lock.withPermits(1))
   })
 

@@ -1,61 +1,16 @@
 import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
 import type { CompiledTool } from "../agent/compile.js"
-import { type HookFailed, type Refused, Suspended } from "../domain/Errors.js"
-import type { JsonObject } from "../domain/Json.js"
-import { type CallResult, errorResult } from "../domain/Result.js"
+import { Suspended } from "../domain/Errors.js"
 import { isNestedIn } from "../journal/ids.js"
 import { callsInDoubt, type CallState, isInDoubt, nextCallAction, openCalls, openRequests } from "../journal/State.js"
-import type { WriteError } from "../journal/Writer.js"
-import { invalidDecision } from "../services/HookChain.js"
 import type { Hooks } from "../services/Hooks.js"
 import type { Store } from "../services/Store.js"
 import { settleRequests } from "./answers.js"
 import { clearDoubts } from "./doubt.js"
-import { badArguments, decodeInput, execute } from "./execute.js"
-import { consult, refusal } from "./hooks.js"
-import type { Failure, Turn, Work } from "./Turn.js"
-
-export const denial = (reason: string | undefined): CallResult =>
-  errorResult(`The call was denied, and did not run.${reason ? ` Reason: ${reason}` : ""}`)
-
-/**
- * Takes a call past hooks and approval, and gives the input that it may run with. It gives nothing when it has
- * recorded a denial or a request instead.
- */
-const gate = Effect.fnUntraced(function* (
-  turn: Turn,
-  tool: CompiledTool,
-  call: CallState
-): Effect.fn.Return<JsonObject | void, HookFailed | Refused | WriteError, Hooks> {
-  const { journal } = turn
-  const { id, name, verdict } = call
-  const end = (result: CallResult) => journal.record([{ _tag: "CallEnded", call: id, ...result }])
-  if (verdict?._tag === "Deny") return yield* end(denial(verdict.reason))
-  const edited = verdict?._tag === "Allow" ? verdict.input : undefined
-  if (verdict?._tag === "Allow" && edited === undefined) return call.input
-
-  const decision = yield* consult(turn, "beforeTool", (context) => {
-    return { ...context, call: id, name, input: edited ?? call.input, messages: journal.state.context.slice() }
-  })
-  if (decision.refuse !== undefined) return yield* refusal(decision.hook, decision.refuse)
-  if (decision.deny !== undefined) return yield* end(denial(decision.deny))
-  // Hooks may stop an input that a person edited, but what a person approves is what runs.
-  if (edited !== undefined) return edited
-
-  const input = decision.input ?? call.input
-  const value = yield* Effect.either(decodeInput(turn, tool, input))
-  if (Either.isLeft(value)) {
-    if (decision.input === undefined) return yield* end(errorResult(badArguments(value.left)))
-    return yield* invalidDecision("beforeTool", decision.hook, `input: ${value.left.join("; ")}`)
-  }
-  const forced = decision.approval === "required"
-  const waived = decision.approval === "waived" || journal.state.grants.has(name)
-  if (!forced && (waived || !tool.needsApproval(value.right))) return input
-  const request = { request: id, kind: "approval", call: id, name, input } as const
-  return yield* journal.record([{ _tag: "Requested", request, holder: id, ...(forced && { forced }) }])
-})
+import { execute } from "./execute.js"
+import { gate } from "./gate.js"
+import type { Failure, Work } from "./Turn.js"
 
 interface Job<E, R> {
   readonly call: CallState
@@ -77,13 +32,10 @@ export const runCall = Effect.fnUntraced(function* <E, R>(
         yield* settleRequests(work, call, true)
         if (nextCallAction(state, call) === "Wait") return
         break
-      case "Gate": {
+      case "Start": {
         const input = yield* gate(work, tool, call)
         if (input) yield* execute(work, tool, call, input)
-        break
       }
-      case "Execute":
-        yield* execute(work, tool, call, call.input)
     }
     // A call that it made is in doubt, and running it again would only stop at the same place.
     if (call.memo && callsInDoubt(state).some((doubt) => isNestedIn(doubt.call, call.id))) return
@@ -120,10 +72,10 @@ const runGroup = <E, R>(
 }
 
 /** Records the requests of calls that cannot run yet, so that a person sees all that the step needs at once. */
-const gateAhead = Effect.fnUntraced(function* (work: Work, { tool, call }: Job<unknown, unknown>) {
+const gateAhead = Effect.fnUntraced(function* <E, R>(work: Work, { tool, call }: Job<E, R>) {
   yield* settleRequests(work, call, false)
-  if (nextCallAction(work.journal.state, call) === "Gate" && call.verdict?._tag !== "Allow")
-    yield* gate(work, tool, call)
+  const isUnasked = nextCallAction(work.journal.state, call) === "Start" && call.phase === "gate"
+  if (isUnasked && call.verdict?._tag !== "Allow") yield* gate(work, tool, call)
 })
 
 /** Asked where none of the turn's calls is running. A run that has stored nothing has nothing to hand over yet. */

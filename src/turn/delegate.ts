@@ -7,7 +7,7 @@ import { type Input, toContent } from "../agent/input.js"
 import { type RunError, ToolFailure } from "../domain/Errors.js"
 import { canonicalJson } from "../domain/Json.js"
 import type { Report } from "../domain/Report.js"
-import type { Answer, InputRequest } from "../domain/Request.js"
+import type { InputRequest } from "../domain/Request.js"
 import { childPrefix, childSession } from "../journal/ids.js"
 import { type State } from "../journal/State.js"
 import type { Reader } from "../journal/Writer.js"
@@ -16,7 +16,7 @@ import { Sandbox } from "../services/Sandbox.js"
 import type { Attempt, Halt } from "./Attempt.js"
 import { blockedBy } from "./doubt.js"
 import { prompt } from "./launch.js"
-import { outsideOnce } from "./pauses.js"
+import { outsideOnce } from "./once.js"
 import { sharedSandbox } from "./sandbox.js"
 import type { PromptStart, Services, Work } from "./Turn.js"
 
@@ -37,11 +37,9 @@ const childServices = <R>(work: Work, provided: Context.Context<R>): Context.Con
   )
 }
 
-const answersUnder = (state: State, prefix: string): Record<string, Answer> =>
-  Object.fromEntries(
-    Array.from(state.answers).flatMap(([id, { answer }]) =>
-      id.startsWith(prefix) ? [[id.slice(prefix.length), answer]] : []
-    )
+const answersUnder = (state: State, prefix: string) =>
+  Array.from(state.answers).flatMap(([id, answered]) =>
+    id.startsWith(prefix) ? [[id.slice(prefix.length), answered] as const] : []
   )
 
 const requestsUnder = (state: State, prefix: string): Array<string> =>
@@ -101,12 +99,17 @@ export const delegate = Effect.fnUntraced(function* <Output, E, R>(
   const answers = answersUnder(state, prefix)
   const spent = state.turn.childSpending?.get(session)
   const hasSpent = spent !== undefined && (spent.cost !== 0 || spent.usage.inputTokens + spent.usage.outputTokens > 0)
-  const hasRun = hasSpent || Object.keys(answers).length + requestsUnder(state, prefix).length > 0
+  const hasRun = hasSpent || answers.length + requestsUnder(state, prefix).length > 0
   const start: PromptStart = {
     session,
-    prompt: { input, key: "delegate", owner: state.owner },
-    answers,
-    parent: { session: state.session, depth: state.depth + 1, hasRun },
+    prompt: { input, key: "delegate", owner: state.owner, tenant: state.tenant },
+    answers: Object.fromEntries(answers.map(([id, { answer }]) => [id, answer])),
+    parent: {
+      session: state.session,
+      depth: state.depth + 1,
+      hasRun,
+      actors: new Map(answers.map(([id, { actor }]) => [id, actor]))
+    },
     // A child that stopped inside a "once" call would leave that call in doubt.
     relay: call.once || call.parent !== undefined ? undefined : work.relay
   }

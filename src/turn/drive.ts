@@ -14,17 +14,16 @@ import {
   StoreCorrupt,
   type TurnCancelled
 } from "../domain/Errors.js"
-import { cancelled } from "../journal/cancel.js"
 import { childrenOf, failChildren } from "../journal/children.js"
 import { abandonDoubts } from "../journal/closing.js"
 import { nextAction, openCalls } from "../journal/State.js"
 import { mustLeave, runCalls } from "./calls.js"
 import { chosenHandoff, followHandoff } from "./handoff.js"
 import { prepare, screenInput } from "./hooks.js"
-import { isCancel, readInbox } from "./inbox.js"
+import { readInbox, receive } from "./inbox.js"
 import { conclude, type Conclusion } from "./output.js"
 import { step, type Window } from "./step.js"
-import type { Failure, Services, Work } from "./Turn.js"
+import type { Failure, Services, Turn, Work } from "./Turn.js"
 
 /** A turn's output, or word that it was left for another node to go on with. */
 export type Result<Output> = Conclusion<Output> | "Left"
@@ -36,12 +35,21 @@ const leave = ({ journal }: Work) =>
   // A child's end could take its siblings along in mid-call, so it waits to be interrupted with them.
   Effect.zipRight(journal.record(), journal.state.parent === undefined ? Effect.succeed("Left" as const) : Effect.never)
 
+/** The turn with the text of instructions that are an Effect. */
+const withInstructions = <E, R>(turn: Turn<E, R>): Effect.Effect<Turn, Failure<E>, R> =>
+  Effect.map(turn.agent.instructions ?? Effect.succeed(""), (text) => {
+    const { manifest } = turn.agent
+    const instructions = [text, manifest.instructions].filter(Boolean).join("\n\n").toWellFormed()
+    return { ...turn, agent: { ...turn.agent, manifest: { ...manifest, instructions } } }
+  })
+
 /** The turn machine: it asks the journal what comes next, and does that. */
 const loop = <E, R, Output>(work: Work<E, R, Output>, window: Window): Machine<E, R, Output> =>
   Effect.gen(function* () {
     const { journal, agent, inbox } = work
     const { state } = journal
-    const turn = state.turn
+    const { turn } = state
+    let instructed: Turn | undefined = agent.instructions ? undefined : work
     while (true) {
       if (inbox.failure !== undefined) return yield* inbox.failure
       if (inbox.unread.length > 0) yield* readInbox(work)
@@ -51,7 +59,9 @@ const loop = <E, R, Output>(work: Work<E, R, Output>, window: Window): Machine<E
           break
         case "Step":
           if (mustLeave(work)) return yield* leave(work)
-          yield* (agent.canHandOff && chosenHandoff(work)) || step(work, window)
+          if (agent.canHandOff) yield* chosenHandoff(work) ?? Effect.void
+          instructed ??= yield* withInstructions(work)
+          yield* step(instructed, window)
           break
         case "Work": {
           const { seq, session } = state
@@ -90,15 +100,11 @@ const runTeam = <E, R, Output>(
 /** What can stop a turn from outside, wherever it is. */
 type Stop = TurnCancelled | BudgetExhausted | SessionBusy
 
-/** Collects messages as they come. A cancel cannot wait for the next step, so it stops the turn at once. */
-const watchInbox = ({ journal, inbox }: Work, stop: (why: Stop) => void): Effect.Effect<unknown> =>
-  Batches.drain(journal.lease.inbox, (batch) => {
-    inbox.unread.push(...batch)
-    if (batch.some((posted) => isCancel(journal.state, posted))) stop(cancelled(journal.state.session))
-    return Effect.void
-  }).pipe(
+/** Collects messages as they come. */
+const watchInbox = (work: Work, stop: (why: Stop) => void): Effect.Effect<unknown> =>
+  Batches.drain(work.journal.lease.inbox, (batch) => receive(work, batch, stop)).pipe(
     // Stopping now would leave running calls in doubt, so the failure waits for them.
-    Effect.catchAll((failure) => Effect.sync(() => (inbox.failure = failure)))
+    Effect.catchAll((failure) => Effect.sync(() => (work.inbox.failure = failure)))
   )
 
 const overdue = (limit: number, spent: number) =>

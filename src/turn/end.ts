@@ -11,7 +11,7 @@ import { turnEnded } from "../journal/closing.js"
 import { openCalls } from "../journal/State.js"
 import type { Store } from "../services/Store.js"
 import type { Result } from "./drive.js"
-import { isCancel } from "./inbox.js"
+import { cancelOf } from "./inbox.js"
 import type { Conclusion } from "./output.js"
 import { settleBox } from "./sandbox.js"
 import type { Failure, Work } from "./Turn.js"
@@ -28,8 +28,11 @@ const settle = (work: Work, status: Exclude<Status, "running">): Effect.Effect<v
 const trySettle = (work: Work, status: Exclude<Status, "running">): Effect.Effect<void> =>
   Effect.catchAll(settle(work, status), (failure) => Effect.logWarning("The sandbox did not settle.", failure))
 
-const dropCancels = ({ journal, inbox }: Work): void => {
-  for (const posted of inbox.unread) if (isCancel(journal.state, posted)) journal.acknowledge(posted.id)
+/** Acknowledges the cancels of a turn that is closing, and gives the actor of the first. */
+const takeCancels = ({ journal, inbox }: Work): string | undefined => {
+  const cancels = inbox.unread.filter((posted) => cancelOf(journal.state, posted))
+  for (const { id } of cancels) journal.acknowledge(id)
+  return cancels[0] && cancelOf(journal.state, cancels[0])?.actor
 }
 
 const fail = Effect.fnUntraced(function* <E>(
@@ -49,12 +52,11 @@ const fail = Effect.fnUntraced(function* <E>(
   const status = tag === "Suspended" ? "suspended" : tag === "TurnCancelled" ? "cancelled" : "failed"
   if (status === "cancelled") {
     yield* closeCalls(journal, "The turn was cancelled")
-    dropCancels(work)
   } else if (status === "failed" && tag !== "ResumeReplayBlocked") {
     yield* failChildren(journal, childrenOf(openCalls(journal.state)), error)
   }
   yield* trySettle(work, status)
-  const stored = journal.commit([turnEnded(status, error)])
+  const stored = journal.commit([turnEnded(status, error, status === "cancelled" ? takeCancels(work) : undefined)])
   // A pause or a cancel that is not stored has not happened. Any other failure says more than the store's does.
   yield* status === "failed" ? Effect.ignore(stored) : stored
   return yield* Effect.failCause(cause)
@@ -72,7 +74,7 @@ export const end = <E, R, Output>(
   return Effect.matchCauseEffect(settle(work, "completed"), {
     onFailure: (cause) => fail(work, Cause.map(cause, work.agent.own), false),
     onSuccess: () => {
-      dropCancels(work)
+      takeCancels(work)
       return Effect.as(work.journal.commit([{ _tag: "TurnEnded", status: "completed", output: result.json }]), result)
     }
   })

@@ -5,8 +5,7 @@ import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
-import * as Schema from "effect/Schema"
-import type { Call } from "../agent/Call.js"
+import type { Call, PauseOptions } from "../agent/Call.js"
 import type { AnySchema, Issues } from "../schema/Codec.js"
 import type { CompiledTool } from "../agent/compile.js"
 import { checkMedia, maxContent } from "../agent/input.js"
@@ -25,24 +24,27 @@ import type { WriteError } from "../journal/Writer.js"
 import { Budget } from "../services/Budget.js"
 import type { Hooks } from "../services/Hooks.js"
 import type { Store } from "../services/Store.js"
+import { resolveInput } from "./approval.js"
 import { Attempt } from "./Attempt.js"
 import { delegate } from "./delegate.js"
 import { consult } from "./hooks.js"
 import { invoke } from "./invoke.js"
-import { once, pause, pauseFor, sleep, waitFor } from "./pauses.js"
+import { once } from "./once.js"
+import { approve, ask, pauseFor, sleep } from "./pauses.js"
 import { acquireBox } from "./sandbox.js"
 import { measureCall } from "./telemetry.js"
 import type { Failure, Turn, Work } from "./Turn.js"
 
-/** Decodes a call's input, once for each run. */
+/** Decodes a call's input, once for each run. One that `isNew` must have no key that the schema would drop. */
 export const decodeInput = (
   { decoded }: Turn,
-  tool: CompiledTool,
-  input: JsonObject
+  { input: codec }: CompiledTool,
+  input: JsonObject,
+  isNew = false
 ): Effect.Effect<unknown, Issues> =>
   decoded.has(input)
     ? Effect.succeed(decoded.get(input))
-    : Effect.map(tool.input.decode(input), (value) => decoded.set(input, value).get(input))
+    : Effect.map((isNew ? codec.decodeExact : codec.decode)(input), (value) => decoded.set(input, value).get(input))
 
 export const badArguments = (issues: Issues): string =>
   `The arguments do not fit the tool's schema, so it did not run:\n${issues.map((issue) => `- ${issue}`).join("\n")}`
@@ -62,6 +64,18 @@ export const encodeResult = (tool: CompiledTool, value: unknown): Effect.Effect<
     onFailure: (issues) => errorResult(`The tool ran, but its result is not valid: ${issues.join("; ")}`)
   })
 
+/** Ends a call, with the calls and the children that it leaves open. */
+export const recordResult = (
+  { journal }: Turn,
+  call: CallState,
+  result: CallResult
+): Effect.Effect<void, WriteError, Store> => {
+  const children = call.memo ? childrenWithin(journal.state, call) : []
+  const facts = endCall(journal.state, call, result)
+  if (children.length === 0) return journal.record(facts)
+  return Effect.all([journal.commit(facts), cancelChildren(children), journal.deliver], { discard: true })
+}
+
 const withheld = errorResult("The call ran, but its result was withheld because a hook failed. Do not run it again.")
 
 /** Records how a call ended, after `afterTool`, so that what a hook removes never reaches the journal. */
@@ -70,7 +84,6 @@ export const finishCall = Effect.fnUntraced(function* (
   call: CallState,
   result: CallResult
 ): Effect.fn.Return<void, HookFailed | WriteError, Hooks | Store> {
-  const { journal } = turn
   const event = (context: StageContext) => ({
     ...context,
     call: call.id,
@@ -82,10 +95,7 @@ export const finishCall = Effect.fnUntraced(function* (
   // An effect that has happened must be neither repeated nor left in doubt, even when the hook fails.
   if (Either.isLeft(verdict) && !call.once) return yield* verdict.left
   const { output = result.output, isError = result.isError } = Either.getOrElse(verdict, () => withheld)
-  const children = call.memo ? childrenWithin(journal.state, call) : []
-  yield* journal.commit(endCall(journal.state, call, { output, isError }))
-  if (children.length > 0) yield* cancelChildren(children)
-  yield* journal.deliver
+  yield* recordResult(turn, call, { output, isError })
   if (Either.isLeft(verdict)) return yield* verdict.left
 })
 
@@ -97,6 +107,7 @@ const verbsOf = (attempt: Attempt): Call => {
     id: call.id,
     session: journal.state.session,
     owner: journal.state.owner,
+    tenant: journal.state.tenant,
     idempotencyKey: idempotencyKey(journal.state.nonce, call.id),
     progress: (value) =>
       Effect.suspend(() => {
@@ -109,12 +120,14 @@ const verbsOf = (attempt: Attempt): Call => {
         ? new SandboxUnavailable({ reason: "ended", message: `Call ${call.id} has ended.` })
         : acquireBox(work)
     ),
-    ask: (message: string, schema: AnySchema<string> = Schema.String) =>
-      attempt.use(() => pauseFor(attempt, { kind: "question", message }, schema)),
-    approve: (message) => attempt.use(() => Effect.asVoid(pause(attempt, { kind: "approval", message }))),
+    ask: (message: string, second?: AnySchema<string> | PauseOptions, options?: PauseOptions) =>
+      attempt.use(() => ask(attempt, message, second, options)),
+    approve: (message, options) => attempt.use(() => approve(attempt, message, options)),
     sleep: (duration) => attempt.use(() => sleep(attempt, duration)),
-    waitFor: (signal, schema, options) => attempt.use(() => waitFor(attempt, signal, schema, options?.timeout)),
-    defer: (message, schema) => attempt.use(() => pauseFor(attempt, { kind: "deferred", message }, schema)),
+    waitFor: (message, schema, options) =>
+      attempt.use(() => pauseFor(attempt, { kind: "signal", message }, schema, options)),
+    defer: (message, schema, options) =>
+      attempt.use(() => pauseFor(attempt, { kind: "deferred", message }, schema, options)),
     once: (name, schema, effect) => attempt.use(() => once(attempt, name, schema, effect)),
     delegate: (agent, input) => attempt.use(() => delegate(attempt, agent, input)),
     invoke: (tool, input) => attempt.use(() => invoke(attempt, tool, input))
@@ -125,8 +138,10 @@ const charge = ({ services, journal }: Work) => {
   const budget = Context.getOption(services, Budget)
   if (Option.isNone(budget)) return Effect.void
   const one = { tokens: 0, cost: 0, toolCalls: 1 }
-  const { session, owner } = journal.state
-  return Effect.scoped(Effect.flatMap(budget.value.reserve(one, { session, owner }), ({ settle }) => settle(one)))
+  const { session, owner, tenant } = journal.state
+  return Effect.scoped(
+    Effect.flatMap(budget.value.reserve(one, { session, owner, tenant }), ({ settle }) => settle(one))
+  )
 }
 
 /** The pause is recorded only now that the tool has stopped, because it is what takes the call out of doubt. */
@@ -169,20 +184,18 @@ export const execute = Effect.fnUntraced(function* <E, R>(
   input: JsonObject
 ): Effect.fn.Return<void, Failure<E>, Hooks | Store | R> {
   const { journal } = work
-  const value = yield* Effect.either(decodeInput(work, tool, input))
-  if (Either.isLeft(value)) {
-    return yield* journal.record([{ _tag: "CallEnded", call: call.id, ...errorResult(badArguments(value.left)) }])
-  }
+  // The gate has decoded it.
+  const value = work.decoded.get(input)
   if (!call.began) yield* charge(work)
   // A call's intent is on disk before it starts. A call with no effect needs none.
   const changed = input !== call.input
-  if (tool.sideEffect !== "none" || changed) {
+  if (tool.sideEffect !== "none" || changed || call.lapsing) {
     const once = tool.sideEffect === "once"
     yield* journal.commit([{ _tag: "CallStarted", call: call.id, once, ...(changed && { input }) }])
   }
 
-  const attempt = new Attempt(work, call)
-  const ran = Effect.scoped(tool.run(value.right, verbsOf(attempt)))
+  const attempt = new Attempt(work, call, resolveInput(tool, input, value))
+  const ran = Effect.scoped(tool.run(value, verbsOf(attempt)))
   const encoded = Effect.flatMap(ran, (returned) => encodeResult(tool, returned))
   const fiber = yield* Effect.fork(measureCall(work, call, input, encoded))
   attempt.adopt(fiber)

@@ -15,6 +15,7 @@ import type { Turn } from "./Turn.js"
 export const stageContext = (state: State, agent: Member): StageContext => ({
   session: state.session,
   owner: state.owner,
+  ...(state.tenant !== undefined && { tenant: state.tenant }),
   agent: agent.name,
   turn: state.turn.number,
   state: state.hookState

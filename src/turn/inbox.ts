@@ -14,8 +14,26 @@ import type { Turn, Work } from "./Turn.js"
 const isControl = hasShape(Control)
 
 /** A cancel names its turn, so that one which came too late cannot hit the next. */
-export const isCancel = (state: State, { message }: Posted): boolean =>
-  isControl(message) && message._tag === "Cancel" && message.turn === state.turn.number
+export const cancelOf = (state: State, { message }: Posted): Extract<Control, { _tag: "Cancel" }> | undefined =>
+  isControl(message) && message._tag === "Cancel" && message.turn === state.turn.number ? message : undefined
+
+/** Takes messages as they arrive. A cancel and the withdrawal of a grant cannot wait for the next step. */
+export const receive = Effect.fnUntraced(function* (
+  { journal, inbox }: Work,
+  batch: ReadonlyArray<Posted>,
+  stop: (why: TurnCancelled) => void
+): Effect.fn.Return<void> {
+  for (const posted of batch) {
+    const { id, message } = posted
+    if (isControl(message) && message._tag === "Revoke") {
+      journal.stage([{ ...message, _tag: "Revoked" }])
+      journal.acknowledge(id)
+      // A failed append fails the turn at its next write.
+      yield* Effect.ignore(journal.commit())
+    } else inbox.unread.push(posted)
+    if (cancelOf(journal.state, posted)) stop(cancelled(journal.state.session))
+  }
+})
 
 /** A message on which a hook fails is refused, or it would stay in the inbox and fail every later turn. */
 const steer = (turn: Turn, given: ReadonlyArray<Content>): Effect.Effect<void, never, Hooks> =>
@@ -29,10 +47,11 @@ const steer = (turn: Turn, given: ReadonlyArray<Content>): Effect.Effect<void, n
 export const readInbox = Effect.fnUntraced(function* (work: Work): Effect.fn.Return<void, TurnCancelled, Hooks> {
   const { journal, inbox } = work
   const { state } = journal
-  if (inbox.unread.some((posted) => isCancel(state, posted))) return yield* cancelled(state.session)
+  if (inbox.unread.some((posted) => cancelOf(state, posted))) return yield* cancelled(state.session)
   for (const { id, message } of inbox.unread.slice()) {
     const control = isControl(message) ? message : undefined
     if (control?._tag === "Signal") journal.stage([{ ...control, _tag: "Signalled" }])
+    if (control?._tag === "Revoke") journal.stage([{ ...control, _tag: "Revoked" }])
     // What was said to a turn that was then cancelled must not make the next one act.
     if (control?._tag === "Steer" && state.turns[(control.turn ?? 0) - 1]?.status !== "cancelled") {
       yield* steer(work, control.input)

@@ -12,7 +12,7 @@ import { Hooks } from "../services/Hooks.js"
 import { Store } from "../services/Store.js"
 import type { Attempt } from "./Attempt.js"
 import { runCall } from "./calls.js"
-import { outsideOnce } from "./pauses.js"
+import { outsideOnce } from "./once.js"
 
 /** How many calls one call may make, and how deeply they may nest. */
 const maxInvocations = 1000

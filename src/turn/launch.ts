@@ -14,13 +14,14 @@ import { reportOf, type State, type TurnState } from "../journal/State.js"
 import { hold, Outbox, type Reader, type Writer } from "../journal/Writer.js"
 import { stagesOf } from "../services/HookChain.js"
 import { Hooks } from "../services/Hooks.js"
+import type { TurnContext } from "./context.js"
 import { drive } from "./drive.js"
 import { end } from "./end.js"
 import { stageContext } from "./hooks.js"
 import type { Conclusion } from "./output.js"
 import { joiner, pastResult } from "./past.js"
 import { beginResume } from "./resume.js"
-import { beginPrompt, type Begun } from "./start.js"
+import { beginPrompt, type Begun, within } from "./start.js"
 import { measureTurn } from "./telemetry.js"
 import type { Failure, PromptStart, Services, Start, Turn, Work } from "./Turn.js"
 
@@ -32,6 +33,7 @@ interface Launch<E, R, Output, Refusal> {
   state?: State
   turn?: TurnState
   journal?: Writer
+  context?: TurnContext
 }
 
 /** The member that has the turn in question, or else the first. */
@@ -60,8 +62,9 @@ const withLease = Effect.fnUntraced(function* <E, R, Output, Refusal>(
   const begun = yield* run.begin(work)
   run.turn = begun._tag === "Past" ? begun.turn : journal.state.turn
   if (begun._tag === "Past") return yield* pastResult(work.agent, begun.turn)
+  run.context = begun.context
   const ended = Effect.flatMap(drive(team, work, begun.stopped), (exit) => end(work, exit, begun.isNew))
-  return yield* measureTurn(work, ended)
+  return yield* within(begun.context, measureTurn(work, ended))
 })
 
 /** Takes the lease and runs the turn. Where another run holds it, a prompt with a key waits for that run's result. */
@@ -102,7 +105,7 @@ const launch = Effect.fnUntraced(function* <E, R, Output, Refusal extends NoSuch
   const hooks = yield* Hooks
   const stateNow = () => run.state ?? new Fold(start.session).state
   const observe = (event: RunEvent): Effect.Effect<void> =>
-    hooks.observe(event, stageContext(stateNow(), memberFor(team, stateNow(), start)))
+    within(run.context ?? {}, hooks.observe(event, stageContext(stateNow(), memberFor(team, stateNow(), start))))
   const outbox = new Outbox(stagesOf(hooks).has("observe") ? observe : undefined, reader)
   const exit = yield* Effect.exit(runOrJoin(run, outbox))
 

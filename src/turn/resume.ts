@@ -1,15 +1,15 @@
 import * as Effect from "effect/Effect"
 import { InvalidInput, InvalidState, NoSuchSession, type RunError } from "../domain/Errors.js"
 import type { Fact, FactOf } from "../domain/Fact.js"
-import { unknownOutcome } from "../domain/Result.js"
 import { endCall } from "../journal/closing.js"
 import { isWithin } from "../journal/ids.js"
 import { isClosed, openCalls, summaryOf } from "../journal/State.js"
 import type { Writer } from "../journal/Writer.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import { newAnswers } from "./answers.js"
-import { denial } from "./calls.js"
+import { resumedContext } from "./context.js"
 import { decodeInput } from "./execute.js"
+import { denial } from "./gate.js"
 import { type Begun, type RunFields, runFields } from "./start.js"
 import type { Start, Turn } from "./Turn.js"
 
@@ -25,15 +25,15 @@ const checkCalls = Effect.fnUntraced(function* (
     if (call.parent !== undefined) continue
     const tool = turn.agent.tools.get(call.name)
     const own = answers.filter(({ request }) => isWithin(state.requests.get(request)?.holder ?? "", call.id))
-    const verdict = own.find(({ request }) => request === call.id)?.answer ?? call.verdict
+    const verdict = own.find(({ request }) => request === call.gate?.request.request)?.answer ?? call.verdict
     const changed = verdict?._tag === "Allow" ? verdict.input : undefined
-    const issues = tool && (yield* Effect.merge(Effect.as(decodeInput(turn, tool, changed ?? call.input), [])))
+    const decoding = tool && (changed ? tool.input.decodeExact(changed) : decodeInput(turn, tool, call.input))
+    const issues = decoding && (yield* Effect.merge(Effect.as(decoding, [])))
     if (issues?.length === 0) continue
     const denied = [verdict, ...own.map(({ answer }) => answer)].find((answer) => answer?._tag === "Deny")
     if (denied !== undefined) {
-      const result = call.began ? unknownOutcome("The call was denied when it had begun.") : denial(denied.reason)
-      facts.push(...endCall(state, call, result))
-    } else if (issues !== undefined && changed !== undefined && !call.began) {
+      facts.push(...endCall(state, call, denial(call, denied.reason)))
+    } else if (issues !== undefined && changed !== undefined) {
       // An answer that is recorded, here or in a parent, cannot be taken back, so the model is shown the issues.
       if (parent !== undefined || verdict === call.verdict) continue
       const message = `The changed input of ${call.id} does not fit ${call.name}: ${issues.join("; ")}.`
@@ -62,7 +62,7 @@ export const resumeTurn = Effect.fnUntraced(function* (
   const { state } = journal
   // A parent hands down every answer that it has, also to requests that the child has since settled by itself.
   const offered = Object.entries(start.answers ?? {}).filter(([id]) => !start.parent || state.requests.has(id))
-  const answers = yield* newAnswers(state, Object.fromEntries(offered))
+  const answers = yield* newAnswers(journal, offered, start)
   // An answer that comes twice gets the result that it led to.
   const answered = answers.length === 0 ? state.answers.get(offered[0]?.[0] ?? "")?.turn : undefined
   if (answered !== undefined && isClosed(state, answered)) return { _tag: "Past", turn: answered }
@@ -74,13 +74,15 @@ export const resumeTurn = Effect.fnUntraced(function* (
     const open = Array.from(state.requests.keys()).join(", ")
     return yield* new InvalidInput({ reason: "missing-answer", message: `No answer was given for ${open}.` })
   }
+  const declared = turn.agent.context
+  const context = declared ? yield* resumedContext(turn.agent, declared, state, start) : {}
   const endings = yield* checkCalls(turn, start, answers)
   // Those who follow a turn that is taken over have seen its calls.
   const unseen = start.onlyIfDue && state.turn.status === "running" ? [] : openCalls(state)
-  journal.stage([{ _tag: "TurnResumed", ...fields }])
+  journal.stage([{ _tag: "TurnResumed", ...fields, context: context.json, actor: start.actor }])
   for (const { id, name, input } of unseen) journal.announce({ _tag: "ToolCalled", call: id, name, input })
   yield* journal.commit([...answers, ...endings])
-  return { _tag: "Ready", isNew: false }
+  return { _tag: "Ready", isNew: false, context }
 })
 
 export const beginResume = (turn: Turn, start: Start): Effect.Effect<Begun, RunError | NoSuchSession, Sandbox> =>

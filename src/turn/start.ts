@@ -17,6 +17,7 @@ import { doubtsBelow } from "../journal/children.js"
 import { turnEnded } from "../journal/closing.js"
 import { isClosed, type State, type TurnState } from "../journal/State.js"
 import { Sandbox } from "../services/Sandbox.js"
+import { givenContext, storedContext, type TurnContext } from "./context.js"
 import { blockedBy, clearDoubts } from "./doubt.js"
 import { prepare, screenInput } from "./hooks.js"
 import { resumeTurn } from "./resume.js"
@@ -24,11 +25,15 @@ import type { Prompt, PromptStart, Services, Start, Turn } from "./Turn.js"
 
 /** A turn that is ready to be driven, though `beforeTurn` may have stopped it, or one whose result stands already. */
 export type Begun =
-  | { readonly _tag: "Ready"; readonly isNew: boolean; readonly stopped?: HookError }
+  | { readonly _tag: "Ready"; readonly isNew: boolean; readonly stopped?: HookError; readonly context: TurnContext }
   | { readonly _tag: "Past"; readonly turn: TurnState }
 
 /** What the first entry of each run says. */
 export type RunFields = Omit<FactOf<"TurnResumed">, "_tag">
+
+/** Provides a turn's context. */
+export const within = <A, E, R>({ provided }: TurnContext, effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+  provided ? Effect.provide(effect, provided) : effect
 
 export const digestOf = (input: ReadonlyArray<Content>): string =>
   createHash("sha256").update(canonicalJson(input)).digest("base64url")
@@ -36,9 +41,9 @@ export const digestOf = (input: ReadonlyArray<Content>): string =>
 /** The turn that has used this prompt's key, if one has. */
 export const keyedTurn = (
   state: State,
-  { key, input, owner }: Prompt
+  { key, input, owner, tenant }: Prompt
 ): Effect.Effect<TurnState | undefined, InvalidInput | InvalidState> => {
-  if (state.seq > 0 && owner !== undefined && owner !== state.owner) {
+  if (state.seq > 0 && ((owner ?? state.owner) !== state.owner || (tenant ?? state.tenant) !== state.tenant)) {
     return new InvalidState({ reason: "exists", message: `Session ${state.session} exists, and has another owner.` })
   }
   const keyed = key === undefined ? undefined : state.keys.get(key)
@@ -81,18 +86,25 @@ const newTurn = Effect.fnUntraced(function* <E, R>(
   const { journal } = turn
   const { state } = journal
   const { session, prompt } = start
-  const { key, history, owner } = prompt
+  const { key, history, owner, tenant } = prompt
   const last = state.turn
   yield* checkFree(state, start)
+  const declared = turn.agent.context
+  const context = declared ? yield* givenContext(turn.agent, declared, start) : {}
   if (!isClosed(state)) {
-    yield* clearDoubts(turn)
+    yield* within(declared ? yield* storedContext(declared, state) : {}, clearDoubts(turn))
     const below = yield* doubtsBelow(state)
     if (below.length > 0) return yield* blockedBy(session, below)
   }
 
   // A new session's owner is not in its state yet.
-  const event = { steered: false, turn: last.number + 1, owner: state.owner ?? owner }
-  const { input = prompt.input, ...verdict } = yield* screenInput(turn, prompt.input, event)
+  const event = {
+    steered: false,
+    turn: last.number + 1,
+    owner: state.owner ?? owner,
+    ...(tenant !== undefined && { tenant })
+  }
+  const { input = prompt.input, ...verdict } = yield* within(context, screenInput(turn, prompt.input, event))
   if (!isClosed(state)) {
     yield* closeCalls(journal, "A new prompt ended the turn")
     const message = `A new prompt ended the turn of session ${session}.`
@@ -101,13 +113,13 @@ const newTurn = Effect.fnUntraced(function* <E, R>(
   }
   if (state.seq === 0) {
     const { session: parent, depth } = start.parent ?? {}
-    journal.stage([{ _tag: "SessionStarted", nonce: randomUUID(), owner, parent, depth, history }])
+    journal.stage([{ _tag: "SessionStarted", nonce: randomUUID(), owner, tenant, parent, depth, history }])
   }
   const keyed = key !== undefined && { key, digest: digestOf(prompt.input) }
-  journal.stage([{ _tag: "TurnStarted", ...fields, input, ...keyed }])
+  journal.stage([{ _tag: "TurnStarted", ...fields, context: context.json, input, ...keyed }])
   return yield* Effect.match(prepare(turn, verdict), {
-    onSuccess: (): Begun => ({ _tag: "Ready", isNew: true }),
-    onFailure: (stopped): Begun => ({ _tag: "Ready", isNew: true, stopped })
+    onSuccess: (): Begun => ({ _tag: "Ready", isNew: true, context }),
+    onFailure: (stopped): Begun => ({ _tag: "Ready", isNew: true, context, stopped })
   })
 })
 

@@ -95,7 +95,7 @@ scene("one damaged session, or one from a later release, leaves all others usabl
   yield* opened(
     Effect.gen(function* () {
       for (const [id, v] of [
-        ["newer", 2],
+        ["newer", 3],
         ["foreign", 1]
       ] as const) {
         const journal = yield* (yield* Store).open(id)

@@ -3,12 +3,12 @@ import Database from "libsql"
 import { copyFileSync, existsSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { fileURLToPath } from "node:url"
-import { Run, Sandbox, type SandboxService, Session } from "surefoot"
+import { Answer, Run, Sandbox, type SandboxService, Session } from "surefoot"
 import * as Sqlite from "surefoot/stores/Sqlite"
 import { beforeAll, expect, it } from "vitest"
 import { entryVersion, Fact } from "../../src/domain/Fact.js"
 import { scopedDirectory, testDirectory } from "../support/directory.js"
-import { agent, answers, makeSession } from "./golden/session.js"
+import { agent, makeSession } from "./golden/session.js"
 import { echo, scene } from "./support/scene.js"
 
 // The files of a released version never change. SUREFOOT_GOLDEN=1 writes those of a version that has none yet.
@@ -45,6 +45,7 @@ for (let version = 1; version <= entryVersion; version++) {
   const readsAndGoesOn = Effect.gen(function* () {
     const { createdAt, updatedAt, ...info } = JSON.parse(readFileSync(file(version, "json"), "utf8"))
     expect(yield* Session.get("golden")).toMatchObject(info)
+    const answers = { [info.requests[0].request]: Answer.allow() }
     expect((yield* Run.resume(agent, "golden", { answers })).output).toBe("wire | (unread)")
   })
 

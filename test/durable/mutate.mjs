@@ -24,13 +24,13 @@ const mutations = [
     "provider.respond(request, emit)",
     'Effect.orElseSucceed(provider.respond(request, emit), () => ({ content: [{ type: "text", text: "[" }], finish: "stop" }))'
   ],
-  [3, "an intent is not recorded", "turn/execute.ts", 'tool.sideEffect !== "none" || changed', "false"],
+  [3, "an intent is not recorded", "turn/execute.ts", 'tool.sideEffect !== "none" || changed || call.lapsing', "false"],
   [3, "an intent is not synced", "journal/Writer.ts", 'case "CallStarted":', ""],
   [3, "the intent of call.once is not synced", "journal/Writer.ts", 'case "OnceStarted":', ""],
   [3, "a request is not synced", "journal/Writer.ts", 'case "Requested":', ""],
   [3, "calls are keyed by the provider's ids", "turn/step.ts", "id: callId(callCount + ++count)", "id: part.id"],
   [4, "a started once call runs again", "journal/State.ts", 'call.phase === "started" && call.once', "false"],
-  [4, "a cut call.once runs again", "journal/fold.ts", "memoOf(call).effects.set(fact.name, undefined)", "0"],
+  [4, "a cut call.once runs again", "journal/fold.ts", 'case "OnceStarted":\n', 'case "OnceStarted": return\n'],
   [
     4,
     "a call runs again under another key",

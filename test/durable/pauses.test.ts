@@ -108,22 +108,16 @@ scene("a second question does not get the first one's answer, and an effect befo
   expect((yield* Run.resume(agent, session, reply("call00001:2", "b"))).output).toBe('[1,"a","b"]')
 })
 
-scene(
-  "a blank question, a reply that does not fit, a denial and a wait that is too long are error results",
-  function* () {
-    const agent = agentOf(
-      tool("blank", (call) => call.ask(" ")),
-      tool("age", (call) => call.ask("Age?", Schema.Number)),
-      tool("sure", (call) => call.approve("Sure?")),
-      tool("long", (call) => call.sleep(Infinity))
-    )
-    yield* fails(Run.prompt(agent, "+blank +age +sure +long", { session }), { _tag: "Suspended" })
-    const answers = { "call00002:1": Answer.reply("old"), "call00003:1": Answer.deny("No.") }
-    expect((yield* Run.resume(agent, session, { answers })).output).toMatch(
-      /blank.* \| .*does not fit.* \| .*denied\. No\. \| .*100 years/s
-    )
-  }
-)
+scene("a blank question, a denial and a wait that is too long are error results", function* () {
+  const agent = agentOf(
+    tool("blank", (call) => call.ask(" ")),
+    tool("sure", (call) => call.approve("Sure?")),
+    tool("long", (call) => call.sleep(Infinity))
+  )
+  yield* fails(Run.prompt(agent, "+blank +sure +long", { session }), { _tag: "Suspended" })
+  const answers = { "call00002:1": Answer.deny("No.") }
+  expect((yield* Run.resume(agent, session, { answers })).output).toMatch(/blank.* \| .*denied\. No\. \| .*100 years/s)
+})
 
 scene("the host settles deferred work later, and no person is asked", function* () {
   const agent = agentOf(tool("job", (call) => call.defer("job 7", Schema.Number)))

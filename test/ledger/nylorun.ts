@@ -105,8 +105,10 @@ export const nylorun = [
   row(
     "interaction.invalid, missing-resume, uncorrelated-resume",
     "A reply has the wrong type, is left out, or belongs to no question.",
-    tells("For the wrong type.", /number/, () =>
-      answering(agentWith(tool("t", (_, call) => call.ask("How many?", Schema.Number))), Answer.reply("Some"))
+    fails(
+      "InvalidInput unknown-answer",
+      () => answering(agentWith(tool("t", (_, call) => call.ask("How many?", Schema.Number))), Answer.reply("Some")),
+      "For the wrong type. The question stays open."
     ),
     fails("InvalidInput missing-answer", () =>
       Effect.zipRight(P.suspended(), Run.resume(P.gated, session, { answers: {} }))

@@ -1,5 +1,5 @@
-import { Effect, Exit, Redacted, Schema, Scope } from "effect"
-import { Errors, Run, Session, Store } from "surefoot"
+import { Context, Effect, Exit, Redacted, Schema, Scope } from "effect"
+import { Agent, Errors, Run, Session, Store } from "surefoot"
 import * as Client from "surefoot/client"
 import * as Cluster from "surefoot/server/Cluster"
 import * as Postgres from "surefoot/stores/Postgres"
@@ -35,6 +35,15 @@ export const others = [
     yield* P.built(Postgres.layer({ url: Redacted.make(`postgres://nobody@${(yield* P.stopped).host}/none`) }))
   }),
   fails("InvalidInput too-large", () => Run.prompt(plain, "x".repeat(2 ** 26 + 1))),
+  fails("InvalidInput lapsed", function* () {
+    const agent = agentWith(tool("t", P.ok, { approval: true, approvalTimeout: 20 }))
+    const asked = yield* P.suspended(agent)
+    yield* Effect.zipRight(Effect.sleep(30), Run.resume(agent, P.session, P.allowing(asked)))
+  }),
+  fails("InvalidState context", function* () {
+    const context = Agent.context(Context.GenericTag("Customer"), Schema.String)
+    yield* Run.resume({ ...P.gated, context }, P.session, P.allowing(yield* P.suspended()))
+  }),
   fails("InvalidState interrupted", () => P.calling(() => Effect.interrupt)),
   fails("InvalidState child-gone", function* () {
     const agent = agentWith(tool("t", (_, call) => Effect.zipRight(call.delegate(plain, "Hi"), call.approve("Go on?"))))

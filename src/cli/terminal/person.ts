@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Option from "effect/Option"
-import { Answer, type InputRequest } from "../../domain/Request.js"
+import { Answer, type InputRequest, isGate } from "../../domain/Request.js"
 import type * as Agent from "../../agent/Agent.js"
 import { replyTo } from "../answers.js"
 import { changeOf } from "../change.js"
@@ -40,7 +40,7 @@ const whatWillRun = (agent: Agent.Any, directory: string | undefined, request: R
 const approval = (agent: Agent.Any, directory: string | undefined, request: Request) =>
   Effect.flatMap(whatWillRun(agent, directory, request), (lines) => {
     const name = exact(request.name)
-    const grantable = request.request === request.call
+    const grantable = isGate(request)
     const rows = lines.reduce((sum, line) => sum + Math.ceil(line.length / (process.stderr.columns || 80)), 3)
     const scrolled = rows > process.stderr.rows ? [paint("yellow", "This is longer than the screen: scroll up.")] : []
     const choices = `y yes · n [reason] no${grantable ? ` · a always allow ${name} in this session` : ""}`

@@ -27,6 +27,7 @@ export class InvalidInput extends define("InvalidInput", {
     options: "Correct the option that the message names.",
     "too-large": "Send less at once, or let a tool read the content in pieces.",
     "unknown-answer": "Answer an open request, once, with an answer of its kind: Session.get lists them.",
+    lapsed: "Resume the turn without that answer. The model is told, and may ask again.",
     "missing-answer": "Answer at least one open request, or leave `answers` out.",
     "key-reused": "Use a new key for new input."
   }
@@ -42,6 +43,7 @@ export class InvalidState extends define("InvalidState", {
     "nothing-to-resume": "Send a new prompt instead.",
     incompatible: "Resume with an agent that still has that tool, deny the call, or cancel the turn.",
     exists: "Choose another name, or go on with the one that exists.",
+    context: "Resume the turn with a `context` that fits the agent's schema.",
     "child-gone": "Import the child session again and resume, or cancel the turn.",
     interrupted: {
       remedy: "Repair what interrupted itself, such as a tool whose queue was shut down, then resume the turn.",

@@ -12,13 +12,13 @@ import type { Control } from "../../domain/Fact.js"
 import { type Json, toJson } from "../../domain/Json.js"
 import { Store } from "../../services/Store.js"
 import { checked, type Input, maxContent, Name, toContent, tooLarge } from "../../agent/input.js"
-import { cancelChildren } from "../../journal/cancel.js"
+import { cancel as cancelTurn, cancelChildren, hasGained, holdOrPost } from "../../journal/cancel.js"
 import { childrenOf, childrenWithin } from "../../journal/children.js"
 import { endCall } from "../../journal/closing.js"
 import { load } from "../../journal/fold.js"
 import { childPrefix, ownerOf } from "../../journal/ids.js"
-import { doubtsOf, isClosed } from "../../journal/State.js"
-import { hold } from "../../journal/Writer.js"
+import { doubtsOf, isClosed, type State } from "../../journal/State.js"
+import { hold, type Writer } from "../../journal/Writer.js"
 import type { ReadError } from "./inspect.js"
 
 export const checkName: (what: string, name: string) => Effect.Effect<string, InvalidInput> = (what, name) =>
@@ -31,6 +31,47 @@ const storable = (what: string, value: unknown): Effect.Effect<Json, InvalidInpu
       () => tooLarge(`The size of ${what}`)
     )
   )
+
+/** Who does it. */
+export interface ActorOptions {
+  /** It is stored in the same append as the deed, and `Session.get` lists it. */
+  readonly actor?: string | undefined
+}
+
+// `cancel` has no InvalidInput in its type, so a name is kept whatever it is. An index from `Effect.forEach` is none.
+const actorOf = (options: ActorOptions | undefined): string | undefined =>
+  options?.actor === undefined ? undefined : String(options.actor).toWellFormed()
+
+/**
+ * Closes the open turn, from any process, and returns when the session is free for a new prompt. The model is told
+ * which outcomes are unknown. Cancelling a closed turn changes nothing.
+ */
+export const cancel: {
+  (session: string, options?: ActorOptions): Effect.Effect<void, ReadError, Store>
+  (session: string): Effect.Effect<void, ReadError, Store>
+} = (session: string, options?: ActorOptions) => cancelTurn(session, actorOf(options))
+
+/** Withdraws what `forSession` allowed for this tool, from any process. Once it returns, each call is asked for again. */
+export const revoke = (
+  session: string,
+  name: string,
+  options?: ActorOptions
+): Effect.Effect<void, ReadError | InvalidInput, Store> =>
+  Effect.gen(function* () {
+    const seen = yield* load(session)
+    if (!seen.grants.some((grant) => grant.name === name)) {
+      const message = `Session ${session} has no grant for ${name}. Its grants: ${seen.grants.map((grant) => grant.name).join(", ") || "none"}.`
+      return yield* new InvalidInput({ reason: "options", message })
+    }
+    const actor = actorOf(options)
+    const isGranted = ({ grants }: State) => grants.some((grant) => grant.name === name)
+    const record = (journal: Writer) =>
+      isGranted(journal.state) ? journal.commit([{ _tag: "Revoked", name, actor }]) : Effect.void
+    const isDone = Effect.flatMap(hasGained(seen, "Revoked"), (has) =>
+      has ? Effect.map(load(session), (state) => !isGranted(state)) : Effect.succeed(false)
+    )
+    yield* holdOrPost(session, record, { _tag: "Revoke", name, actor }, isDone)
+  })
 
 /** Adds a message to the open turn at its next step. It is dropped if that turn is cancelled first. */
 export const steer = (
@@ -50,14 +91,16 @@ export const steer = (
 export const signal = (
   session: string,
   name: string,
-  payload: Json = null
+  payload: Json = null,
+  options?: ActorOptions
 ): Effect.Effect<void, NoSuchSession | StoreUnavailable | InvalidInput, Store> =>
   Effect.gen(function* () {
     yield* checkName("The signal's name", name)
     yield* (yield* Store).post(session, {
       _tag: "Signal",
       name,
-      payload: yield* storable("the payload", payload)
+      payload: yield* storable("the payload", payload),
+      actor: actorOf(options)
     } satisfies Control)
   })
 
@@ -78,7 +121,8 @@ const checkOutcome = checked(Outcome, "The outcome", "options")
 export const reconcile = (
   session: string,
   call: string,
-  outcome: Outcome
+  outcome: Outcome,
+  options?: ActorOptions
 ): Effect.Effect<void, ReadError | SessionBusy | InvalidInput, Store> =>
   Effect.gen(function* () {
     yield* checkOutcome(outcome)
@@ -89,9 +133,9 @@ export const reconcile = (
     const own = ownerOf(call)
     const found = state.calls.get(own)
     const child = childrenOf(found ? [found] : []).find((id) => call.startsWith(childPrefix(own, id)))
-    const reconciled = { _tag: "Reconciled", call } as const
+    const reconciled = { _tag: "Reconciled", call, ran: outcome.ran, actor: actorOf(options) } as const
     if (child !== undefined) {
-      yield* reconcile(child, call.slice(childPrefix(own, child).length), outcome)
+      yield* reconcile(child, call.slice(childPrefix(own, child).length), outcome, options)
       return yield* journal.commit([reconciled])
     }
     const doubt = found && doubtsOf(found).find(({ id }) => id === call)

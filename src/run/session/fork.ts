@@ -2,7 +2,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { randomUUID } from "node:crypto"
 import { InvalidInput, type InvalidState, type SessionBusy } from "../../domain/Errors.js"
-import { entryVersion, type JournalEntry } from "../../domain/Fact.js"
+import { type JournalEntry } from "../../domain/Fact.js"
 import { Fold } from "../../journal/fold.js"
 import { isClosed } from "../../journal/State.js"
 import { create } from "../../journal/Writer.js"
@@ -39,7 +39,7 @@ export const fork = (
     }
     const forked: JournalEntry = {
       seq: turn.lastSeq + 1,
-      v: entryVersion,
+      v: 1,
       at: yield* Clock.currentTimeMillis,
       fact: { _tag: "Forked", nonce: randomUUID(), from: session }
     }

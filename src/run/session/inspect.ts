@@ -18,10 +18,11 @@ import type { Entry, Listed, Page, Status } from "../../domain/Stored.js"
 import { addCost, addUsage, type Cost, noUsage, type Usage } from "../../domain/Usage.js"
 import { Store } from "../../services/Store.js"
 import { checked } from "../../agent/input.js"
+import { type Action, actionOf } from "../../journal/actions.js"
 import { doubtsBelow } from "../../journal/children.js"
 import { eventsOf, formatCursor, isBefore, parseCursor } from "../../journal/events.js"
 import { Fold, load } from "../../journal/fold.js"
-import { callsInDoubt, openRequests, reportOf, summaryOf } from "../../journal/State.js"
+import { callsInDoubt, type Grant, openRequests, reportOf, summaryOf } from "../../journal/State.js"
 
 /** What reading a stored session can fail with. */
 export type ReadError = NoSuchSession | StoreUnavailable | StoreCorrupt
@@ -46,6 +47,10 @@ export interface Info extends Item {
   /** What must be reconciled before it can go on. */
   readonly inDoubt: ReadonlyArray<CallInDoubt>
   readonly children: ReadonlyArray<string>
+  /** What `forSession` has allowed, if anything. */
+  readonly grants?: ReadonlyArray<Grant>
+  /** What named actors have done, if any, oldest first. */
+  readonly actions?: ReadonlyArray<Action>
   /** What hooks have set. */
   readonly state: JsonObject
   readonly usage: Usage
@@ -65,7 +70,11 @@ export const get = (session: string): Effect.Effect<Info, ReadError, Store> =>
     const store = yield* Store
     const [listed] = (yield* store.list({ session }, { limit: 1 })).items
     if (listed === undefined) return yield* new NoSuchSession({ session, message: `There is no session ${session}.` })
-    const state = yield* load(session)
+    const actions: Array<Action> = []
+    const state = yield* load(session, (entry, before) => {
+      const action = actionOf(entry, before)
+      if (action !== undefined) actions.push(action)
+    })
     const item = itemOf({ ...listed, ...summaryOf(state), held: listed.held || listed.status !== "running" })
     const turns = state.turns.map((turn) => ({
       status: turn.status,
@@ -80,6 +89,8 @@ export const get = (session: string): Effect.Effect<Info, ReadError, Store> =>
       requests: openRequests(state),
       inDoubt: item.status === "running" ? [] : [...callsInDoubt(state), ...(yield* doubtsBelow(state))],
       children: state.children,
+      ...(state.grants.length > 0 && { grants: state.grants }),
+      ...(actions.length > 0 && { actions }),
       state: state.hookState,
       usage: turns.reduce((sum, { report }) => addUsage(sum, report.usage), noUsage),
       cost: turns.reduce<Cost>((sum, { report }) => addCost(sum, report.cost), 0),
@@ -97,6 +108,7 @@ const ListOptions = Schema.Struct({
   workspace: optional(Schema.String),
   parent: optional(Schema.String),
   owner: optional(Schema.String),
+  tenant: optional(Schema.String),
   /** Default 100, at most 1,000. */
   limit: optional(Schema.Int.pipe(Schema.between(1, 1000))),
   /** The `next` of the page before. */
@@ -119,7 +131,9 @@ export const list = (options: ListOptions = {}): Effect.Effect<Page<Item>, Inval
       dueBy: due && (yield* Effect.clockWith((clock) => clock.currentTimeMillis))
     }
     const page = yield* (yield* Store).list(filter, { limit, cursor })
-    return { ...page, items: page.items.map(itemOf) }
+    // A user's own store may not know this filter.
+    const items = page.items.filter(({ tenant }) => rest.tenant === undefined || tenant === rest.tenant)
+    return { ...page, items: items.map(itemOf) }
   })
 
 /** Where to start reading, and whether to wait for more. */

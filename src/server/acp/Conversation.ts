@@ -14,7 +14,7 @@ import * as Stream from "effect/Stream"
 import { resolve } from "node:path"
 import { InvalidInput, isSurefootError, SessionBusy } from "../../domain/Errors.js"
 import { textOf } from "../../domain/Message.js"
-import { Answer, type InputRequest } from "../../domain/Request.js"
+import { Answer, type InputRequest, isGate } from "../../domain/Request.js"
 import type * as Agent from "../../agent/Agent.js"
 import type { InputPart } from "../../agent/input.js"
 import { runTurn, type TurnRequest } from "../../host/runTurn.js"
@@ -96,7 +96,7 @@ export const make = (editor: AgentContext, sessionId: string, project: Project):
             newText: change.after
           } as const)
         : ({ type: "content", content: { type: "text", text: text.replace(/^/gm, "    ") } } as const)
-      const offered = choices.filter(({ kind }) => kind !== "allow_always" || request.request === request.call)
+      const offered = choices.filter(({ kind }) => kind !== "allow_always" || isGate(request))
       const params: RequestPermissionRequest = {
         sessionId,
         toolCall: { ...callOf(request), content: [content] },

@@ -1,4 +1,4 @@
-import { Effect, Schema } from "effect"
+import { Context, Effect, Schema } from "effect"
 import { Agent, Answer, Errors, Hooks, Run, Session } from "surefoot"
 import { Scripted } from "surefoot/testing"
 import { agentOf, barrier, echo, tool } from "../support/scene.js"
@@ -20,15 +20,15 @@ export const makeSession = Effect.gen(function* () {
     tool("mixed", (call) =>
       Effect.all([
         call.sandbox,
-        call.once("count", Schema.Number, Effect.succeed(1)),
+        call.once("count", Schema.Number, () => Effect.succeed(1)),
         call.invoke(tool("inner"), {}),
         call.waitFor("go", Schema.String)
       ]).pipe(Effect.map((values) => values.slice(1)))
     )
   )
   const history = [{ role: "user", content: "Grüße" }, { role: "assistant", content: "Hello." }] as const
-  yield* stop.crash(Run.prompt(busy, "+long +pay +mixed", { session, history, owner: "owner", key: "first" }))
-  yield* Session.reconcile(session, "call00002", { ran: false })
+  yield* stop.crash(Run.prompt(busy, "+long +pay +mixed", { session, history, owner: "owner", tenant: "acme", key: "first" }))
+  yield* Session.reconcile(session, "call00002", { ran: false }, { actor: "finance" })
   yield* Session.signal(session, "go", "went")
   yield* Session.steer(session, "(steered)")
   const stateful = Hooks.layer([
@@ -36,6 +36,13 @@ export const makeSession = Effect.gen(function* () {
     { name: "retry", afterTurn: ({ output }) => Effect.succeed(output === "Short." ? {} : { retry: "(shorter)" }) }
   ])
   yield* Effect.provide(Run.resume(busy, session), [stateful, Scripted.make(["Too long.", "Short."]).providerLayer])
+
+  const context = Agent.context(Context.GenericTag<never, string>("Customer"), Schema.String)
+  const timed = (name: string) => Agent.make({ name, context, tools: [{ ...wire, approvalTimeout: "1 day" }] })
+  yield* Effect.flip(Run.prompt(timed("one"), "+wire", { session, context: "c7" }))
+  yield* Effect.flip(Run.resume(timed("two"), session, { answers: { call00004: Answer.allow({ forSession: true }) }, actor: "boss" }))
+  yield* Session.revoke(session, "wire", { actor: "boss" })
+  yield* Session.cancel(session, { actor: "boss" })
 
   yield* Run.prompt(busy, "Hi", { session })
   const overflow = new Errors.ContextOverflow({ message: "Too long." })
@@ -48,5 +55,3 @@ export const makeSession = Effect.gen(function* () {
   yield* Effect.flip(Run.prompt(agent, "+hire", { session: "golden" }))
   yield* Session.steer("golden", "(unread)")
 }).pipe(Effect.provide(echo().providerLayer))
-
-export const answers = { "call00004/1/call00001": Answer.allow() }

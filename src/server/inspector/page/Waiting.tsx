@@ -4,7 +4,7 @@ import type { ComponentChildren, VNode } from "preact"
 import { useState } from "preact/hooks"
 import { InvalidInput } from "../../../domain/Errors.js"
 import { type Json, parseJson, parseJsonOrText } from "../../../domain/Json.js"
-import { Answer, type CallInDoubt, type InputRequest, needsPerson } from "../../../domain/Request.js"
+import { Answer, type CallInDoubt, type InputRequest, isGate, needsPerson } from "../../../domain/Request.js"
 import type { Info, Outcome } from "../../../run/Session.js"
 import { CallInput } from "./CallInput.js"
 import { readable, revealed } from "./format.js"
@@ -75,7 +75,7 @@ const Request = ({ info, request }: { readonly info: Info; readonly request: Inp
         <CallInput name={name} input={input} />
         <div class="controls">
           {button("Approve", Answer.allow(), "primary")}
-          {request.request === request.call &&
+          {isGate(request) &&
             button(`Allow every ${name} in this session`, Answer.allow({ forSession: true }))}
           {deny}
         </div>

@@ -1,0 +1,118 @@
+import { Context, Effect, Option, Schema, TestClock } from "effect"
+import { Agent, Answer, Budget, Hooks, Run, Session, Store } from "surefoot"
+import * as Team from "surefoot/team/Team"
+import { expect } from "vitest"
+import { agentOf, barrier, fails, scene, session, tool, until } from "../durable/support/scene.js"
+import { hooksOf } from "../support/agents.js"
+
+class Customer extends Context.Tag("Customer")<Customer, { id: string; since: Date }>() {}
+
+const context = Agent.context(Customer, Schema.Struct({ id: Schema.String, since: Schema.Date }))
+const ann = { id: "ann", since: new Date(0) }
+const who = tool("who", () => Effect.map(Customer, ({ id, since }) => `${id} ${since.getTime()}`))
+const gated = { ...who, approval: true }
+const allow = { answers: { call00001: Answer.allow() } }
+
+scene("instructions, rules, tools, hooks and subagents get the context, also after a resume", function* (model) {
+  const seen = new Set()
+  const note = (where) =>
+    Effect.map(Hooks.turnContext(Customer), (customer) => void seen.add(`${where} ${Option.getOrNull(customer)?.id}`))
+  const hooks = hooksOf({
+    beforeTurn: () => note("beforeTurn"),
+    onDeltas: () => note("onDeltas"),
+    observe: () => note("observe")
+  })
+  const children = [Agent.make({ name: "own", context, tools: [who] }), Agent.make({ name: "plain", tools: [who] })]
+  const hire = tool(
+    "hire",
+    (call) => Effect.forEach(children, (child) => Effect.map(call.delegate(child, "+who"), ({ output }) => output)),
+    {
+      approval: () => Effect.map(Customer, ({ id }) => id === "ann")
+    }
+  )
+  const agent = Agent.make({
+    name: "desk",
+    context,
+    instructions: Effect.map(Customer, ({ id }) => `Serve ${id}.`),
+    tools: [hire]
+  })
+  yield* fails(Effect.provide(Run.prompt(agent, "+hire", { session, context: ann }), hooks), { _tag: "Suspended" })
+  // Whoever resumes has a Customer of their own, which must not be used.
+  const resumed = Effect.provideService(Run.resume(agent, session, allow), Customer, { ...ann, id: "bob" })
+  expect((yield* Effect.provide(resumed, hooks)).output).toBe('["ann 0","ann 0"]')
+  expect(model.requests.map(({ instructions }) => instructions).filter(Boolean)).toEqual(["Serve ann.", "Serve ann."])
+  expect(seen).toEqual(new Set(["beforeTurn ann", "onDeltas ann", "observe ann"]))
+})
+
+scene("each turn has its own context, from the option or else from the service", function* () {
+  const agent = Agent.make({ name: "desk", context, tools: [who] })
+  expect((yield* Run.prompt(agent, "+who", { session, context: ann })).output).toBe("ann 0")
+  const bob = Effect.provideService(Run.prompt(agent, "+who", { session }), Customer, { ...ann, id: "bob" })
+  expect((yield* bob).output).toBe("bob 0")
+  yield* fails(Run.prompt(agent, "+who", { session }), {
+    _tag: "InvalidInput",
+    message: expect.stringContaining("Customer")
+  })
+  yield* fails(Run.prompt(agent, "+who", { session, context: { id: 7 } }), { _tag: "InvalidInput" })
+  yield* fails(Run.prompt(agentOf(), "Hi", { session, context: ann }), { _tag: "InvalidInput" })
+  expect((yield* Session.get(session)).turns).toHaveLength(2)
+})
+
+scene("a resume may give a context only where the stored one is absent or no longer decodes", function* () {
+  const agent = Agent.make({ name: "desk", context, tools: [gated] })
+  const older = Agent.context(Customer, Schema.Struct({ id: Schema.String }))
+  yield* Effect.flip(Run.prompt(agent, "+who", { session, context: ann }))
+  yield* Effect.flip(Run.prompt({ ...agent, context: undefined }, "+who", { session: "absent" }))
+  yield* Effect.flip(Run.prompt({ ...agent, context: older }, "+who", { session: "older", context: { id: "ann" } }))
+  const bob = { ...allow, context: { ...ann, id: "bob" } }
+  yield* fails(Run.resume(agent, session, bob), {
+    _tag: "InvalidInput",
+    message: expect.stringContaining("cannot be changed")
+  })
+  for (const id of ["absent", "older"]) {
+    yield* fails(Run.resume(agent, id, allow), { _tag: "InvalidState", reason: "context" })
+    expect((yield* Run.resume(agent, id, bob)).output).toBe("bob 0")
+  }
+})
+
+scene("a waker and a lookup have the context of the turn that crashed", function* () {
+  const point = barrier()
+  const lookup = () => Effect.map(Customer, ({ id }) => Option.some(`found for ${id}`))
+  const agent = Agent.make({ name: "desk", context, tools: [tool("pay", () => point.wait, { lookup })] })
+  yield* point.crash(Run.prompt(agent, "+pay", { session, context: ann }))
+  yield* Effect.fork(Run.wake([agent]))
+  yield* TestClock.adjust(1000)
+  expect((yield* until(({ status }) => status === "completed")).turns[0].report.text).toBe("found for ann")
+})
+
+scene("a team has the context that any member declares, and two different ones are refused", function* () {
+  const team = Team.make([Agent.make({ name: "one", tools: [who] }), Agent.make({ name: "two", context })])
+  expect((yield* Run.prompt(team, "+who", { context: ann })).output).toBe("ann 0")
+  const other = Agent.make({ name: "three", context: Agent.context(Context.GenericTag("Other"), Schema.String) })
+  yield* fails(Agent.check(Team.make([...team.team.members, other])), { _tag: "InvalidAgent" })
+})
+
+scene(
+  "a session's tenant reaches its children, tools, hooks and budget, and no other tenant can prompt it",
+  function* () {
+    const seen = new Set()
+    const inner = tool("inner", (call) => Effect.sync(() => seen.add(`tool ${call.tenant}`).size))
+    const agent = agentOf(tool("hire", (call) => Effect.as(call.delegate(agentOf(inner), "+inner"), 1)))
+    const reserve = (_, { tenant }) => Effect.sync(() => seen.add(`budget ${tenant}`) && { settle: () => Effect.void })
+    yield* Run.prompt(agent, "+hire", { session, tenant: "acme" }).pipe(
+      Effect.provideService(Budget, { reserve }),
+      Effect.provide(hooksOf({ beforeTurn: ({ tenant }) => Effect.sync(() => void seen.add(`hook ${tenant}`)) }))
+    )
+    expect(seen).toEqual(new Set(["tool acme", "budget acme", "hook acme"]))
+    yield* fails(Run.prompt(agent, "Hi", { session, tenant: "zeta" }), { _tag: "InvalidState", reason: "exists" })
+    const keyed = yield* Effect.forEach(["acme", "zeta", undefined], (tenant) =>
+      Run.prompt(agent, "Hi", { key: "k", tenant })
+    )
+    expect(new Set(keyed.map(({ session }) => session)).size).toBe(3)
+
+    const store = yield* Store
+    const ignoring = { ...store, list: ({ tenant, ...filter }, page) => store.list(filter, page) }
+    const { items } = yield* Effect.provideService(Session.list({ tenant: "acme" }), Store, ignoring)
+    expect(items.map(({ tenant }) => tenant)).toEqual(["acme", "acme", "acme"])
+  }
+)
