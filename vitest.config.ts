@@ -24,6 +24,7 @@ export const system = [
   "test/sandboxes/Container.test.ts",
   "test/server/inspector.test.ts",
   "test/stores/Postgres.test.ts",
+  "test/stores/fullDisk.test.ts",
   "test/stores/shared.test.ts",
   "test/team/examples.test.ts",
   "test/tools/Mcp.test.ts",

@@ -22,6 +22,7 @@ export const commands: ReadonlyMap<string, Listing> = new Map<string, Listing>([
   ["show", { about: "Print a session, and what it waits for", load: () => import("./commands/show.js") }],
   ["cancel", { about: "Close a session's open turn, from any process", load: () => import("./commands/cancel.js") }],
   ["fork", { about: "Copy a session up to a closed turn", load: () => import("./commands/fork.js") }],
+  ["erase", { about: "Erase an owner's sessions and memory for good", load: () => import("./commands/erase.js") }],
   [
     "export",
     { about: "Write a session, or the store, as one checksummed file", load: () => import("./commands/export.js") }

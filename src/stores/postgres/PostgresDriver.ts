@@ -33,6 +33,9 @@ const sql: Driver["sql"] = {
   unindexed: (column) => column
 }
 
+/** A client cannot see the server's disk, so it counts as full for this long after a statement found it so. */
+const fullMillis = 10_000
+
 /** Reads each of PostgreSQL's types, by its oid, as the `Value` that SQLite would give. */
 const parserOf = (oid: number): ((text: string) => Value) => {
   if (oid === 16) return (text) => Number(text === "t")
@@ -57,7 +60,12 @@ export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | 
   Effect.gen(function* () {
     const { name, waitMillis, url } = settings
     const Pg = yield* loadPeer("@effect/sql-pg@0.53", () => import("@effect/sql-pg/PgClient"))
-    const translate = Effect.mapError((failure: SqlFailure) => toStoreError(name, failure))
+    let fullUntil = 0
+    const translate = Effect.mapError((failure: SqlFailure) => {
+      const error = toStoreError(name, failure)
+      if (error.reason === "full") fullUntil = performance.now() + fullMillis
+      return error
+    })
     // Longer than the wait for a lock, which is silent too.
     const silence = Math.min(Math.ceil(3 * waitMillis), maxTimerMillis)
 
@@ -195,6 +203,11 @@ export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | 
       begin,
       snapshot: Effect.map(beginAt("REPEATABLE READ READ ONLY"), ({ query }) => query),
       announce,
-      watch: (watcher) => Effect.zipRight(startRelay, watch(watcher))
+      watch: (watcher) => Effect.zipRight(startRelay, watch(watcher)),
+      space: {
+        freeing: (remove) => remove(undefined),
+        scrub: Effect.void,
+        hasRoom: Effect.sync(() => performance.now() >= fullUntil)
+      }
     }
   })

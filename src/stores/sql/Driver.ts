@@ -20,6 +20,18 @@ export interface Transaction {
 /** Is called with the channel that another process notified, or with nothing when any of them may have been. */
 export type Watcher = (channel?: string) => void
 
+/** The room that a database has, and what becomes of what it removes. */
+export interface Space {
+  /**
+   * Runs a removal, and then gets what it removed out of the log. If the disk is full it runs it again with `batch`, the
+   * most rows that one transaction may then delete.
+   */
+  readonly freeing: <A, E, R>(remove: (batch: number | undefined) => Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
+  /** Reads the whole database, and overwrites whatever is left in its files of any row that was ever removed. */
+  readonly scrub: Effect.Effect<void, DatabaseError>
+  readonly hasRoom: Effect.Effect<boolean, DatabaseError>
+}
+
 /** What SQLite and PostgreSQL each supply, and the session store and `Database` are written against. */
 export interface Driver {
   readonly dialect: DatabaseService["dialect"]
@@ -43,6 +55,7 @@ export interface Driver {
   /** Tells other processes of a write, as best it can. */
   readonly announce: (channel: string) => Effect.Effect<void>
   readonly watch: (watcher: Watcher) => Effect.Effect<void, never, Scope.Scope>
+  readonly space: Space
 }
 
 /** The driver under a store's layer. It is provided with `Database`, but is not public and so in no layer's type. */

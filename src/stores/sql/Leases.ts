@@ -27,6 +27,21 @@ export interface Leases {
   readonly hasDied: Processes.Processes["hasDied"]
 }
 
+/** Removes the leases that dead holders have on sessions that do not exist, since those still hold the sessions' ids. */
+export const dropStrays = ({ dialect, repeatable, sql }: Driver): Effect.Effect<void, DatabaseError> =>
+  Effect.gen(function* () {
+    const processes = Processes.make(dialect === "sqlite")
+    const strays = yield* repeatable<{ fence: number; process: Text; expired: number }>(
+      `SELECT fence, ${sql.text("process")} AS process, expires_at <= ${sql.now} AS expired FROM surefoot_leases
+       WHERE NOT EXISTS (SELECT 1 FROM surefoot_sessions WHERE id = session)`
+    )
+    const dead = strays.filter(({ expired, process }) => expired === 1 || processes.hasDied(textOf(process)))
+    if (dead.length === 0) return
+    yield* repeatable(`DELETE FROM surefoot_leases WHERE fence IN ${sql.numbers}`, [
+      JSON.stringify(dead.map(({ fence }) => fence))
+    ])
+  })
+
 /** A store's leases, each lasting `millis` by the database's clock, and the one heartbeat that renews them all. */
 export const make = (driver: Driver, millis: number): Effect.Effect<Leases, never, Scope.Scope> =>
   Effect.gen(function* () {

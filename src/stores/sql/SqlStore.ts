@@ -16,6 +16,7 @@ import { list, type Lookups } from "./listing.js"
 import { migrate } from "./migrate.js"
 import { seal, type Sealed, unseal } from "./rows.js"
 import * as SqlDatabase from "./SqlDatabase.js"
+import { deleteLastEntries } from "./tables.js"
 
 /** One append, ready to be written. */
 export interface Append {
@@ -212,6 +213,22 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
         })
       })
 
+  const remove = (session: string, batch: number | undefined) =>
+    Effect.gen(function* () {
+      yield* headOf(session)
+      const { fence, key } = yield* leases.take(session)
+      const leased = `id = (SELECT session FROM surefoot_leases WHERE fence = ? ${dialect.forUpdate})`
+      if (batch !== undefined) {
+        const some = driver.query(deleteLastEntries(`SELECT number FROM surefoot_sessions WHERE ${leased}`, batch), [
+          fence
+        ])
+        yield* Effect.repeat(some, { until: (rows) => rows.length === 0 })
+      }
+      const removed = yield* driver.query(`DELETE FROM surefoot_sessions WHERE ${leased} RETURNING number`, [fence])
+      if (removed.length === 0) return yield* Effect.zipRight(headOf(session), leaseLost(session))
+      yield* announce(`entries ${key}`)
+    }).pipe(Effect.scoped, Effect.catchTag("StoreCorrupt", asUnavailable))
+
   return {
     open: (session) =>
       Effect.gen(function* () {
@@ -273,18 +290,7 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
 
     list: (filter, page) => orUnavailable(list(driver, dialect, leases.hasDied, filter, page)),
 
-    remove: (session) =>
-      Effect.gen(function* () {
-        yield* headOf(session)
-        const { fence, key } = yield* leases.take(session)
-        const removed = yield* driver.query(
-          `DELETE FROM surefoot_sessions
-           WHERE id = (SELECT session FROM surefoot_leases WHERE fence = ? ${dialect.forUpdate}) RETURNING number`,
-          [fence]
-        )
-        if (removed.length === 0) return yield* Effect.zipRight(headOf(session), leaseLost(session))
-        yield* announce(`entries ${key}`)
-      }).pipe(Effect.scoped, Effect.catchTag("StoreCorrupt", asUnavailable))
+    remove: (session) => driver.space.freeing((batch) => remove(session, batch))
   }
 }
 

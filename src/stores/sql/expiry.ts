@@ -1,5 +1,8 @@
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import type { DatabaseError, DatabaseService } from "../Database.js"
+import { CurrentDriver } from "./Driver.js"
+import { deleteLastEntries } from "./tables.js"
 
 const ended = ["completed", "failed", "cancelled"]
 
@@ -20,8 +23,14 @@ interface ExpiryRow {
 /**
  * Removes each of these sessions with its descendants, if all of them are over. It takes their leases first and judges
  * afterwards, so no run can come between. Nobody sees those leases: a run that wants one waits for the commit.
+ * With `rows` it deletes only that many entries while any are left, and is then not `done`.
  */
-const removeFamilies = ({ query, sql, transaction }: DatabaseService, roots: ReadonlyArray<number>, before: number) =>
+const removeFamilies = (
+  { query, sql, transaction }: DatabaseService,
+  roots: ReadonlyArray<number>,
+  before: number,
+  rows?: number
+) =>
   Effect.gen(function* () {
     const family = `WITH RECURSIVE family (root, number, id, past) AS (
       SELECT number, number, id, ${isOver} FROM surefoot_sessions WHERE number IN (${roots.join()})
@@ -34,16 +43,30 @@ const removeFamilies = ({ query, sql, transaction }: DatabaseService, roots: Rea
       `INSERT INTO surefoot_leases (session, holder, process, expires_at) SELECT id, ${holder}, '', 0 ${doomed}
        ON CONFLICT (session) DO NOTHING RETURNING fence`
     )
-    if (taken.length === 0) return 0
-    const removed = yield* inFamily(
-      `DELETE FROM surefoot_sessions WHERE number IN (SELECT number FROM family WHERE root NOT IN (
-         SELECT root FROM family f
-         WHERE NOT past OR (SELECT fence FROM surefoot_leases WHERE session = f.id AND holder = ${holder}) IS NULL))
-       RETURNING number`
-    )
+    if (taken.length === 0) return { removed: 0, done: true }
+    const leased = `SELECT number FROM family WHERE root NOT IN (
+      SELECT root FROM family f
+      WHERE NOT past OR (SELECT fence FROM surefoot_leases WHERE session = f.id AND holder = ${holder}) IS NULL)`
+    const done = rows === undefined || (yield* inFamily(deleteLastEntries(leased, rows))).length === 0
+    const removed = done
+      ? yield* inFamily(`DELETE FROM surefoot_sessions WHERE number IN (${leased}) RETURNING number`)
+      : []
     yield* query(`DELETE FROM surefoot_leases WHERE fence IN (${taken.map(({ fence }) => fence).join()})`)
-    return removed.length
+    return { removed: removed.length, done }
   }).pipe((batch) => transaction("surefoot retention", batch))
+
+/** Removes the families at once, or on a full disk one by one and a few entries at a time. */
+const removeBatch = (database: DatabaseService, roots: ReadonlyArray<number>, before: number) =>
+  Effect.flatMap(Effect.serviceOption(CurrentDriver), (driver) => {
+    const remove = (rows: number | undefined) =>
+      Effect.reduce(rows === undefined ? [roots] : roots.map((root) => [root]), 0, (sum, some) =>
+        removeFamilies(database, some, before, rows).pipe(
+          Effect.repeat({ until: ({ done }) => done }),
+          Effect.map(({ removed }) => sum + removed)
+        )
+      )
+    return Option.isSome(driver) ? driver.value.space.freeing(remove) : remove(undefined)
+  })
 
 /**
  * Walks the index of each ended status from its oldest session, until a whole batch was created too late to count. An
@@ -60,7 +83,7 @@ export const removeEndedBefore = (database: DatabaseService, before: number): Ef
           [before, status, after]
         )
         const roots = batch.flatMap(({ number, removable }) => (removable === 1 ? number : []))
-        if (roots.length > 0) removed += yield* removeFamilies(database, roots, before)
+        if (roots.length > 0) removed += yield* removeBatch(database, roots, before)
         after = batch.some((seen) => seen.created_at < before) ? batch.at(-1)?.number : undefined
         // SQLite answers without leaving the event loop, which turns need too.
         yield* Effect.async<void>((resume) => void setImmediate(resume, Effect.void))

@@ -66,3 +66,12 @@ export const createTenants = `
   );
   CREATE INDEX surefoot_tenants_tenant ON surefoot_tenants (tenant, number);
 `
+
+/**
+ * Deletes some entries of the `sessions` that a subquery numbers, for a disk that has no room to delete all at once. A
+ * session's `length` stays, so one that a crash leaves half removed counts as damaged, and never runs again.
+ */
+export const deleteLastEntries = (sessions: string, count: number): string =>
+  `DELETE FROM surefoot_entries WHERE (session, seq) IN (
+     SELECT session, seq FROM surefoot_entries WHERE session IN (${sessions}) ORDER BY session DESC, seq DESC LIMIT ${count})
+   RETURNING seq`

@@ -86,21 +86,27 @@ export const make = (database: Libsql.Database): Connection => {
 export const pause = (waited: number): number => 1 + Math.random() * Math.min(2 + waited / 4, 20)
 
 /**
- * Runs `run`, again while another connection is in its way, for up to `waitMillis`. SQLite's own waiting
- * would block the event loop, and a `Clock` may be a test's, so the wait is on a real timer.
+ * Runs `run`, again while another connection is in its way or its result is not `done`, for up to `waitMillis`. SQLite's
+ * own waiting would block the event loop, and a `Clock` may be a test's, so the wait is on a real timer.
  */
-export const retryWhileBusy = <A>(path: string, waitMillis: number, run: () => A): Effect.Effect<A, DatabaseError> => {
+export const retryWhileBusy = <A>(
+  path: string,
+  waitMillis: number,
+  run: () => A,
+  done: (result: A) => boolean = () => true
+): Effect.Effect<A, DatabaseError> => {
   const attempt = (waited: number): Effect.Effect<A, DatabaseError> => {
     try {
-      return Effect.succeed(run())
+      const result = run()
+      if (done(result) || waited >= waitMillis) return Effect.succeed(result)
     } catch (cause) {
       if (!isBusy(cause) || waited >= waitMillis) return Effect.fail(toStoreError(path, cause))
-      return Effect.async((resume) => {
-        const millis = pause(waited)
-        const timer = setTimeout(() => resume(Effect.suspend(() => attempt(waited + millis))), millis)
-        return Effect.sync(() => clearTimeout(timer))
-      })
     }
+    return Effect.async((resume) => {
+      const millis = pause(waited)
+      const timer = setTimeout(() => resume(Effect.suspend(() => attempt(waited + millis))), millis)
+      return Effect.sync(() => clearTimeout(timer))
+    })
   }
   return Effect.suspend(() => attempt(0))
 }

@@ -9,8 +9,11 @@ import { filterColumns, filterValues, tenantValues } from "../sql/rows.js"
 import type { Append, Dialect, AppendResult } from "../sql/SqlStore.js"
 import { createTables, createTenants } from "../sql/tables.js"
 import { type Connection, retryWhileBusy } from "./Connection.js"
+import * as Disk from "./Disk.js"
 import { attempt } from "./failures.js"
 import { connect, prepare } from "./file.js"
+import * as Log from "./Log.js"
+import * as Space from "./space.js"
 import * as Writer from "./Writer.js"
 
 /** How often a process that waits looks for other processes' commits. */
@@ -75,10 +78,15 @@ export const make = (
   Effect.gen(function* () {
     const { default: Sqlite } = yield* loadPeer("libsql", () => import("libsql"))
     const path = yield* prepare(Sqlite, given, create)
-    const main = yield* connect(Sqlite, path, waitMillis)
+    const disk = Disk.make(path)
+    // The first connection makes the index of the log, which takes room.
+    const first = connect(Sqlite, path, waitMillis)
+    const main = yield* Space.orWithReserve(disk, first, first)
+    const log = Log.make(path, main, yield* connect(Sqlite, path, waitMillis))
     // libsql closes the file only when its statements are collected. Until then the file alone should hold everything.
-    yield* Effect.addFinalizer(() => Effect.ignore(attempt(path, () => main.exec("PRAGMA wal_checkpoint(TRUNCATE)"))))
-    const writer = Writer.make(path, main, waitMillis)
+    yield* Effect.addFinalizer(() => Effect.ignore(attempt(path, log.empty)))
+    const writer = Writer.make(path, main, waitMillis, log, disk)
+    const space = Space.make({ path, waitMillis, main, writer, log, disk })
 
     const query: Query = <A>(text: string, parameters?: ReadonlyArray<Value>) => {
       const run = () => main.all<A>(text, parameters)
@@ -98,14 +106,17 @@ export const make = (
       )
       const connection = (side ??= yield* Scope.extend(connect(Sqlite, path, waitMillis), scope))
       yield* Effect.addFinalizer(() => Effect.sync(connection.rollback))
+      // A transaction cannot be run again, so it starts with all the room that the log has.
+      if (disk.isLow()) log.checkpoint()
       yield* retryWhileBusy(path, waitMillis, () => connection.exec("BEGIN IMMEDIATE"))
+      yield* attempt(path, () => disk.limit(connection))
       const script = (text: string) => attempt(path, () => connection.exec(text))
       return {
         query: <A>(text: string, parameters?: ReadonlyArray<Value>) =>
           attempt(path, () => connection.all<A>(text, parameters)),
         script,
         lock: () => Effect.void,
-        commit: Effect.zipRight(script("COMMIT"), writer.sync)
+        commit: Effect.zipRight(Effect.map(script("COMMIT"), log.committed), writer.sync)
       } satisfies Transaction
     })
 
@@ -129,7 +140,7 @@ export const make = (
 
     const announce = () => Effect.void
     return {
-      driver: { dialect: "sqlite", name: path, sql, query, repeatable: query, begin, snapshot, announce, watch },
+      driver: { dialect: "sqlite", name: path, sql, query, repeatable: query, begin, snapshot, announce, watch, space },
       dialect: {
         migrations: { sessions: [createTables(sql)], tenants: [createTenants] },
         append: (request) => {

@@ -3,7 +3,9 @@ import * as Exit from "effect/Exit"
 import { close, fdatasync, openSync } from "node:fs"
 import type { DatabaseError } from "../Database.js"
 import { type Connection, pause } from "./Connection.js"
-import { isBusy, toStoreError } from "./failures.js"
+import type { Disk } from "./Disk.js"
+import { isBusy, isFull, toStoreError } from "./failures.js"
+import type { Log } from "./Log.js"
 
 export interface Writer {
   /** Runs `job` in a transaction, with the other jobs of this turn of the event loop. It may be run twice. */
@@ -55,20 +57,24 @@ const makeSync = (path: string): Writer["sync"] => {
 }
 
 /** Group commit. The write lock is held only within one synchronous call, and awaited for `waitMillis` at most. */
-export const make = (path: string, connection: Connection, waitMillis: number): Writer => {
+export const make = (path: string, connection: Connection, waitMillis: number, log: Log, disk: Disk): Writer => {
   const queue = new Set<PendingWrite>()
   let scheduled = false
 
   /** Commits the jobs and gives their replies. While the database is busy, those that may still wait are put back. */
-  const commit = (jobs: ReadonlyArray<PendingWrite>): ReadonlyArray<() => void> => {
+  const commit = (jobs: ReadonlyArray<PendingWrite>, again = false): ReadonlyArray<() => void> => {
     try {
       // Not a prepared statement: libsql leaves a busy one running, and no later commit would succeed.
       connection.exec("BEGIN IMMEDIATE")
+      disk.limit(connection)
       const replies = jobs.map((job) => job.run())
       connection.exec("COMMIT")
+      log.committed()
       return replies
     } catch (cause) {
       connection.rollback()
+      // A log that cannot grow can start afresh.
+      if (isFull(cause) && !again && log.checkpoint()) return commit(jobs, true)
       // One job's failure is not the others'.
       if (!isBusy(cause) && jobs.length > 1) return jobs.flatMap((job) => commit([job]))
       return jobs.flatMap((job) => {

@@ -15,6 +15,12 @@ const extendedCode = (cause: unknown) =>
 /** Whether another connection was in the way, so that the same statement may succeed soon. */
 export const isBusy = (cause: unknown): boolean => [BUSY, LOCKED, PROTOCOL].includes(extendedCode(cause) & 0xff)
 
+export const isFull = (cause: unknown): boolean => {
+  const errno = Predicate.hasProperty(cause, "code") ? cause.code : undefined
+  const code = extendedCode(cause)
+  return (code & 0xff) === FULL || code === IOERR_SHMSIZE || errno === "ENOSPC" || errno === "EDQUOT"
+}
+
 export const notOurs = (path: string, what: string, cause?: unknown): StoreCorrupt =>
   new StoreCorrupt({ reason: "format", message: `${path} is ${what}.`, cause })
 
@@ -30,8 +36,7 @@ export const toStoreError = (path: string, cause: unknown): DatabaseError => {
   if (isBusy(cause)) {
     return new StoreUnavailable({ reason: "locked", message: `Another writer has kept ${path} locked.`, cause })
   }
-  const errno = Predicate.hasProperty(cause, "code") ? cause.code : undefined
-  if (code === FULL || extendedCode(cause) === IOERR_SHMSIZE || errno === "ENOSPC" || errno === "EDQUOT") {
+  if (isFull(cause)) {
     return new StoreUnavailable({ reason: "full", message: `The disk that holds ${path} is full.`, cause })
   }
   const retryable = ![ERROR, TOOBIG, CONSTRAINT].includes(code)

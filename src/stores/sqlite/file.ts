@@ -18,12 +18,17 @@ const applicationId = 0x53757265
 
 // Small pages and early checkpoints keep the write-ahead log under half a megabyte.
 const pageSize = 2048
+
+/** The size of the log at which a checkpoint is due. */
+export const logBytes = 400 * 1024
+
 const settings = `
   PRAGMA synchronous = NORMAL;
   PRAGMA checkpoint_fullfsync = ON;
   PRAGMA foreign_keys = ON;
-  PRAGMA wal_autocheckpoint = 220;
-  PRAGMA journal_size_limit = 500000;
+  PRAGMA secure_delete = ON;
+  PRAGMA wal_autocheckpoint = 0;
+  PRAGMA journal_size_limit = ${logBytes};
   PRAGMA cache_size = -8000`
 
 interface Header {

@@ -29,6 +29,7 @@ export const connect = async (layer) => {
   const context = await keep(Layer.build(layer))
   const store = Context.get(context, Store)
   return {
+    context,
     store,
     database: Context.get(context, Database),
     close,

@@ -11,7 +11,8 @@ import * as Location from "surefoot/stores/Location"
 import { Store } from "../../../src/services/Store.js"
 
 const summary = { status: "running", agent: "test", title: "", needsPerson: false }
-let store, database, journal, scope
+let context, closeStore, store, database, journal, scope
+let [written, stopping, writing] = [0, false, undefined]
 
 const calls = {
   pid: () => Effect.succeed(process.pid),
@@ -20,10 +21,20 @@ const calls = {
   removeFile: (path) => Effect.sync(() => rmSync(path)),
   connect: (location, lease) =>
     Effect.gen(function* () {
-      const context = yield* Layer.buildWithScope(Location.layer(location, { lease }), yield* Scope.make())
+      const scope = yield* Scope.make()
+      closeStore = Scope.close(scope, Exit.void)
+      context = yield* Layer.buildWithScope(Location.layer(location, { lease }), scope)
       store = Context.get(context, Store)
       database = Context.get(context, Database)
     }),
+  disconnect: () => closeStore,
+  /** Appends to a session of its own until `stop`, which gives how many entries were acknowledged. */
+  keepWriting: (session, size) =>
+    Effect.map(calls.open(session), () => {
+      const next = Effect.suspend(() => Effect.map(calls.append(written + 1, size), () => ++written))
+      writing = Effect.runFork(Effect.repeat(next, { until: () => stopping }))
+    }),
+  stop: () => ((stopping = true), writing),
   open: (session) =>
     Effect.gen(function* () {
       scope = yield* Scope.make()
