@@ -18,12 +18,14 @@ import type { CliAgent, Services, Setup } from "./Setup.js"
 interface Exports {
   readonly default?: CliAgent | ReadonlyArray<CliAgent>
   readonly authenticator?: Setup["authenticator"]
+  readonly policy?: Setup["policy"]
+  readonly serverContext?: Setup["serverContext"]
   readonly layer?: Layer.Layer<never, unknown, Services>
   readonly hooks?: ReadonlyArray<HookOrMaker> | Layer.Layer<Hooks, unknown, Services>
 }
 
 /** What a module gives a command. */
-export type Loaded = Pick<Setup, "agents" | "layer" | "authenticator">
+export type Loaded = Pick<Setup, "agents" | "layer" | "authenticator" | "policy" | "serverContext">
 
 // As guards, these would widen the types that `Exports` states.
 const isLayer: (value: unknown) => boolean = Layer.isLayer
@@ -65,7 +67,7 @@ export const load = (file: string, base: Setup["layer"]): Effect.Effect<Loaded, 
         )
       }
     })
-    const { default: given = [], layer = Layer.empty, hooks, authenticator } = exported
+    const { default: given = [], layer = Layer.empty, hooks, authenticator, policy, serverContext } = exported
     const agents = Arr.ensure<CliAgent>(given)
     if (!Arr.isNonEmptyArray(agents) || !agents.every((one) => Predicate.hasProperty(one, "tools"))) {
       return yield* refuse("has no agent as its default export", "End it with `export default Agent.make({ … })`.")
@@ -82,11 +84,27 @@ export const load = (file: string, base: Setup["layer"]): Effect.Effect<Loaded, 
         "Export a layer of Authenticator, or none."
       )
     }
+    // A module may use this name for something else, but a policy's service must not be passed over.
+    if (Predicate.hasProperty(policy, "allows")) {
+      return yield* refuse(
+        "exports a `policy` that is not a Layer",
+        "Export `Layer.succeed(Server.Policy, { allows })`."
+      )
+    }
+    if (serverContext !== undefined && !Predicate.hasProperty(serverContext, "derive")) {
+      return yield* refuse("exports a `serverContext` with no `derive`", "Export `{ derive: (actor) => ({ … }) }`.")
+    }
     yield* Effect.forEach(agents, (one) => Agent.check(one))
 
     const hooked = hooks === undefined ? Layer.empty : "length" in hooks ? Hooks.layer(hooks) : hooks
     const own = Layer.mapError(Layer.provideMerge(hooked, layer), (cause) =>
       isSurefootError(cause) ? cause : refuse("has a layer that failed", "Correct what the cause names.", cause)
     )
-    return { agents, authenticator, layer: Layer.provideMerge(own, base) }
+    return {
+      agents,
+      authenticator,
+      policy: isLayer(policy) ? policy : undefined,
+      serverContext,
+      layer: Layer.provideMerge(own, base)
+    }
   })

@@ -7,6 +7,8 @@ import * as Model from "../providers/Model.js"
 import * as Agent from "../agent/Agent.js"
 import { mapMembers } from "../agent/members.js"
 import type { Authenticator } from "../server/Authenticator.js"
+import type { ContextOptions } from "../server/authority/context.js"
+import type { Policy } from "../server/Policy.js"
 import { Hooks } from "../services/Hooks.js"
 import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"
@@ -45,6 +47,9 @@ export interface Setup {
   readonly agents: NonEmptyReadonlyArray<CliAgent>
   /** The module's own way to know a server's callers. */
   readonly authenticator?: Layer.Layer<Authenticator, unknown, Services> | undefined
+  /** What a server's callers may do, and where its agents' context comes from. */
+  readonly policy?: Layer.Layer<Policy, unknown, Services> | undefined
+  readonly serverContext?: ContextOptions | undefined
   readonly layer: Layer.Layer<Services, unknown>
   readonly directory: string
   /** Where the agent's files can be read for a diff. A stored workspace has no such place. */
@@ -122,7 +127,7 @@ export const make = (
     )
     const files = workspace === undefined ? directory : undefined
     const agents = yield* latest
-    const { authenticator } = own
+    const { authenticator, policy, serverContext } = own
     const commands = [...found.skills, ...found.templates]
-    return { agents, authenticator, latest, layer, directory, files, settings, commands, expand }
+    return { agents, authenticator, policy, serverContext, latest, layer, directory, files, settings, commands, expand }
   })

@@ -37,7 +37,11 @@ export const group = HttpApiGroup.make("surefoot")
       .addSuccess(Body.Health)
       .annotate(about, "Whether the server takes turns, and its store answers. It needs no token.")
   )
-  .add(get("agents")`/v1/agents`.addSuccess(Schema.Array(JsonObject)).annotate(about, "Each agent's manifest."))
+  .add(
+    get("agents")`/v1/agents`
+      .addSuccess(Schema.Array(JsonObject))
+      .annotate(about, "The manifests that the actor may read.")
+  )
   .add(
     post("prompt")`/v1/turns`
       .setHeaders(Schema.Struct({ "idempotency-key": Schema.optional(Schema.String) }))
@@ -56,12 +60,13 @@ export const group = HttpApiGroup.make("surefoot")
           workspace: text,
           parent: text,
           owner: text,
+          tenant: text,
           limit: text,
           cursor: text
         })
       )
       .addSuccess(Body.Page)
-      .annotate(about, "A page of the actor's sessions, newest first.")
+      .annotate(about, "A page of the sessions that the actor may read, newest first.")
   )
   .add(get("get")`/v1/sessions/${session}`.addSuccess(Body.Info))
   .add(del("remove")`/v1/sessions/${session}`)
@@ -85,6 +90,11 @@ export const group = HttpApiGroup.make("surefoot")
   .add(post("signal")`/v1/sessions/${session}/signal`.setPayload(Body.Signal))
   .add(post("cancel")`/v1/sessions/${session}/cancel`)
   .add(post("reconcile")`/v1/sessions/${session}/reconcile`.setPayload(Body.Reconcile))
+  .add(
+    post("revoke")`/v1/sessions/${session}/revoke`
+      .setPayload(Body.Revoke)
+      .annotate(about, "Withdraws the session's grant for a tool, so that its next call is asked about.")
+  )
   .add(
     post("fork")`/v1/sessions/${session}/fork`
       .setPayload(Body.Fork)

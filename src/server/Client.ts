@@ -56,7 +56,19 @@ type Remote<F> = F extends (...args: infer Args) => Effect.Effect<infer A, infer
   ? (...args: Args) => Effect.Effect<A, E | RemoteError | Errors.StoreUnavailable | Errors.InvalidInput>
   : never
 
-type RemotePrompt = Omit<PromptOptions, "owner">
+/** Those fields of the agent's context that the server lets a client set, as JSON. */
+interface RemoteContext {
+  readonly context?: JsonObject | undefined
+}
+
+type RemotePrompt = Omit<PromptOptions, "owner" | "tenant"> & RemoteContext
+
+type RemoteResume = Omit<ResumeOptions, "actor"> & RemoteContext
+
+/** The remote twin of a function that takes an `actor`, which the server fills in. */
+type AsActor<F extends (...args: never) => unknown, Args extends Array<unknown>> = Remote<
+  (...args: Args) => ReturnType<F>
+>
 
 /** `Run` and `Session`, on a server. */
 export interface ClientService {
@@ -75,18 +87,20 @@ export interface ClientService {
   readonly resume: <T extends Target>(
     agent: T,
     session: string,
-    options?: ResumeOptions
+    options?: RemoteResume
   ) => Effect.Effect<Report<OutputOf<T>>, TurnError<T>>
   readonly streamResume: <T extends Target>(
     agent: T,
     session: string,
-    options?: ResumeOptions
+    options?: RemoteResume
   ) => Stream.Stream<RunEvent, TurnError<T>>
   readonly session: {
-    readonly [Name in "get" | "list" | "steer" | "signal" | "cancel" | "reconcile" | "fork" | "remove"]: Remote<
-      (typeof Session)[Name]
-    >
+    readonly [Name in "get" | "list" | "steer" | "fork" | "remove"]: Remote<(typeof Session)[Name]>
   } & {
+    readonly signal: AsActor<typeof Session.signal, [session: string, name: string, payload?: Json]>
+    readonly cancel: AsActor<typeof Session.cancel, [session: string]>
+    readonly reconcile: AsActor<typeof Session.reconcile, [session: string, call: string, outcome: Session.Outcome]>
+    readonly revoke: AsActor<typeof Session.revoke, [session: string, tool: string]>
     /** It also has the deltas of a turn that this server is running. */
     readonly events: (
       session: string,
@@ -113,7 +127,7 @@ const encoded = (input: unknown): unknown =>
 
 const nameOf = (agent: Target): string => (typeof agent === "string" ? agent : agent.name)
 
-const boundsOf = <Given extends ResumeOptions | RemotePrompt>({ deadline, ...rest }: Given) => ({
+const boundsOf = <Given extends RemoteResume | RemotePrompt>({ deadline, ...rest }: Given) => ({
   ...rest,
   deadlineMs: deadline === undefined ? undefined : (positiveMillis(deadline) ?? 0)
 })
@@ -162,7 +176,7 @@ export const make = (options: Options): ClientService => {
     })
   }
 
-  const streamResume = (agent: Target, session: string, given: ResumeOptions = {}) =>
+  const streamResume = (agent: Target, session: string, given: RemoteResume = {}) =>
     turn({ method: "POST", path: sessionPath(session, "/resume"), body: { ...boundsOf(given), agent: nameOf(agent) } })
 
   const getSession = (session: string): Effect.Effect<Session.Info, unknown> =>
@@ -201,7 +215,7 @@ export const make = (options: Options): ClientService => {
     stream,
     streamResume,
     prompt: (agent: Target, input: Input, given?: RemotePrompt) => reportOf(agent, stream(agent, input, given)),
-    resume: (agent: Target, session: string, given?: ResumeOptions) =>
+    resume: (agent: Target, session: string, given?: RemoteResume) =>
       reportOf(agent, streamResume(agent, session, given)),
     session: {
       get: getSession,
@@ -212,6 +226,7 @@ export const make = (options: Options): ClientService => {
       steer: (session: string, input: Input) => act(session, "steer", { input: encoded(input) }),
       signal: (session: string, name: string, payload?: Json) => act(session, "signal", { name, payload }),
       cancel: (session: string) => act(session, "cancel"),
+      revoke: (session: string, tool: string) => act(session, "revoke", { tool }),
       reconcile: (session: string, call: string, outcome: Session.Outcome) =>
         act(session, "reconcile", { call, ...outcome }),
       fork: (session: string, body: Session.ForkOptions = {}) =>
@@ -238,8 +253,8 @@ export const layer = (options: Options): Layer.Layer<Client> => Layer.sync(Clien
 export interface PlainRun<Given> {
   readonly prompt: <T extends Given>(agent: T, input: Input, options?: RemotePrompt) => Promise<Report<OutputOf<T>>>
   readonly stream: (agent: Given, input: Input, options?: RemotePrompt) => AsyncIterable<RunEvent>
-  readonly resume: <T extends Given>(agent: T, session: string, options?: ResumeOptions) => Promise<Report<OutputOf<T>>>
-  readonly streamResume: (agent: Given, session: string, options?: ResumeOptions) => AsyncIterable<RunEvent>
+  readonly resume: <T extends Given>(agent: T, session: string, options?: RemoteResume) => Promise<Report<OutputOf<T>>>
+  readonly streamResume: (agent: Given, session: string, options?: RemoteResume) => AsyncIterable<RunEvent>
 }
 
 /** A client for code that is not written in Effect. */
@@ -249,8 +264,9 @@ export interface PlainClient extends PlainRun<Target> {
 }
 
 /** `make`, with promises and async iterables. */
-export const promises = (options: Omit<Options, "token"> & { readonly token: string }): PlainClient => {
-  const { agents, session, ...run } = make({ ...options, token: Redacted.make(options.token) })
+export const promises = (options: Omit<Options, "token"> & { readonly token?: string | undefined }): PlainClient => {
+  const token = options.token === undefined ? undefined : Redacted.make(options.token)
+  const { agents, session, ...run } = make({ ...options, token })
   const plainRun = plain(Runtime.defaultRuntime, { ...run, agents: () => agents })
   // A mapped type forgets that the output follows the agent, which `PlainRun` says again.
   return { ...plainRun, session: plain(Runtime.defaultRuntime, session) } as PlainClient

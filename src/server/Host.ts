@@ -2,92 +2,118 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
-import type * as Stream from "effect/Stream"
+import * as Stream from "effect/Stream"
 import {
-  ActorForbidden,
+  type ActorForbidden,
   type InvalidAgent,
   type InvalidConfig,
   InvalidInput,
-  NoSuchSession,
-  ServerUnavailable,
-  type StoreUnavailable,
   type SurefootError
 } from "../domain/Errors.js"
+import type { JsonObject } from "../domain/Json.js"
 import { countSetting, durationSetting } from "../domain/Settings.js"
 import type { Listed } from "../domain/Stored.js"
 import { excerpt } from "../domain/Text.js"
 import type * as Agent from "../agent/Agent.js"
 import { compile, type Manifest } from "../agent/compile.js"
 import type { Input } from "../agent/input.js"
+import { membersOf } from "../agent/members.js"
 import { type PromptOptions, promptStart, type ResumeOptions, resumeStart } from "../run/options.js"
 import { byMemberName } from "../run/hosted.js"
-import { agentOf, listingOf } from "../host/sessions.js"
+import * as Session from "../run/Session.js"
+import { agentOf } from "../host/sessions.js"
 import { Store } from "../services/Store.js"
 import type { Actor } from "./Authenticator.js"
+import { Access, type Opened } from "./authority/Access.js"
+import { actionOfOutcome, actionsOfAnswers, actionsOfOptions } from "./authority/actions.js"
+import { checkGiven, type ContextOptions, deriveContext } from "./authority/context.js"
+import { decider } from "./authority/decide.js"
+import { pinOf } from "./authority/pin.js"
+import { type Limits, Quota } from "./authority/Quota.js"
 import type { Started } from "./http/bodies.js"
 import type { Until } from "./live/feed.js"
 import { parsePosition } from "./live/Position.js"
 import type { Numbered } from "./live/RunLog.js"
-import type { Turns } from "./live/Turns.js"
+import type { Admitted, Turns } from "./live/Turns.js"
 import { alone, type Placed, Placement } from "./Placement.js"
+import type { PolicyService, PolicySession } from "./Policy.js"
 
 export interface HostOptions {
   /** The most turns that clients may have running. Default 2,000. */
   readonly maxTurns?: number | undefined
+  /** The most of them that one tenant may have. By default, a tenth. */
+  readonly maxTurnsPerTenant?: number | undefined
   /** The most open event streams. Default 10,000. */
   readonly maxSubscribers?: number | undefined
+  /** The most of them that one tenant may have. By default, a tenth. */
+  readonly maxSubscribersPerTenant?: number | undefined
   /** How long running turns get to end when the server stops. Default 25 seconds. */
   readonly drain?: Duration.DurationInput | undefined
   /** `false` leaves crashed and due sessions alone. */
   readonly wake?: boolean | undefined
+  /** Gives an agent that has a `context` its value, from the actor. */
+  readonly context?: ContextOptions | undefined
+}
+
+/** The options that a client may give. */
+type Given<Options> = Omit<Options, "owner" | "tenant" | "actor" | "context"> & {
+  readonly context?: JsonObject | undefined
 }
 
 /** The HTTP server's agents, turns and events. The routes and the front ends' protocols act through it, for an actor. */
 export interface Host {
-  readonly manifests: ReadonlyArray<Manifest>
   readonly turns: Turns
   readonly forget: Placed["forget"]
-  /** Gives the session's listing, if the actor may use it. */
-  readonly authorize: (
-    actor: Actor,
-    session: string
-  ) => Effect.Effect<Listed, NoSuchSession | ActorForbidden | StoreUnavailable>
+  readonly accessOf: (actor: Actor) => Access
+  readonly manifests: (access: Access) => Effect.Effect<ReadonlyArray<Manifest>, ActorForbidden>
   readonly prompt: (
-    actor: Actor,
+    access: Access,
     agent: string | undefined,
     input: Input,
-    options: PromptOptions
+    options: Given<PromptOptions>
   ) => Effect.Effect<Started, SurefootError>
   readonly resume: (
-    actor: Actor,
+    opened: Opened,
     agent: string | undefined,
-    session: string,
-    options: ResumeOptions
+    options: Given<ResumeOptions>
   ) => Effect.Effect<Started, SurefootError>
+  readonly reconcile: (opened: Opened, call: string, outcome: Session.Outcome) => Effect.Effect<void, SurefootError>
   /** Counts against `maxSubscribers` until the scope closes. The stream ends when the server has drained. */
   readonly follow: (
-    actor: Actor,
-    session: string,
+    opened: Opened,
     after: string,
     until: Until
-  ) => Effect.Effect<Stream.Stream<Numbered, SurefootError, Store>, SurefootError, Scope.Scope>
+  ) => Effect.Effect<Stream.Stream<Numbered, SurefootError>, SurefootError, Scope.Scope>
 }
+
+const limitsOf = (
+  options: HostOptions,
+  name: "maxTurns" | "maxSubscribers",
+  byDefault: number
+): Effect.Effect<Limits, InvalidConfig> =>
+  Effect.gen(function* () {
+    const total = yield* countSetting(name, options[name] ?? byDefault)
+    const share = `${name}PerTenant` as const
+    return { total, perTenant: yield* countSetting(share, options[share] ?? Math.ceil(total / 10)) }
+  })
 
 /** The caller's own signature asks for the services that these agents' runs need. */
 export const makeHost = (
   agents: ReadonlyArray<Agent.Any>,
-  options: HostOptions
+  options: HostOptions,
+  policy: PolicyService | undefined
 ): Effect.Effect<Host, InvalidAgent | InvalidConfig, Store | Scope.Scope> =>
   Effect.gen(function* () {
     const store = yield* Store
-    const maxSubscribers = yield* countSetting("maxSubscribers", options.maxSubscribers ?? 10_000)
+    const decide = decider(policy)
+    const subscribers = new Quota(yield* limitsOf(options, "maxSubscribers", 10_000), "subscribers")
     const manifests = (yield* Effect.forEach(agents, compile)).map(({ manifest }) => manifest)
     const byName = yield* byMemberName(agents)
 
     const place = Option.getOrElse(yield* Effect.serviceOption(Placement), () => alone)
     const { turns, events, forget } = yield* place({
       agents,
-      maxTurns: yield* countSetting("maxTurns", options.maxTurns ?? 2000),
+      maxTurns: yield* limitsOf(options, "maxTurns", 2000),
       drainMs: yield* durationSetting("drain", options.drain ?? 25_000),
       wake: options.wake !== false
     })
@@ -103,61 +129,96 @@ export const makeHost = (
       })
     }
 
-    const authorize: Host["authorize"] = (actor, session) =>
+    const contextFor = (actor: Actor, agent: Agent.Any, session: PolicySession, given: JsonObject | undefined) =>
       Effect.gen(function* () {
-        const listed = yield* Effect.provideService(listingOf(session), Store, store)
-        if (listed === undefined)
-          return yield* new NoSuchSession({ session, message: `There is no session ${session}.` })
-        if (actor.operator || listed.owner === actor.id) return listed
-        return yield* new ActorForbidden({ actor: actor.id, message: `Session ${session} is not ${actor.id}'s.` })
+        yield* checkGiven(options.context, actor, given)
+        const hasContext = membersOf(agent).some(({ context }) => context !== undefined)
+        if (given !== undefined && !hasContext)
+          return yield* new InvalidInput({ reason: "options", message: `The agent ${agent.name} declares no context.` })
+        if (options.context === undefined || !hasContext) return given
+        return yield* deriveContext(options.context, actor, { agent: agent.name, session }, given)
       })
 
-    let subscribers = 0
-    const subscribe = Effect.acquireRelease(
-      Effect.suspend(() =>
-        subscribers < maxSubscribers
-          ? Effect.succeed(subscribers++)
-          : new ServerUnavailable({
-              reason: "busy",
-              message: `The server has its limit of ${maxSubscribers} subscribers.`
-            })
-      ),
-      () => Effect.sync(() => subscribers--)
-    )
+    const begin = ({ actor, view }: Access, agent: Agent.Any, start: Admitted) =>
+      Effect.map(turns.start(agent, { ...start, share: actor.tenant }), (started): Started => ({
+        ...started,
+        session: view.id(started.session),
+        ...(started.ended && { ended: view.event(started.ended) })
+      }))
+
+    const prompt: Host["prompt"] = (access, name, input, { context: fromClient, ...given }) =>
+      Effect.gen(function* () {
+        const { actor } = access
+        const { tenant } = actor
+        const named = given.session === undefined ? undefined : yield* access.openIfExists(given.session)
+        const agent = yield* agentFor(name, named?.listed)
+        // The run checks the owner again under its lease, so a session that is made meanwhile is refused too.
+        const owner = named === undefined ? access.owner : named.listed.owner
+        const start = yield* promptStart(agent, input, { ...given, owner, tenant })
+        // The id of a key's session comes from its tenant and owner, so it is nobody else's.
+        const isKeys = given.session === undefined && given.key !== undefined
+        const session = named?.listed.session ?? (isKeys ? start.session : yield* access.newId(start.session))
+        const described = access.describe(named?.listed ?? { session, agent: agent.name, owner, tenant })
+        yield* access.permit(described, [{ action: "prompt", agent: agent.name, input }, ...actionsOfOptions(given)])
+        const context = yield* contextFor(actor, agent, described, fromClient)
+        return yield* begin(access, agent, { ...start, session, context })
+      })
+
+    const resume: Host["resume"] = ({ access, listed, permit, use }, name, { context: fromClient, ...given }) =>
+      Effect.gen(function* () {
+        const { actor } = access
+        const agent = yield* agentFor(name, listed)
+        const start = yield* resumeStart(listed.session, { ...given, actor: actor.id })
+        if (policy !== undefined) {
+          const answering = yield* use((session) => actionsOfAnswers(session, start.answers ?? {}))
+          const onlyAnswers = answering.length > 0 && agent === byName.get(listed.agent) && fromClient === undefined
+          if (!onlyAnswers) yield* permit({ action: "resume", agent: agent.name })
+          yield* permit(...answering, ...actionsOfOptions(given))
+        }
+        // The turn keeps the context of whoever prompted, whoever answers.
+        const context = fromClient && (yield* contextFor(actor, agent, access.describe(listed), fromClient))
+        return yield* begin(access, agent, { ...start, context, pin: pinOf(listed) })
+      })
+
+    const reconcile: Host["reconcile"] = ({ access, permit, use }, call, outcome) =>
+      use((session) =>
+        Effect.gen(function* () {
+          if (policy !== undefined) yield* permit(yield* actionOfOutcome(session, call, outcome))
+          yield* Session.reconcile(session, call, outcome, { actor: access.actor.id })
+        })
+      )
+
+    const follow: Host["follow"] = ({ access: { actor, view }, listed }, after, until) =>
+      Effect.gen(function* () {
+        const from = parsePosition(after)
+        if (from === undefined)
+          return yield* new InvalidInput({
+            reason: "options",
+            message: "The event id is not one that this server gave."
+          })
+        yield* Effect.acquireRelease(
+          Effect.suspend(() => subscribers.take(actor.tenant) ?? Effect.void),
+          () => Effect.sync(() => subscribers.release(actor.tenant))
+        )
+        const stored = Stream.provideService(
+          events({ session: listed.session, pin: pinOf(listed), from, until }),
+          Store,
+          store
+        )
+        return actor.tenant === undefined
+          ? stored
+          : Stream.map(stored, ({ id, event }) => ({ id, event: view.event(event) }))
+      })
 
     return {
-      manifests,
       turns,
       forget,
-      authorize,
-      prompt: (actor, name, input, given) =>
-        Effect.gen(function* () {
-          const { session } = given
-          const existing =
-            session === undefined
-              ? undefined
-              : yield* Effect.catchTag(authorize(actor, session), "NoSuchSession", () => Effect.succeed(undefined))
-          const agent = yield* agentFor(name, existing)
-          // The run checks the owner again under its lease, so a session that is made meanwhile is refused too.
-          const owner = existing === undefined ? actor.id : existing.owner
-          return yield* turns.start(agent, yield* promptStart(agent, input, { ...given, owner }))
-        }),
-      resume: (actor, name, session, given) =>
-        Effect.gen(function* () {
-          const listed = yield* authorize(actor, session)
-          return yield* turns.start(yield* agentFor(name, listed), yield* resumeStart(session, given))
-        }),
-      follow: (actor, session, after, until) =>
-        Effect.gen(function* () {
-          yield* authorize(actor, session)
-          const position = parsePosition(after)
-          if (position === undefined)
-            return yield* new InvalidInput({
-              reason: "options",
-              message: "The event id is not one that this server gave."
-            })
-          yield* subscribe
-          return events(session, position, until)
-        })
+      accessOf: (actor) => new Access(actor, store, decide),
+      manifests: ({ actor }) =>
+        Effect.filter(manifests, ({ name }) => decide({ action: "manifest", actor, agent: name })),
+      prompt,
+      resume,
+      reconcile,
+      follow
     }
   })

@@ -6,14 +6,14 @@ import type { InvalidAgent, InvalidConfig, SurefootError } from "../domain/Error
 import type * as Agent from "../agent/Agent.js"
 import { wakeWith } from "../run/wake.js"
 import type { Store } from "../services/Store.js"
-import { feed, type Until } from "./live/feed.js"
-import type { Position } from "./live/Position.js"
+import type { Limits } from "./authority/Quota.js"
+import { feed, type Subscription } from "./live/feed.js"
 import type { Numbered } from "./live/RunLog.js"
 import { makeTurns, type Turns } from "./live/Turns.js"
 
 export interface Serving {
   readonly agents: ReadonlyArray<Agent.Any>
-  readonly maxTurns: number
+  readonly maxTurns: Limits
   readonly drainMs: number
   readonly wake: boolean
 }
@@ -21,7 +21,7 @@ export interface Serving {
 /** A server's turns and their live events, wherever they run. */
 export interface Placed {
   readonly turns: Turns
-  readonly events: (session: string, from: Position, until: Until) => Stream.Stream<Numbered, SurefootError, Store>
+  readonly events: (subscription: Subscription) => Stream.Stream<Numbered, SurefootError, Store>
   /** Drops what is remembered of a session that was removed, whose id may be used again. */
   readonly forget: (session: string) => Effect.Effect<void>
 }
@@ -37,7 +37,7 @@ export const alone: Place = ({ agents, maxTurns, drainMs, wake }) =>
     if (wake) yield* Effect.forkScoped(Effect.interruptible(wakeWith(agents, {}, turns.run)))
     return {
       turns,
-      events: (session, from, until) => feed(turns.logs, session, from, until, turns.drained),
+      events: (subscription) => feed(turns.logs, subscription, turns.drained),
       forget: (session) => Effect.sync(() => turns.logs.forget(session))
     }
   })

@@ -7,6 +7,7 @@ import * as HttpServer from "@effect/platform/HttpServer"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import { createServer } from "node:http"
 import { type InvalidAgent, InvalidConfig } from "../domain/Errors.js"
@@ -19,13 +20,19 @@ import type { Sandbox } from "../services/Sandbox.js"
 import type { Store } from "../services/Store.js"
 import { api, type group } from "./Api.js"
 import { Authenticator } from "./Authenticator.js"
+import type { ContextOptions } from "./authority/context.js"
+import { warnOfNoPolicy } from "./authority/decide.js"
 import { type HostOptions, makeHost } from "./Host.js"
 import { type AccessOptions, checkAccess } from "./http/exchange.js"
 import { routes, type Wiring } from "./http/routes.js"
 import { inspectorRoutes } from "./inspector/serve.js"
+import { Policy } from "./Policy.js"
 
 export { group } from "./Api.js"
-export { type Actor, Authenticator, type AuthenticatorService } from "./Authenticator.js"
+export { type Actor, Authenticator, type AuthenticatorService, type RequestHead } from "./Authenticator.js"
+export type { ContextOptions } from "./authority/context.js"
+export { namespaced } from "./authority/namespace.js"
+export { type Attempt, Policy, type PolicyService, type Roles } from "./Policy.js"
 
 /** A server's limits, and whom it answers. */
 export interface Options extends HostOptions, AccessOptions {}
@@ -40,8 +47,16 @@ export interface ListenOptions extends Options {
   readonly inspector?: boolean | undefined
 }
 
-type Needs<Agents extends ReadonlyArray<Agent.Any>> =
-  Authenticator | Provider | Store | Sandbox | Hooks | Agent.ServicesOf<Agents[number]>
+/** With the option `context`, the server provides its agents' context itself. */
+type Needs<Agents extends ReadonlyArray<Agent.Any>, Derived> =
+  | Authenticator
+  | Provider
+  | Store
+  | Sandbox
+  | Hooks
+  | ([Derived] extends [never]
+      ? Agent.ServicesOf<Agents[number]>
+      : Agent.WithoutContext<Agent.ServicesOf<Agents[number]>>)
 
 const wire = (
   agents: ReadonlyArray<Agent.Any>,
@@ -50,12 +65,11 @@ const wire = (
   Effect.gen(function* () {
     yield* checkAccess(options)
     const maxBodyBytes = yield* countSetting("maxBodyBytes", options.maxBodyBytes ?? 20 * 1024 * 1024)
-    return {
-      maxBodyBytes,
-      access: options,
-      authenticator: yield* Authenticator,
-      host: yield* makeHost(agents, options)
-    }
+    const authenticator = yield* Authenticator
+    const policy = Option.getOrUndefined(yield* Effect.serviceOption(Policy))
+    const host = yield* makeHost(agents, options, policy)
+    if (policy === undefined) yield* warnOfNoPolicy(authenticator.actors)
+    return { maxBodyBytes, access: options, authenticator, host }
   })
 
 /** Implements `group` inside an `HttpApi` of your own. Its turns drain when the layer closes. */
@@ -64,13 +78,14 @@ export const handlers = <
   Groups extends HttpApiGroup.HttpApiGroup.Any,
   E,
   R,
-  const Agents extends ReadonlyArray<Agent.Any>
+  const Agents extends ReadonlyArray<Agent.Any>,
+  Derived extends ContextOptions = never
 >(
   yours: HttpApi.HttpApi<Id, Groups, E, R> &
     (typeof group.identifier extends Groups["identifier"] ? unknown : "Add Server.group to this API"),
   agents: Agents,
-  options: Options = {}
-): Layer.Layer<HttpApiGroup.ApiGroup<Id, "surefoot">, InvalidAgent | InvalidConfig, Needs<Agents>> =>
+  options: Options & { readonly context?: Derived | undefined } = {}
+): Layer.Layer<HttpApiGroup.ApiGroup<Id, "surefoot">, InvalidAgent | InvalidConfig, Needs<Agents, Derived>> =>
   // The builder looks only at the group named surefoot, which the parameter's type shows to be there.
   Layer.unwrapScoped(
     Effect.map(wire(agents, options), (wiring) => routes(yours as unknown as typeof api, wiring))
@@ -82,10 +97,10 @@ export interface Listening {
 }
 
 /** Serves the agents until the scope closes. It then refuses new turns, and waits for the running ones. */
-export const listen = <const Agents extends ReadonlyArray<Agent.Any>>(
+export const listen = <const Agents extends ReadonlyArray<Agent.Any>, Derived extends ContextOptions = never>(
   agents: Agents,
-  options: ListenOptions = {}
-): Effect.Effect<Listening, InvalidAgent | InvalidConfig, Needs<Agents> | Scope.Scope> =>
+  options: ListenOptions & { readonly context?: Derived | undefined } = {}
+): Effect.Effect<Listening, InvalidAgent | InvalidConfig, Needs<Agents, Derived> | Scope.Scope> =>
   Effect.gen(function* () {
     const { host = "127.0.0.1", port = 4747, origins = [] } = options
     if (!Number.isInteger(port) || port < 0 || port > 65_535)
@@ -111,7 +126,10 @@ export const listen = <const Agents extends ReadonlyArray<Agent.Any>>(
     const cors =
       origins.length === 0
         ? Layer.empty
-        : HttpApiBuilder.middlewareCors({ allowedOrigins: (origin) => origins.includes(origin) })
+        : HttpApiBuilder.middlewareCors({
+            allowedOrigins: (origin) => origins.includes(origin),
+            credentials: wiring.authenticator.authenticateRequest !== undefined
+          })
     const page = options.inspector === false ? Layer.empty : inspectorRoutes(options)
     yield* HttpApiBuilder.serve().pipe(
       Layer.provide([cors, page, HttpApiBuilder.middlewareOpenApi({ path: "/v1/openapi.json" })]),

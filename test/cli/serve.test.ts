@@ -46,6 +46,26 @@ it("runs the manual's curl lines, drains on SIGTERM, and shows the sessions agai
   expect((await Client.promises(reader).session.list()).items).toEqual([])
 })
 
+it("takes a module's policy and context, and warns of several actors with no policy", async () => {
+  const module = `import { Context, Effect, Layer, Schema } from "effect"
+    import { Agent } from "surefoot"
+    import { Authenticator, Policy } from "surefoot/server"
+    export const authenticator = Layer.succeed(Authenticator, { authenticate: () => Effect.succeed({ id: "ann", tenant: "acme" }) })
+    export const policy = process.env.NO_POLICY ? undefined : Policy.byRole({ remove: ["admin"] })
+    export const serverContext = { derive: ({ tenant }) => ({ tenant }) }
+    export default Agent.make({ name: "one", context: Agent.context(Context.GenericTag("Who"), Schema.Struct({ tenant: Schema.String })) })`
+  const me = await user(["Hi."], { "agents.mjs": module })
+  const flags = [...me.model, "--agent", "agents.mjs"]
+  const strict = await serving(me, flags)
+  const client = Client.promises({ url: strict.url, token: "any" })
+  const { session } = await client.prompt("one", "Hello")
+  await expect(client.session.remove(session)).rejects.toMatchObject({ _tag: "ActorForbidden" })
+  const lax = await serving(me, flags, { NO_POLICY: "1" })
+  await until(() => lax.seen.stderr.includes("no Server.Policy"))
+  expect(strict.seen.stderr).not.toContain("no Server.Policy")
+  await Client.promises({ url: lax.url, token: "any" }).session.remove(session)
+})
+
 it("serves a module's list of agents, to the callers that its authenticator knows", async () => {
   const module = `import { Context, Effect, Layer } from "effect"
     export const authenticator = Layer.succeed(Context.GenericTag("surefoot/Authenticator"), { authenticate: () => Effect.succeed({ id: "ann" }) })

@@ -2,7 +2,7 @@ import * as RunnerAddress from "@effect/cluster/RunnerAddress"
 import * as ShardId from "@effect/cluster/ShardId"
 import { ShardingConfig } from "@effect/cluster/ShardingConfig"
 import { expect, it } from "@effect/vitest"
-import { Context, Effect, Exit, Fiber, Layer, Redacted, Scope, Stream } from "effect"
+import { Context, Deferred, Effect, Exit, Fiber, Layer, Redacted, Schema, Scope, Stream } from "effect"
 import { Agent, Answer, Errors, Hooks, Provider, Sandbox, Store } from "surefoot"
 import * as Cluster from "surefoot/server/Cluster"
 import { Database } from "surefoot/stores/Database"
@@ -12,6 +12,7 @@ import { Faults, Scripted } from "surefoot/testing"
 import { configOf } from "../../src/server/cluster/Membership.js"
 import { makeRegistry } from "../../src/server/cluster/Registry.js"
 import { serve } from "../server/serving.js"
+import { byRole, serveTo } from "../server/staff.js"
 import { agentWith, collect, resultsIn, streamedText, textIn, tool } from "../support/agents.js"
 import { scopedDirectory } from "../support/directory.js"
 import { describePostgres, password } from "../support/postgres.js"
@@ -75,6 +76,56 @@ describePostgres("a cluster", ({ server }) => {
       all([0, 1], (at) => node(url, agentsOf(at), options)),
       ([first]) => settled(first, 2)
     )
+
+  test("keeps the policy, the tenant, the actor and the context, whichever node has the session", () =>
+    Effect.gen(function* () {
+      const url = yield* database
+      const Who = Context.GenericTag("Who")
+      const context = Agent.context(Who, Schema.Struct({ id: Schema.String }))
+      const nodes = yield* all([0, 1], (at) =>
+        Effect.gen(function* () {
+          const pay = tool("pay", (_, { tenant }) => Effect.map(Who, ({ id }) => `${tenant} ${id} ${at}`), {
+            approval: true
+          })
+          const store = Cluster.layer({ url: Redacted.make(url), lease: 30_000, timeout: 90_000 })
+          const services = yield* Layer.build(
+            Layer.mergeAll(store, Layer.succeed(Provider, obedient), Sandbox.none, Hooks.none)
+          )
+          const served = serveTo([Agent.make({ name: "test", context, tools: [pay] })], byRole, {
+            context: { derive: ({ id }) => ({ id }) }
+          })
+          return { ...(yield* Effect.provide(served, services)), services }
+        })
+      )
+      yield* settled(nodes[0], 2)
+      const [a, b] = nodes
+      for (const tenant of ["acme", "globex"]) {
+        const results = yield* all(names(16), (session) =>
+          Effect.gen(function* () {
+            const clerk = a.as(`${tenant}/clerk`)
+            const { requests, report } = yield* Effect.flip(clerk.prompt("test", "pay", { session }))
+            expect(report.session).toBe(session)
+            const answers = { [requests[0].request]: Answer.allow() }
+            expect((yield* Effect.flip(clerk.resume("test", session, { answers })))._tag).toBe("ActorForbidden")
+            yield* b.as(`${tenant}/manager`).resume("test", session, { answers })
+            const info = yield* clerk.session.get(session)
+            expect(info.actions.at(-1)).toMatchObject({ action: "answer", actor: "manager" })
+
+            const following = yield* Deferred.make()
+            const events = Stream.tap(clerk.session.events(session), () => Deferred.succeed(following, true))
+            const reader = yield* Effect.fork(collect(events))
+            yield* following
+            yield* b.as(`${tenant}/admin`).session.remove(session)
+            yield* b.as(`${tenant}/other`).prompt("test", "A later secret", { session })
+            const heard = yield* Fiber.join(reader)
+            expect(heard.error).toMatchObject({ _tag: "NoSuchSession", session })
+            expect(JSON.stringify(heard.events)).not.toContain("secret")
+            return resultsIn(info)[0].text
+          })
+        )
+        expect(new Set(results)).toEqual(new Set([`${tenant} clerk 0`, `${tenant} clerk 1`]))
+      }
+    }))
 
   test("takes any request at any node, and runs each session on one", () =>
     Effect.gen(function* () {

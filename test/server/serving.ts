@@ -1,4 +1,4 @@
-import { Effect, Redacted } from "effect"
+import { Effect, Layer, Redacted } from "effect"
 import * as Client from "surefoot/client"
 import * as Server from "surefoot/server"
 
@@ -8,8 +8,17 @@ export const tokens = {
   root: "token-of-root-0123456789"
 }
 
-export const authenticator = Server.Authenticator.tokens(
+const known = Server.Authenticator.tokens(
   Object.entries(tokens).map(([id, token]) => ({ id, token: Redacted.make(token), operator: id === "root" }))
+)
+
+/** It names no actor, so that no test logs the warning of a server with no policy. */
+export const authenticator = Layer.provide(
+  Layer.effect(
+    Server.Authenticator,
+    Effect.map(Server.Authenticator, (service) => ({ ...service, actors: [] }))
+  ),
+  known
 )
 
 /** Serves agents on the services in context, until the scope closes. `client` and `call` act as ann unless told. */

@@ -48,7 +48,9 @@ const clusterOf = (given: Flag.Values<typeof flags>) =>
     return Cluster.layer({ url: Redacted.make(store), host, port, lease })
   })
 
-type Served = Pick<Setup.Setup, "layer" | "authenticator"> & { readonly agents: ReadonlyArray<Setup.CliAgent> }
+type Served = Pick<Setup.Setup, "layer" | "authenticator" | "policy" | "serverContext"> & {
+  readonly agents: ReadonlyArray<Setup.CliAgent>
+}
 
 /** With no model there is no agent, so nothing asks the provider or the sandbox. */
 const forReading = (store: string | undefined): Served => ({
@@ -71,7 +73,7 @@ export const command: Command.Command = Command.make({
       // On a large machine V8 lets the heap reach four times what is live, and each waiting turn's garbage is old.
       if (!process.execArgv.some((flag) => /^--heap.growing.percent/.test(flag)))
         setFlagsFromString("--heap-growing-percent=50")
-      const { agents, layer, authenticator }: Served = yield* Effect.catchIf(
+      const { agents, layer, authenticator, policy, serverContext }: Served = yield* Effect.catchIf(
         Setup.make(flags, yield* clusterOf(flags)),
         (error) => error === Setup.noModel && flags.agent === undefined,
         () => Effect.as(Effect.logWarning("No model is named, so no turn can run here."), forReading(flags.store))
@@ -79,7 +81,7 @@ export const command: Command.Command = Command.make({
       const given = yield* givenToken
       const token = given ?? Redacted.make(randomBytes(24).toString("base64url"))
       const access = authenticator ?? Server.Authenticator.tokens([{ id: "operator", operator: true, token }])
-      const services = yield* Layer.build(Layer.provideMerge(access, layer))
+      const services = yield* Layer.build(Layer.provideMerge(Layer.merge(access, policy ?? Layer.empty), layer))
 
       const { host = "127.0.0.1", port, drain, "allow-host": allowed, "allow-origin": origins } = flags
       const own = hostNameOf(host.includes(":") ? `[${host}]` : host)
@@ -87,7 +89,7 @@ export const command: Command.Command = Command.make({
       // The command line's sessions are the user's to resume, each in its own directory.
       const wake = flags.agent !== undefined
       const listening = yield* Effect.provide(
-        Server.listen(agents, { host, port, hosts, origins, wake, drain }),
+        Server.listen(agents, { host, port, hosts, origins, wake, drain, context: serverContext }),
         services
       )
 

@@ -13,8 +13,8 @@ import { excerpt, messageOf } from "../../domain/Text.js"
 export interface ConnectionOptions {
   /** Where the routes are mounted, without `/v1`. */
   readonly url: string
-  /** A token, or an Effect that yields one for each request. */
-  readonly token: Redacted.Redacted | Effect.Effect<Redacted.Redacted, ActorForbidden>
+  /** A token, or an Effect that yields one for each request. A page that signs in with a cookie has none. */
+  readonly token?: Redacted.Redacted | Effect.Effect<Redacted.Redacted, ActorForbidden> | undefined
   /** In place of the global `fetch`. */
   readonly fetch?: typeof globalThis.fetch | undefined
 }
@@ -40,16 +40,21 @@ const isEncodedError = Schema.is(EncodedError)
 
 const textOf = (response: Response) => Effect.tryPromise({ try: () => response.text(), catch: unreachable })
 
+const bearer = (given: NonNullable<ConnectionOptions["token"]>): Effect.Effect<string, ActorForbidden> =>
+  Effect.gen(function* () {
+    const token = Redacted.value(Redacted.isRedacted(given) ? given : yield* given).trim()
+    // fetch would quote it in its complaint.
+    if (/^[\x21-\x7e]+$/.test(token)) return `Bearer ${token}`
+    return yield* new ActorForbidden({ message: "The token is empty, or cannot be a header." })
+  })
+
 /** Sends a request, which is aborted when the scope closes. A failure comes back as the class that the server raised. */
 export const send = (
   options: ConnectionOptions,
   { method, path, query = {}, body }: Call
 ): Effect.Effect<Response, SurefootError, Scope.Scope> =>
   Effect.gen(function* () {
-    const token = Redacted.value(Redacted.isRedacted(options.token) ? options.token : yield* options.token).trim()
-    // fetch would quote it in its complaint.
-    if (!/^[\x21-\x7e]+$/.test(token))
-      return yield* new ActorForbidden({ message: "The token is empty, or cannot be a header." })
+    const authorization = options.token && (yield* bearer(options.token))
     const json = yield* Either.mapLeft(
       toJson(body),
       (why) => new InvalidInput({ reason: "content", message: `In the request, ${why}.` })
@@ -70,7 +75,7 @@ export const send = (
             method,
             signal,
             redirect: "error",
-            headers: { authorization: `Bearer ${token}`, ...(body && { "content-type": "application/json" }) },
+            headers: { ...(authorization && { authorization }), ...(body && { "content-type": "application/json" }) },
             ...(body && { body: JSON.stringify(json) })
           }
         ),

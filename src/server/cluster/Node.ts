@@ -20,9 +20,9 @@ import { idOf } from "../live/Position.js"
 import { makeTurns, type Turns } from "../live/Turns.js"
 import type { Place, Placed, Serving } from "../Placement.js"
 import { configOf, join, paceOf } from "./Membership.js"
-import { answer } from "./Owner.js"
+import { answer, feedFor } from "./Owner.js"
 import { makeRegistry, type Registry } from "./Registry.js"
-import { holdOf, makeRouter } from "./Router.js"
+import { type Fallback, holdOf, makeRouter } from "./Router.js"
 
 export interface Settings {
   readonly url: Redacted.Redacted
@@ -49,10 +49,17 @@ const serve = (settings: Settings, registry: Registry, { agents, maxTurns, drain
     const byName = yield* byMemberName(agents)
     const local = yield* makeTurns(maxTurns, drainMs)
     const { sharding, owns, joined } = yield* Effect.withTracerEnabled(join(settings, registry.storage), false)
-    const router = yield* makeRouter(sharding, yield* Store, lease)
+    const store = yield* Store
     const guests = makeGuests()
     const drained = yield* Deferred.make<void>()
     let closing = false
+
+    const fallback: Fallback = {
+      start: (agent, start) =>
+        local.start(agent, { ...start, relay: { moved: () => closing, closing: () => closing } }),
+      follow: (reading) => Stream.provideService(feedFor(local.logs, reading), Store, store)
+    }
+    const router = yield* makeRouter(sharding, store, fallback, lease)
 
     // A turn outlives its shard, and the journal's lease keeps the next node out until none of its calls is running.
     // A node drops its shards whenever the database is slow, and most come back, so their turns stay meanwhile.
@@ -77,7 +84,7 @@ const serve = (settings: Settings, registry: Registry, { agents, maxTurns, drain
     yield* Scope.extend(answer(sharding, byName, here, holdOf(lease)), owning)
     // After an outage every lease has run out, and their holders get time to renew them before any is taken over.
     const isMine = (session: string) => !closing && registry.steady() && owns(session)
-    const waking = wakeWith(agents, { interval: paceOf(lease), concurrency: maxTurns }, run, isMine)
+    const waking = wakeWith(agents, { interval: paceOf(lease), concurrency: maxTurns.total }, run, isMine)
     yield* Effect.forkScoped(Effect.interruptible(waking))
 
     const wind = Effect.all([Scope.close(owning, Exit.void), local.drain, Effect.timeoutOption(guests.gone, drainMs)], {
@@ -107,9 +114,10 @@ const serve = (settings: Settings, registry: Registry, { agents, maxTurns, drain
     return {
       turns,
       forget: router.forget,
-      events: (session, from, until) => {
-        if (until === "now") return feed(local.logs, session, from, until, turns.drained)
-        const followed = router.follow({ session, after: idOf(from), until }, turns.drained)
+      events: (subscription) => {
+        const { session, pin, from, until } = subscription
+        if (until === "now") return feed(local.logs, subscription, turns.drained)
+        const followed = router.follow({ session, pin, after: idOf(from), until }, turns.drained)
         return until === "end" ? Stream.unwrapScoped(Effect.as(guests.stay, followed)) : followed
       }
     } satisfies Placed

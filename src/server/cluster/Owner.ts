@@ -3,16 +3,28 @@ import * as Effect from "effect/Effect"
 import * as FiberRef from "effect/FiberRef"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import { encode, InvalidInput } from "../../domain/Errors.js"
+import { encode, InvalidInput, type SurefootError } from "../../domain/Errors.js"
 import type * as Agent from "../../agent/Agent.js"
 import { Store } from "../../services/Store.js"
 import { feed } from "../live/feed.js"
 import { formatCursor } from "../../run/hosted.js"
 import { parsePosition } from "../live/Position.js"
+import type { Logs } from "../live/Logs.js"
+import type { Numbered } from "../live/RunLog.js"
 import type { Turns } from "../live/Turns.js"
-import { type Delivery, SessionEntity } from "./protocol.js"
+import { agentAt, type Delivery, type Reading, SessionEntity } from "./protocol.js"
 import { makeReaders } from "./Readers.js"
 import { alreadyBegun } from "./redelivery.js"
+
+export const feedFor = (
+  logs: Logs,
+  { session, pin, after, until }: Reading
+): Stream.Stream<Numbered, SurefootError, Store> => {
+  const from = parsePosition(after)
+  return from === undefined
+    ? new InvalidInput({ reason: "options", message: "The event id is not one that this server gave." })
+    : feed(logs, { session, pin, from, until }, Effect.never)
+}
 
 /** Answers for the sessions that this node is given. When the scope closes, the node gives up its shards. */
 export const answer = (
@@ -24,21 +36,20 @@ export const answer = (
   Effect.gen(function* () {
     const store = yield* Store
     const traced = yield* FiberRef.get(FiberRef.currentTracerEnabled)
-    const read = yield* makeReaders(({ session, after, until }) => {
-      const from = parsePosition(after)
-      return from === undefined
-        ? new InvalidInput({ reason: "options", message: "The event id is not one that this server gave." })
-        : Stream.provideService(feed(turns.logs, session, from, until, Effect.never), Store, store)
-    }, holdMs)
+    const read = yield* makeReaders(
+      (reading) => Stream.provideService(feedFor(turns.logs, reading), Store, store),
+      holdMs
+    )
 
     const begin = (delivery: Delivery) =>
       Effect.gen(function* () {
         const { start } = delivery
         const seq = yield* alreadyBegun(store, delivery)
         if (seq !== undefined) return { session: start.session, after: formatCursor({ seq, index: 0 }) }
-        const agent = byName.get(delivery.agent)
+        const name = agentAt(delivery.agent)
+        const agent = byName.get(name)
         if (agent !== undefined) return yield* Effect.withTracerEnabled(turns.start(agent, start), traced)
-        const message = `The node that has session ${start.session} has no agent ${JSON.stringify(delivery.agent)}.`
+        const message = `The node that has session ${start.session} has no agent ${JSON.stringify(name)}.`
         return yield* new InvalidInput({ reason: "options", message, remedy: "Give every node the same agents." })
       })
 

@@ -6,6 +6,7 @@ import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import type * as Stream from "effect/Stream"
 import { randomUUID } from "node:crypto"
+import * as Batches from "../../domain/Batches.js"
 import { EncodedError } from "../../domain/errors/codec.js"
 import { decode, ServerUnavailable, type SurefootError } from "../../domain/Errors.js"
 import { lockstep } from "../../domain/lockstep.js"
@@ -13,7 +14,7 @@ import { isOutage } from "../../run/hosted.js"
 import type { StoreService } from "../../services/Store.js"
 import type { Numbered } from "../live/RunLog.js"
 import type { Turns } from "../live/Turns.js"
-import { entityOf, type Reading, SessionEntity } from "./protocol.js"
+import { addressOf, entityOf, isFromOlderNode, type Reading, SessionEntity } from "./protocol.js"
 
 /** Sends each request to the node that has its session, and again for as long as that node is changing. */
 export interface Router {
@@ -45,9 +46,16 @@ const isPassing = (error: SurefootError): boolean =>
   (error._tag === "ServerUnavailable" && error.reason !== "busy") ||
   (error._tag === "SessionBusy" && error.reason === "lease-lost")
 
+/** What this node does itself, where the session's node is of an earlier release and cannot. */
+export interface Fallback {
+  readonly start: Turns["start"]
+  readonly follow: (from: Reading) => Stream.Stream<Numbered, SurefootError>
+}
+
 export const makeRouter = (
   sharding: Sharding.Sharding["Type"],
   store: StoreService,
+  fallback: Fallback,
   lease: number
 ): Effect.Effect<Router> =>
   Effect.map(sharding.makeClient(SessionEntity), (clientOf) => {
@@ -74,13 +82,18 @@ export const makeRouter = (
         const { session, prompt } = given
         const ownKey = prompt !== undefined && prompt.key === undefined
         const delivery = {
-          agent: agent.team?.members[0]?.name ?? agent.name,
+          agent: addressOf(agent.team?.members[0]?.name ?? agent.name, given),
           start: ownKey ? { ...given, prompt: { ...prompt, key: `delivery-${randomUUID()}` } } : given,
           ownKey,
           since: prompt === undefined ? (yield* store.read(session)).length : 0
         }
         return yield* Effect.retry(
-          ask(session, lease, (client) => client.Start(delivery)),
+          ask(session, lease, (client) => client.Start(delivery)).pipe(
+            Effect.catchIf(
+              (error) => isFromOlderNode(error, delivery.agent),
+              () => fallback.start(agent, delivery.start)
+            )
+          ),
           { while: isPassing, schedule: Schedule.upTo(Schedule.spaced(pause), patience) }
         )
       })
@@ -93,6 +106,8 @@ export const makeRouter = (
           while (true) {
             const read = yield* Effect.either(ask(session, holdOf(lease) + lease / 2, (client) => client.Read(reading)))
             if (Either.isLeft(read)) {
+              if (read.left._tag === "StoreCorrupt" && read.left.reason === "version")
+                return yield* Batches.drain(fallback.follow(reading), emit)
               yield* isPassing(read.left) ? Effect.sleep(pause) : Effect.fail(read.left)
               continue
             }

@@ -7,8 +7,7 @@ import type { RunEvent } from "../../domain/Event.js"
 import type { Answer, InputRequest } from "../../domain/Request.js"
 import type { Input, InputPart } from "../../agent/input.js"
 import * as Session from "../../run/Session.js"
-import type { Store } from "../../services/Store.js"
-import type { Actor } from "../Authenticator.js"
+import type { Access, Opened } from "../authority/Access.js"
 import type { Host } from "../Host.js"
 
 /** A front end sends its whole conversation each time. This is the part that is new: a message, or answers. */
@@ -44,54 +43,68 @@ export const openRequests = ({ error }: TurnEnded): ReadonlyArray<InputRequest> 
 }
 
 /** A turn's events up to a cursor, without its pauses: from its start, or from the run that took these answers. */
-const storedEvents = (session: string, turn: number, { answers }: NewInput, upTo?: string) =>
-  Effect.map(Stream.runCollect(Session.events(session, { follow: false })), (chunk) => {
-    const kept: Array<RunEvent> = []
-    let current = 0
-    let answered = false
-    for (const event of chunk) {
-      if (upTo !== undefined && parseInt(event.cursor) > parseInt(upTo)) break
-      if (event._tag === "TurnStarted") current = event.turn
-      if (current !== turn || event._tag === "TurnEnded") continue
-      if (event._tag === "InputRequested" && answers && Object.hasOwn(answers, event.request)) answered = true
-      if (event._tag === "TurnStarted" && answered) [kept.length, answered] = [0, false]
-      kept.push(event)
+const storedEvents = ({ access, use }: Opened, turn: number, { answers }: NewInput, upTo?: string) =>
+  Effect.map(
+    use((session) => Stream.runCollect(Session.events(session, { follow: false }))),
+    (chunk) => {
+      const kept: Array<RunEvent> = []
+      let current = 0
+      let answered = false
+      for (const event of chunk) {
+        if (upTo !== undefined && parseInt(event.cursor) > parseInt(upTo)) break
+        if (event._tag === "TurnStarted") current = event.turn
+        if (current !== turn || event._tag === "TurnEnded") continue
+        if (event._tag === "InputRequested" && answers && Object.hasOwn(answers, event.request)) answered = true
+        if (event._tag === "TurnStarted" && answered) [kept.length, answered] = [0, false]
+        kept.push(access.view.event(event))
+      }
+      return Chunk.unsafeFromArray(kept)
     }
-    return Chunk.unsafeFromArray(kept)
-  })
+  )
+
+const begin = Effect.fnUntraced(function* (
+  host: Host,
+  access: Access,
+  agent: string,
+  session: string,
+  newInput: NewInput
+) {
+  if (newInput.answers === undefined) {
+    const started = yield* host.prompt(access, agent, newInput.input, { session, key: newInput.key })
+    return { ...started, opened: yield* access.open(session) }
+  }
+  const opened = yield* access.open(session)
+  return { ...(yield* host.resume(opened, agent, newInput)), opened }
+})
 
 /** Starts the run that an exchange asks for, or finds the one that it asked for before, and gives the response's frames. */
 export const converse = (
   host: Host,
-  actor: Actor,
+  access: Access,
   agent: string,
   { session, newInput, translate }: Exchange
-): Effect.Effect<Stream.Stream<string>, SurefootError, Store | Scope.Scope> =>
+): Effect.Effect<Stream.Stream<string>, SurefootError, Scope.Scope> =>
   Effect.gen(function* () {
-    const context = yield* Effect.context<Store>()
-    const { after, ended } = yield* newInput.answers === undefined
-      ? host.prompt(actor, agent, newInput.input, { session, key: newInput.key })
-      : host.resume(actor, agent, session, newInput)
+    const { opened, after, ended } = yield* begin(host, access, agent, session, newInput)
     let begun = false
-    const run: Stream.Stream<RunEvent, SurefootError, Store> =
+    const run: Stream.Stream<RunEvent, SurefootError> =
       ended?._tag === "TurnEnded"
-        ? Stream.fromChunk(Chunk.append(yield* storedEvents(session, ended.report?.turn ?? 0, newInput), ended))
-        : Stream.mapChunksEffect(yield* host.follow(actor, session, after, "end"), (lines) => {
+        ? Stream.fromChunk(Chunk.append(yield* storedEvents(opened, ended.report?.turn ?? 0, newInput), ended))
+        : Stream.mapChunksEffect(yield* host.follow(opened, after, "end"), (lines) => {
             const batch = Chunk.map(lines, ({ event }) => event)
             const [first] = begun ? [] : batch
             begun ||= first !== undefined
             // A message that is sent again goes on with its open turn, and its sender has lost that turn's beginning.
             return first?._tag === "TurnStarted" && first.resumed && !newInput.answers
-              ? Effect.map(storedEvents(session, first.turn, newInput, after), (past) => Chunk.appendAll(past, batch))
+              ? Effect.map(storedEvents(opened, first.turn, newInput, after), (past) => Chunk.appendAll(past, batch))
               : Effect.succeed(batch)
           })
     let over = false
     const unfinished = Stream.suspend(() => (over ? Stream.empty : new ServerUnavailable({ reason: "draining" })))
     return Stream.concat(run, unfinished).pipe(
       Stream.catchAll((error) =>
-        Stream.succeed<RunEvent>({ _tag: "TurnEnded", status: "failed", error: encode(error) })
+        Stream.succeed<RunEvent>({ _tag: "TurnEnded", status: "failed", error: access.view.error(encode(error)) })
       ),
-      Stream.mapConcat((event) => ((over ||= event._tag === "TurnEnded"), translate(event))),
-      Stream.provideContext(context)
+      Stream.mapConcat((event) => ((over ||= event._tag === "TurnEnded"), translate(event)))
     )
   })

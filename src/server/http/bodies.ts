@@ -33,6 +33,8 @@ export const Prompt = Struct({
   key: optional(String),
   history: optional(Array(JsonObject)),
   create: optional(Boolean),
+  /** Those fields of the agent's context that the host lets a client set. */
+  context: optional(JsonObject),
   ...bounds
 })
 export type Prompt = typeof Prompt.Type
@@ -41,6 +43,8 @@ export const Resume = Struct({
   /** By default, the agent that has the turn. */
   agent: optional(String),
   answers: optional(Record({ key: String, value: AnswerSchema })),
+  /** Has the context derived again, for a turn whose own is absent or no longer decodes. */
+  context: optional(JsonObject),
   ...bounds
 })
 export type Resume = typeof Resume.Type
@@ -63,6 +67,8 @@ export const Reconcile = Union(
   Struct({ call: String, ran: Literal(false) })
 )
 
+export const Revoke = Struct({ tool: String })
+
 export const Fork = Struct({ turn: optional(Number), as: optional(String) })
 
 const statuses = ["running", "suspended", "completed", "failed", "cancelled"] as const
@@ -76,12 +82,25 @@ const Item = Struct({
   workspace: optional(String),
   parent: optional(String),
   owner: optional(String),
+  tenant: optional(String),
   wakeAt: optional(Number),
   createdAt: Number,
   updatedAt: Number
 })
 
 export const Page = Struct({ items: Array(Item), next: optional(String) })
+
+const Grant = Struct({ agent: String, name: String, actor: optional(String), at: Number })
+
+const Action = Struct({
+  action: String,
+  actor: String,
+  at: Number,
+  turn: Number,
+  subject: Schema.optionalWith(String, { exact: true }),
+  answer: Schema.optionalWith(AnswerSchema, { exact: true }),
+  ran: Schema.optionalWith(Boolean, { exact: true })
+})
 
 export const Info = Struct({
   ...Item.fields,
@@ -97,6 +116,8 @@ export const Info = Struct({
   requests: Array(InputRequest),
   inDoubt: Array(CallInDoubt),
   children: Array(String),
+  grants: Schema.optionalWith(Array(Grant), { exact: true }),
+  actions: Schema.optionalWith(Array(Action), { exact: true }),
   state: JsonObject,
   usage: Usage,
   cost: Cost,

@@ -9,6 +9,7 @@ import * as Stream from "effect/Stream"
 import {
   ActorForbidden,
   encode,
+  type EncodedError,
   type InvalidConfig,
   InvalidInput,
   type ServerUnavailable,
@@ -18,7 +19,7 @@ import { BoundedBuffer } from "../../domain/BoundedBuffer.js"
 import { parseJson, toJson } from "../../domain/Json.js"
 import { invalidSetting } from "../../domain/Settings.js"
 import { excerpt } from "../../domain/Text.js"
-import type { Actor, AuthenticatorService } from "../Authenticator.js"
+import { type Actor, type AuthenticatorService, flawOf } from "../Authenticator.js"
 
 export type Request = HttpServerRequest.HttpServerRequest
 export type Response = HttpServerResponse.HttpServerResponse
@@ -58,9 +59,9 @@ export const json = (body: unknown, status = 200): Response =>
     headers: { "cache-control": "no-store", "x-content-type-options": "nosniff" }
   })
 
-export const failure = (error: SurefootError): Response =>
+export const failure = (error: SurefootError, shown = (encoded: EncodedError) => encoded): Response =>
   json(
-    encode(error),
+    shown(encode(error)),
     error._tag === "InvalidInput" && error.reason === "too-large" ? 413 : (statuses[error._tag] ?? 422)
   )
 
@@ -101,22 +102,54 @@ export const checkOrigin = (
   return new ActorForbidden({ message, remedy: "Add that origin to the server's origins." })
 }
 
-/** Gives the request's actor, or the response that asks for a token. */
-export const authenticate = (request: Request, authenticator: AuthenticatorService): Effect.Effect<Actor, Response> => {
-  const [, token] = /^Bearer +(\S+) *$/i.exec(request.headers.authorization ?? "") ?? []
-  const actor: Effect.Effect<Actor, ActorForbidden | ServerUnavailable> =
-    token === undefined
-      ? new ActorForbidden({
-          message: "The request has no token.",
-          remedy: "Send the header Authorization: Bearer TOKEN."
-        })
-      : authenticator.authenticate(Redacted.make(token))
-  return Effect.mapError(actor, (error) =>
-    error._tag === "ActorForbidden"
-      ? HttpServerResponse.setHeader(json(encode(error), 401), "www-authenticate", "Bearer")
-      : failure(error)
-  )
+/**
+ * A browser adds cookies to a request whoever made it, so one with no token must show that it came from our own pages or
+ * from `origins`. `checkOrigin` has refused another `Origin`, but it allows a request with none, and ignores the scheme.
+ */
+const checkSameSite = (
+  { method, headers }: Request,
+  { origins = [] }: AccessOptions
+): Effect.Effect<void, ActorForbidden> => {
+  const { origin, "sec-fetch-site": site } = headers
+  if (site === "same-origin" || (origin !== undefined && (origins.includes(origin) || site === undefined)))
+    return Effect.void
+  if (method === "GET" && (site === undefined || site === "none")) return Effect.void
+  return new ActorForbidden({
+    message: "The request has no token, and does not show that it comes from a page of this server.",
+    remedy: "Send a bearer token, or an Origin that is the server's own or one of its origins."
+  })
 }
+
+const noToken = () =>
+  new ActorForbidden({ message: "The request has no token.", remedy: "Send the header Authorization: Bearer TOKEN." })
+
+const unauthenticated = (error: ActorForbidden | ServerUnavailable): Response =>
+  error._tag === "ActorForbidden"
+    ? HttpServerResponse.setHeader(json(encode(error), 401), "www-authenticate", "Bearer")
+    : failure(error)
+
+/** Gives the request's actor, or the response that refuses it. */
+export const authenticate = Effect.fnUntraced(function* (
+  request: Request,
+  authenticator: AuthenticatorService,
+  access: AccessOptions
+): Effect.fn.Return<Actor, Response> {
+  const { method, url, headers, cookies } = request
+  const head = { method, url, headers, cookies }
+  const [, token] = /^Bearer +(\S+) *$/i.exec(headers.authorization ?? "") ?? []
+  if (token === undefined && authenticator.authenticateRequest)
+    yield* Effect.mapError(checkSameSite(request, access), failure)
+  const actor = yield* Effect.mapError(
+    token === undefined
+      ? (authenticator.authenticateRequest?.(head) ?? noToken())
+      : authenticator.authenticate(Redacted.make(token), head),
+    unauthenticated
+  )
+  const flaw = flawOf(actor)
+  if (flaw === undefined) return actor
+  const message = `The authenticator gave an actor with ${flaw}.`
+  return yield* Effect.fail(failure(new ActorForbidden({ message, remedy: "Correct the server's authenticator." })))
+})
 
 /** A web request has no stream if it has no body, or if a middleware has read it. */
 const chunksOf = (request: Request): Stream.Stream<Uint8Array, unknown> =>

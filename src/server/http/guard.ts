@@ -4,35 +4,44 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { SurefootError } from "../../domain/Errors.js"
 import type { group } from "../Api.js"
-import type { Actor, AuthenticatorService } from "../Authenticator.js"
+import type { AuthenticatorService } from "../Authenticator.js"
+import type { Access, Opened } from "../authority/Access.js"
 import type { Host } from "../Host.js"
 import { type AccessOptions, authenticate, checkOrigin, failure, type Request, type Response } from "./exchange.js"
 
-/** Who the request is from. A route that anyone may call has none. */
-export class CurrentActor extends Context.Tag("surefoot/server/CurrentActor")<CurrentActor, Actor>() {}
+/** The actor that the request is from, and its way to the store. A route that anyone may call has none. */
+export class CurrentAccess extends Context.Tag("surefoot/server/CurrentAccess")<CurrentAccess, Access>() {}
+
+/** The session in the request's path. */
+export class CurrentSession extends Context.Tag("surefoot/server/CurrentSession")<CurrentSession, Opened>() {}
+
+export type Guarded = CurrentAccess | CurrentSession
 
 type RouteName = HttpApiGroup.HttpApiGroup.Endpoints<typeof group>["name"]
 
-/** Who may call each route: anyone, any actor with a token, or the owner of the session in its path. */
-const callers: Record<RouteName, "anyone" | "actor" | "owner"> = {
+/**
+ * Who gets as far as each route's handler: anyone, any actor, or one who may read the session in its path. The handler
+ * asks the policy about the action itself, since that depends on the body.
+ */
+const callers: Record<RouteName, "anyone" | "actor" | "reader"> = {
   health: "anyone",
   ready: "anyone",
   agents: "actor",
   list: "actor",
-  // For these four, the host checks the session's owner.
   prompt: "actor",
   agUi: "actor",
   aiSdk: "actor",
-  events: "actor",
-  get: "owner",
-  remove: "owner",
-  resume: "owner",
-  steer: "owner",
-  signal: "owner",
-  cancel: "owner",
-  reconcile: "owner",
-  fork: "owner",
-  export: "owner"
+  events: "reader",
+  get: "reader",
+  remove: "reader",
+  resume: "reader",
+  steer: "reader",
+  signal: "reader",
+  cancel: "reader",
+  reconcile: "reader",
+  revoke: "reader",
+  fork: "reader",
+  export: "reader"
 }
 
 export interface GuardedRequest {
@@ -44,19 +53,25 @@ export interface GuardedRequest {
 export type Guard = (
   route: RouteName,
   given: GuardedRequest,
-  respond: Effect.Effect<Response, SurefootError, CurrentActor | Scope.Scope>
+  respond: Effect.Effect<Response, SurefootError, Guarded | Scope.Scope>
 ) => Effect.Effect<Response, never, Scope.Scope>
 
 export const makeGuard =
-  (host: Host, authenticator: AuthenticatorService, access: AccessOptions): Guard =>
+  (host: Host, authenticator: AuthenticatorService, options: AccessOptions): Guard =>
   (route, { request, path }, respond) => {
-    const response = Effect.mapError(respond, failure)
-    // The probes' handlers do not ask for an actor.
-    if (callers[route] === "anyone") return Effect.merge(response as Effect.Effect<Response, Response, Scope.Scope>)
+    // A handler asks only for what its row provides.
+    const handle = respond as Effect.Effect<Response, SurefootError, Scope.Scope>
+    if (callers[route] === "anyone") return Effect.merge(Effect.mapError(handle, failure))
     return Effect.gen(function* () {
-      yield* Effect.mapError(checkOrigin(request, access), failure)
-      const actor = yield* authenticate(request, authenticator)
-      if (callers[route] === "owner") yield* Effect.mapError(host.authorize(actor, path?.session ?? ""), failure)
-      return yield* Effect.provideService(response, CurrentActor, actor)
+      yield* Effect.mapError(checkOrigin(request, options), failure)
+      const access = host.accessOf(yield* authenticate(request, authenticator, options))
+      const handled: Effect.Effect<Response, SurefootError, Scope.Scope> =
+        callers[route] === "reader"
+          ? Effect.provideServiceEffect(handle, CurrentSession, access.open(path?.session ?? ""))
+          : handle
+      return yield* handled.pipe(
+        Effect.provideService(CurrentAccess, access),
+        Effect.mapError((error) => failure(error, access.view.error))
+      )
     }).pipe(Effect.merge)
   }

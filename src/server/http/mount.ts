@@ -16,14 +16,14 @@ import { issueLine } from "../../domain/Text.js"
 import type { Store } from "../../services/Store.js"
 import { type api, group } from "../Api.js"
 import { readJson, type Request, type Response } from "./exchange.js"
-import { type CurrentActor, type Guard, type GuardedRequest } from "./guard.js"
+import type { Guard, Guarded, GuardedRequest } from "./guard.js"
 
 // HttpApi's middleware runs before a handler and not around it, so it cannot turn a decoding error into ours. The
 // handlers are therefore built on a private copy of the group, and each route of the user's API calls its twin there.
 // This also keeps the user's own middleware ahead of the guard.
 
 type Routes<R> = Layer.Layer<HttpApiGroup.ApiGroup<"surefoot", "surefoot">, never, R>
-type Handler = Effect.Effect<Response, SurefootError | HttpApiDecodeError, CurrentActor>
+type Handler = Effect.Effect<Response, SurefootError | HttpApiDecodeError, Guarded>
 
 /** Refuses a field that the schema does not know, since it may be a typo. */
 const exact = (schema: Schema.Schema.Any) =>
@@ -62,13 +62,13 @@ const invalidBody = ({ issues: [issue], message }: HttpApiDecodeError) =>
 /** Serves `handlers` in the user's API. A request passes the guard before its body is read. */
 export const mount = (
   mounted: typeof api,
-  handlers: Routes<CurrentActor | Store>,
+  handlers: Routes<Guarded | Store>,
   guard: Guard,
   maxBodyBytes: number
 ): Routes<Store> =>
   HttpApiBuilder.group(mounted, "surefoot", (unhandled) =>
     Effect.gen(function* () {
-      // A fresh router keeps the private routes out of the user's. The guard gives each request its `CurrentActor`.
+      // A fresh router keeps the private routes out of the user's. The guard gives each request its actor and session.
       const built = Layer.fresh(Layer.merge(handlers as Routes<Store>, HttpApiBuilder.Router.Live))
       const { routes } = yield* Effect.provide(HttpApiBuilder.Router.router, built)
       let handled = unhandled

@@ -27,6 +27,8 @@ export class RunLog {
   /** Every stored event up to here has left the log, or came before it. */
   floor: Position
   ended = false
+  /** When its run let go of the session, in milliseconds since 1970. */
+  closedAt = Infinity
   private dropped = 0
   private lines: Array<Line> = []
   private last: Position
@@ -61,6 +63,7 @@ export class RunLog {
 
   /** Ends a run that was interrupted, and so published no end. */
   close(): void {
+    this.closedAt = Date.now()
     this.ended = true
     this.wake()
   }

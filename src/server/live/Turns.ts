@@ -9,15 +9,26 @@ import { decode, encode, isSurefootError, ServerUnavailable, type SurefootError 
 import type * as Agent from "../../agent/Agent.js"
 import { unwrap } from "../../agent/ToolError.js"
 import { digestOf, formatCursor, type HostedRun, launch, type Published, type Start } from "../../run/hosted.js"
+import { Store } from "../../services/Store.js"
+import { type Pin, pinned } from "../authority/pin.js"
+import { type Limits, Quota } from "../authority/Quota.js"
 import type { Started } from "../http/bodies.js"
 import { Logs } from "./Logs.js"
 import type { RunLog } from "./RunLog.js"
+
+/** A run that a client asked for, and that the server has allowed. */
+export interface Admitted extends Start {
+  /** The tenant in whose share it runs. */
+  readonly share?: string | undefined
+  /** The session that it was allowed for. */
+  readonly pin?: Pin | undefined
+}
 
 /** The turns that this process is running. They belong to the server, so they go on when their client leaves. */
 export interface Turns {
   readonly logs: Logs
   /** Starts a run, and returns once it is stored. What stops it before that is this effect's failure. */
-  readonly start: (agent: Agent.Any, start: Start) => Effect.Effect<Started, SurefootError>
+  readonly start: (agent: Agent.Any, start: Admitted) => Effect.Effect<Started, SurefootError>
   /** Runs a turn to its end, for a session that was woken. */
   readonly run: (agent: Agent.Any, start: Start) => Effect.Effect<unknown, Effect.Effect.Error<HostedRun>>
   /** Fails once the server has begun to drain. */
@@ -27,24 +38,25 @@ export interface Turns {
   readonly drained: Effect.Effect<void>
 }
 
-export const makeTurns = (maxTurns: number, drainMs: number): Effect.Effect<Turns, never, Scope.Scope> =>
+export const makeTurns = (limits: Limits, drainMs: number): Effect.Effect<Turns, never, Store | Scope.Scope> =>
   Effect.gen(function* () {
+    const store = yield* Store
     const logs = new Logs()
     // A run must not keep, or depend on, the request that started it.
     const context = yield* Effect.context<never>()
     const fibers = yield* FiberSet.make<unknown, never>()
     const drained = yield* Deferred.make<void>()
     const keyed = new Map<string, Deferred.Deferred<Started, SurefootError>>()
-    let running = 0
+    const running = new Quota(limits, "running turns")
     let draining = false
 
     const accepting = Effect.suspend(() =>
       draining ? new ServerUnavailable({ reason: "draining", message: "The server is shutting down." }) : Effect.void
     )
 
-    const logged = (agent: Agent.Any, start: Start, onStart: (started: Started) => void) =>
+    const logged = (agent: Agent.Any, start: Admitted, onStart: (started: Started) => void) =>
       Effect.suspend(() => {
-        const { session } = start
+        const { session, pin } = start
         let log: RunLog | undefined
         const read = (batch: ReadonlyArray<Published>) => {
           const { event, cursor } = batch[0] ?? {}
@@ -56,8 +68,9 @@ export const makeTurns = (maxTurns: number, drainMs: number): Effect.Effect<Turn
           else if (event?._tag === "TurnEnded" && !event.error) onStart({ session, after: "0.0", ended: event })
           return Effect.void
         }
+        const run = launch(agent, start, read)
         return Effect.ensuring(
-          launch(agent, start, read),
+          pin ? Effect.provideService(run, Store, pinned(store, session, pin)) : run,
           Effect.sync(() => log && logs.close(session, log))
         )
       })
@@ -73,7 +86,7 @@ export const makeTurns = (maxTurns: number, drainMs: number): Effect.Effect<Turn
 
     const start: Turns["start"] = (agent, start) =>
       Effect.gen(function* () {
-        const { session, prompt } = start
+        const { session, prompt, share } = start
         const key =
           prompt?.key === undefined
             ? undefined
@@ -81,13 +94,8 @@ export const makeTurns = (maxTurns: number, drainMs: number): Effect.Effect<Turn
         const twin = key === undefined ? undefined : keyed.get(key)
         if (twin !== undefined) return twin
         yield* accepting
-        if (running >= maxTurns) {
-          return yield* new ServerUnavailable({
-            reason: "busy",
-            message: `The server is running its limit of ${maxTurns} turns.`
-          })
-        }
-        running++
+        const busy = running.take(share)
+        if (busy !== undefined) return yield* busy
         const started = yield* Deferred.make<Started, SurefootError>()
         if (key !== undefined) keyed.set(key, started)
         const work = logged(agent, start, (value) => Deferred.unsafeDone(started, Exit.succeed(value))).pipe(
@@ -101,7 +109,7 @@ export const makeTurns = (maxTurns: number, drainMs: number): Effect.Effect<Turn
         )
         const fiber = yield* fork(work)
         fiber.addObserver(() => {
-          running--
+          running.release(share)
           if (key !== undefined) keyed.delete(key)
         })
         return started

@@ -6,13 +6,22 @@ import type { SessionEvent } from "../../domain/Event.js"
 import { formatCursor, isBefore } from "../../run/hosted.js"
 import { lockstep } from "../../domain/lockstep.js"
 import { events, type ReadError } from "../../run/session/inspect.js"
-import type { Store } from "../../services/Store.js"
+import { Store } from "../../services/Store.js"
+import { checkPin, type Pin, pinned } from "../authority/pin.js"
 import type { Logs } from "./Logs.js"
 import { parsePosition, type Position } from "./Position.js"
 import type { Numbered, RunLog } from "./RunLog.js"
 
 /** When a feed ends: with what is stored now, with the next `TurnEnded`, or only when its reader leaves. */
 export type Until = "now" | "end" | "never"
+
+/** What a reader wants. With a `pin`, it gets nothing of another session that has had, or comes to have, that id. */
+export interface Subscription {
+  readonly session: string
+  readonly pin?: Pin | undefined
+  readonly from: Position
+  readonly until: Until
+}
 
 const numbered = ({ cursor, ...event }: SessionEvent): Numbered => ({ id: cursor, event })
 
@@ -22,13 +31,12 @@ const numbered = ({ cursor, ...event }: SessionEvent): Numbered => ({ id: cursor
  */
 export const feed = (
   logs: Logs,
-  session: string,
-  from: Position,
-  until: Until,
+  { session, pin, from, until }: Subscription,
   stop: Effect.Effect<void>
 ): Stream.Stream<Numbered, ReadError | InvalidInput, Store> =>
   lockstep((emit: Take<Numbered>) =>
     Effect.gen(function* () {
+      const store = yield* Store
       let position = from
       let finished = false
 
@@ -47,7 +55,7 @@ export const feed = (
             ({ id }) => upTo === undefined || !isBefore(upTo, parsePosition(id) ?? upTo)
           )
           return Effect.map(send(batch), () => !finished)
-        })
+        }).pipe(Effect.provideService(Store, pinned(store, session, pin)))
 
       const fromLog = (log: RunLog, start: number) =>
         Effect.gen(function* () {
@@ -63,6 +71,11 @@ export const feed = (
       let spent: RunLog | undefined
       while (!finished) {
         const log = until === "now" ? undefined : logs.get(session)
+        if (pin !== undefined && log !== undefined && log !== spent) {
+          yield* checkPin(store, session, pin)
+          // Another process removed the session that this log was of.
+          if (log.closedAt < pin.createdAt) spent = log
+        }
         const exact = log === spent ? undefined : log?.exactly(position)
         // The reader has part of a reply that will now come again from its start.
         if (exact === undefined && position.live?.step) {

@@ -1,21 +1,27 @@
-import { Effect, Layer } from "effect"
+import { Effect, Layer, Redacted } from "effect"
 import { execFile, spawn } from "node:child_process"
 import { once } from "node:events"
 import { request } from "node:http"
 import { resolve } from "node:path"
 import { text as read } from "node:stream/consumers"
 import { Errors, Session } from "surefoot"
+import * as Server from "surefoot/server"
 import { Scripted } from "surefoot/testing"
-import { serve, tokens } from "../../server/serving.js"
+import { authenticator, serve, tokens } from "../../server/serving.js"
 import { fails, gives, limit } from "../Row.js"
 import { directoryWith, nested, plain, serving, text, times } from "../scene.js"
 import { reply } from "./providers.js"
 
+const ofTenant = Server.Authenticator.tokens([{ id: "ann", tenant: "acme", token: Redacted.make(tokens.ann) }])
+
 /** Starts a server whose turns never end. It gives a way to send a request, which fails as the server says. */
-const started = (options = {}) =>
+const started = (options = {}, access = authenticator) =>
   Effect.gen(function* () {
     const services = yield* Layer.build(Scripted.make(() => Effect.never).layer)
-    const { url } = yield* Effect.provide(serve([plain], { wake: false, ...options }), services)
+    const { url } = yield* Server.listen([plain], { port: 0, drain: 50, wake: false, ...options }).pipe(
+      Effect.provide(access),
+      Effect.provide(services)
+    )
     const send = (path, body?, more = {}) =>
       Effect.gen(function* () {
         const headers = { authorization: `Bearer ${tokens.ann}`, ...more }
@@ -99,6 +105,39 @@ export const server = {
         yield* send("sessions/s/events")
       },
       { option: "maxSubscribers", lowered: 3 }
+    ),
+    limit(
+      "One tenant's turns that run at once",
+      "200",
+      answers(503, "ServerUnavailable busy"),
+      (n, options) =>
+        Effect.flatMap(started(options, ofTenant), (send) => Effect.repeatN(send("turns", turn()), n - 1)),
+      { option: "maxTurnsPerTenant", lowered: 3 }
+    ),
+    limit(
+      "One tenant's open event streams",
+      "1,000",
+      answers(503, "ServerUnavailable busy"),
+      function* (n, options) {
+        const send = yield* started(options, ofTenant)
+        yield* send("turns", turn({ session: "s" }))
+        yield* holding(`${send.url}/v1/sessions/s/events`, n - 1)
+        yield* send("sessions/s/events")
+      },
+      { option: "maxSubscribersPerTenant", lowered: 3 }
+    ),
+    limit("A tenant's session id", "200 characters", answers(400, "InvalidInput options"), (n) =>
+      Effect.flatMap(started({}, ofTenant), (send) => send("turns", turn({ session: "s".repeat(n) })))
+    ),
+    limit(
+      "A policy's decision",
+      "10 seconds",
+      answers(403, "ActorForbidden"),
+      () => {
+        const undecided = Layer.merge(ofTenant, Layer.succeed(Server.Policy, { allows: () => Effect.never }))
+        return Effect.flatMap(started({}, undecided), (send) => send("turns", turn()))
+      },
+      { wait: true }
     )
   ]
 }

@@ -1,0 +1,58 @@
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import { NoSuchSession, SessionBusy, type StoreUnavailable } from "../../domain/Errors.js"
+import type { Listed } from "../../domain/Stored.js"
+import type { Journal, StoreService } from "../../services/Store.js"
+
+/** Tells a session from a later one with its id. What was allowed for one must not be done to the other. */
+export type Pin = Pick<Listed, "createdAt" | "owner" | "tenant">
+
+export const pinOf = ({ createdAt, owner, tenant }: Pin): Pin => ({ createdAt, owner, tenant })
+
+export const noSuchSession = (session: string): NoSuchSession =>
+  new NoSuchSession({ session, message: `There is no session ${session}.` })
+
+/** Fails if the session has been removed, even if another has its id now. */
+export const checkPin = (
+  store: StoreService,
+  session: string,
+  pin: Pin
+): Effect.Effect<void, NoSuchSession | StoreUnavailable> =>
+  Effect.flatMap(store.list({ session }, { limit: 1 }), ({ items: [now] }) =>
+    now?.createdAt === pin.createdAt && now.owner === pin.owner && now.tenant === pin.tenant
+      ? Effect.void
+      : noSuchSession(session)
+  )
+
+/** The journal of a session that does not exist, and cannot be created. */
+const absent = (session: string): Journal => ({
+  entries: [],
+  pending: [],
+  inbox: Stream.never,
+  lost: Effect.never,
+  append: () => new SessionBusy({ session, reason: "lease-lost", message: `Session ${session} was removed.` })
+})
+
+/** A store in which this session, once removed, stays gone. A read is checked afterwards, and a lease while it is held. */
+export const pinned = (store: StoreService, session: string, pin: Pin | undefined): StoreService => {
+  if (pin === undefined) return store
+  const check = (id: string) => (id === session ? checkPin(store, session, pin) : Effect.void)
+  return {
+    list: (filter, page) => store.list(filter, page),
+    read: (id, after) => Effect.zipLeft(store.read(id, after), check(id)),
+    post: (id, message) => Effect.flatMap(check(id), () => store.post(id, message)),
+    remove: (id) => Effect.flatMap(check(id), () => store.remove(id)),
+    open: (id) =>
+      store.open(id).pipe(
+        Effect.zipLeft(check(id)),
+        Effect.catchTag("NoSuchSession", () => Effect.succeed(absent(id)))
+      ),
+    // Once it has begun, the store's own stream stays with one session.
+    changes: (id, after) =>
+      Stream.unwrap(
+        Effect.map(Effect.once(check(id)), (first) =>
+          Stream.mapChunksEffect(store.changes(id, after), (chunk) => Effect.as(first, chunk))
+        )
+      )
+  }
+}
