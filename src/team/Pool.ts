@@ -28,8 +28,10 @@ export interface Options {
   readonly unpriced?: "refuse" | "free" | undefined
 }
 
-/** What becomes of a dead process's reservations. */
+/** Whose a stored pool is, and what becomes of a dead process's reservations. */
 export interface StoredOptions extends Options {
+  /** Pools of different tenants are apart, whatever their names. */
+  readonly tenant?: string | undefined
   /** How long a dead process's reservations stay in flight. Default 30 seconds. */
   readonly expiry?: Duration.DurationInput | undefined
   /** How expired reservations count. Their requests may have been billed, so by default they are spent in full. */
@@ -41,10 +43,17 @@ export interface Pool extends BudgetService {
   readonly balance: Effect.Effect<Balance, StoreUnavailable>
 }
 
+/** It starts the stored name of a tenant's pool, and so no name of a user's. */
+const separator = "\u001f"
+
+const storedName = ({ name, tenant }: StoredOptions): string =>
+  tenant === undefined ? name : `${separator}${JSON.stringify(tenant)}${name}`
+
 const limitsOf = (options: Options, zero: "refused" | "allowed" = "refused"): Effect.Effect<Amounts, InvalidConfig> => {
   const { name, tokens = Infinity, cost = Infinity, toolCalls = Infinity } = options
   if (typeof name !== "string" || name === "" || name.length > 256)
     return invalidSetting("name", "must be 1 to 256 characters")
+  if (name.startsWith(separator)) return invalidSetting("name", "must not start with U+001F")
   const fits = (limit: number) => Number.isFinite(limit) && (limit > 0 || (limit === 0 && zero === "allowed"))
   const wrong = kinds.find((kind) => options[kind] !== undefined && !fits(options[kind]))
   return wrong
@@ -105,7 +114,7 @@ const inStore = (options: StoredOptions, limits: Amounts) =>
     return fromAccount(
       options,
       limits,
-      yield* inDatabase(options.name, { afterMs, charged: options.expired !== "free" })
+      yield* inDatabase(storedName(options), { afterMs, charged: options.expired !== "free" })
     )
   })
 
@@ -146,12 +155,11 @@ const nested = (inner: BudgetService): Effect.Effect<BudgetService> =>
  */
 export const layer = (pool: Pool): Layer.Layer<Budget> => Layer.effect(Budget, nested(pool))
 
-/**
- * Makes each run under it spend from the stored pool that `choose` names for its session's owner. It is asked before each
- * request and call, so a name may hold the month and a limit may come from your own tables. It nests as `layer` does.
- */
-export const byOwner = <R = never>(
-  choose: (owner: string | undefined) => Effect.Effect<StoredOptions, BudgetExhausted | StoreUnavailable, R>
+type Chosen<R> = Effect.Effect<Omit<StoredOptions, "tenant">, BudgetExhausted | StoreUnavailable, R>
+
+/** Spends from the pool that `choose` names among those of the spender's tenant. */
+const chosenBy = <R>(
+  choose: (spender: Parameters<BudgetService["reserve"]>[1]) => Chosen<R>
 ): Layer.Layer<Budget, never, Database | R> =>
   Layer.scoped(
     Budget,
@@ -166,10 +174,28 @@ export const byOwner = <R = never>(
       })
       return yield* nested({
         reserve: (estimate, spender) =>
-          Effect.provide(choose(spender?.owner), services).pipe(
-            Effect.flatMap((options) => RcMap.get(pools, Data.struct(options))),
+          Effect.provide(choose(spender), services).pipe(
+            Effect.flatMap((options) => RcMap.get(pools, Data.struct({ ...options, tenant: spender?.tenant }))),
             Effect.flatMap((pool) => pool.reserve(estimate))
           )
       })
     })
   )
+
+/**
+ * Makes each run under it spend from the stored pool that `choose` names for its session's owner, within its tenant. It is
+ * asked before each request and call, so a name may hold the month and a limit may come from your own tables. It nests as
+ * `layer` does.
+ */
+export const byOwner = <R = never>(
+  choose: (owner: string | undefined) => Chosen<R>
+): Layer.Layer<Budget, never, Database | R> => chosenBy((spender) => choose(spender?.owner))
+
+/**
+ * Gives each tenant a stored pool of its own, with the same options for all or with those that a function chooses as in
+ * `byOwner`. Sessions with no tenant share one more.
+ */
+export const byTenant = <R = never>(
+  options: Omit<StoredOptions, "tenant"> | ((tenant: string | undefined) => Chosen<R>)
+): Layer.Layer<Budget, never, Database | R> =>
+  chosenBy((spender) => (typeof options === "function" ? options(spender?.tenant) : Effect.succeed(options)))

@@ -19,7 +19,11 @@ const budgetedOutputTokens = 4096
 export const budgetOf = (turn: Turn): BudgetService | undefined =>
   Option.getOrUndefined(Context.getOption(turn.services, Budget))
 
-const spenderOf = ({ journal: { state } }: Turn) => ({ session: state.session, owner: state.owner })
+const spenderOf = ({ journal: { state } }: Turn) => ({
+  session: state.session,
+  owner: state.owner,
+  tenant: state.tenant
+})
 
 /** One request to a model, in the parts that a budget comes between. */
 interface Exchange<A, E, R> {

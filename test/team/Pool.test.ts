@@ -122,7 +122,7 @@ describe("a pool in memory", () => {
     })
   )
 
-  it.effect.each([{ tokens: 0 }, { cost: NaN }, { toolCalls: Infinity }, { name: "" }])(
+  it.effect.each([{ tokens: 0 }, { cost: NaN }, { toolCalls: Infinity }, { name: "" }, { name: '\u001f"acme"month' }])(
     "refuses the setting %o",
     (options) =>
       Effect.map(Effect.flip(Pool.make({ name: "p", ...options })), (error) =>
@@ -133,6 +133,29 @@ describe("a pool in memory", () => {
 
 const storedContract = (location) => {
   contract(Pool.stored, Layer.unwrapScoped(Effect.map(location, (found) => Location.layer(found))))
+
+  it.scopedLive("no tenant spends another's, whatever its owners and pools are called", () =>
+    Effect.gen(function* () {
+      const budgets = Layer.provide(
+        Pool.byOwner((owner) => Effect.succeed({ name: owner, tokens: 200 })),
+        Pool.byTenant({ name: "month", tokens: 260 })
+      )
+      const test = function* () {
+        const run = (tenant, owner) =>
+          Effect.match(Run.prompt(agent, "go", { tenant, owner }), {
+            onSuccess: ({ text }) => text,
+            onFailure: ({ limit }) => limit
+          })
+        for (const tenant of ["acme", "acme/ann", undefined]) {
+          const outcomes = yield* Effect.forEach(["ann", "ann", "ann", "bob", "bob"], (owner) => run(tenant, owner))
+          expect(outcomes).toEqual(["ok", "ok", 200, "ok", 260])
+          expect((yield* (yield* Pool.stored({ name: "month", tenant })).balance).spent.tokens).toBe(150)
+        }
+      }
+      const store = Location.layer(yield* location)
+      yield* given(() => reply, test).pipe(Effect.provide(budgets), Effect.scoped, Effect.provide(store))
+    })
+  )
 
   it.scopedLive("a reservation lasts while its process lives, and then expires by policy", () =>
     Effect.gen(function* () {
