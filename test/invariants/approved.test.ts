@@ -142,7 +142,7 @@ it.effect("whatever ran was shown to a person in exactly that form, and approved
       const counts = yield* story.pipe(
         Effect.provide([model.layer, Logger.remove(Logger.defaultLogger)]),
         Effect.withRandom(Random.make(seed)),
-        Effect.tapErrorCause(() => Effect.logError(`Seed ${seed}`))
+        Effect.tapErrorCause(() => Effect.sync(() => console.error(`Seed ${seed}`)))
       )
       for (const name in total) total[name] += counts[name]
     }

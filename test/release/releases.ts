@@ -13,6 +13,11 @@ export const releases: ReadonlyArray<Release> = [
     commit: "d290ec9",
     corrected: [
       {
+        file: "test/durable/pauses.test.ts",
+        title: "a blank question, a reply that does not fit, a denial and a wait that is too long are error results",
+        reason: "It expects a reply that does not fit to use up its question. The reply is now refused."
+      },
+      {
         file: "test/server/Server.test.ts",
         title: "steers, signals, cancels and reconciles, and the server wakes what is due",
         reason:
