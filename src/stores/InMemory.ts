@@ -5,6 +5,7 @@ import type { NoSuchSession, SessionBusy } from "../domain/Errors.js"
 import type { Entry, Filter, Listed, Posted, Summary } from "../domain/Stored.js"
 import { type Journal, Store, type StoreService } from "../services/Store.js"
 import * as ChangeNotifier from "./ChangeNotifier.js"
+import { giveWay } from "./giveWay.js"
 import { held, leaseLost, noSuchSession, pageBounds, unstored } from "./rules.js"
 
 interface StoredSession {
@@ -84,7 +85,7 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
           stored.updatedAt = now
           if (ack?.length) stored.inbox = stored.inbox.filter(({ id }) => !ack.includes(id))
           appended.notify(session)
-          return Effect.void
+          return giveWay
         })
     }
     leases.set(session, journal)
@@ -93,7 +94,7 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
 
   return {
     open: (session) =>
-      Effect.flatMap(posted.listen(session), (notified) =>
+      Effect.flatMap(Effect.zipRight(giveWay, posted.listen(session)), (notified) =>
         Effect.acquireRelease(
           Effect.suspend(() => take(session, notified)),
           () => Effect.sync(() => leases.delete(session))
