@@ -123,7 +123,7 @@ const throughput = async () => {
     console.log(`\n100 turns at once on 10 connections: ${of(({ step }) => step.rate)} steps a second`)
     console.log(`pgbench on 10 connections: ${of(({ insert }) => insert.rate)} inserts a second,`)
     console.log(`  so a step takes as long as ${of(({ insert, step }) => insert.rate / step.rate, 1)} inserts`)
-    console.log(`Inserts that notify, as a followed session's appends do: ${of(({ notify }) => notify.rate)} a second`)
+    console.log(`Inserts that notify, as each batch of announcements does: ${of(({ notify }) => notify.rate)} a second`)
     console.log(`Processor time for a step: ${of(({ step }) => step.node, 2)} ms in Node,`)
     console.log(
       `  and ${of(({ step }) => step.database, 2)} ms in PostgreSQL, where an insert takes ${of(({ insert }) => insert.database, 3)}`

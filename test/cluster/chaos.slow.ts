@@ -74,7 +74,7 @@ it("the median takeover after SIGKILL is under 10 seconds", async () => {
 
 it("with the journal's fence taken out, the audit finds the frozen node's writes", async () => {
   const chaos = await startChaos({ ...plan, sessions: 60, followed: 0, pace: 1000 })
-  const [[fenced]] = await chaos.rowsOf("SELECT pg_get_functiondef('surefoot_append'::regproc)")
+  const [[fenced]] = await chaos.rowsOf("SELECT pg_get_functiondef('surefoot_append_2'::regproc)")
   const open = fenced.replace("RETURN 'lost'", "_id := _summary::json->>'session'")
   expect(open).not.toBe(fenced)
   await chaos.rowsOf(open)

@@ -1,6 +1,7 @@
 import { expect, it } from "@effect/vitest"
-import { Effect, Exit, Layer, Schedule, Scope } from "effect"
+import { Context, Effect, Exit, Layer, Schedule, Scope } from "effect"
 import { Store } from "surefoot"
+import { Database } from "surefoot/stores/Database"
 import * as Postgres from "surefoot/stores/Postgres"
 import { Scripted } from "surefoot/testing"
 import { barrier } from "../durable/support/scene.js"
@@ -44,6 +45,19 @@ it.scopedLive("a crowd of probes asks the store once, and a server that drains i
 )
 
 describePostgres("readiness on PostgreSQL", ({ freshUrl, server }) => {
+  it.scopedLive("is 503 once a statement has found the disk full", () =>
+    Effect.gen(function* () {
+      const services = yield* Layer.build(
+        Layer.merge(Scripted.make([]).layer, Postgres.layer({ url: yield* freshUrl }))
+      )
+      const { url } = yield* Effect.provide(serve([], { wake: false }), services)
+      expect((yield* ask(`${url}/v1/ready`)).status).toBe(200)
+      yield* Effect.flip(Context.get(services, Database).query("DO 'BEGIN RAISE disk_full; END'"))
+      const refusal = yield* until(`${url}/v1/ready`, 503)
+      expect(yield* Effect.promise(() => refusal.json())).toMatchObject({ _tag: "StoreUnavailable", reason: "full" })
+    })
+  )
+
   it.scopedLive("follows the database down and up, and does not say where it is", () =>
     Effect.gen(function* () {
       const store = Postgres.layer({ url: yield* freshUrl, timeout: 200 })

@@ -25,7 +25,7 @@ const layer = (url, options?) => Postgres.layer({ url: Redacted.make(url), ...op
 /** Stands between a store and the server, counts round trips, and spoils the next request that holds some text. */
 const proxy = async (url) => {
   const target = new URL(url)
-  const state = { trips: 0, trap: undefined, late: undefined }
+  const state = { trips: 0, notifying: 0, trap: undefined, late: undefined }
   const sockets = []
   const server = createServer((client) => {
     const upstream = dial(Number(target.port), target.hostname)
@@ -35,6 +35,7 @@ const proxy = async (url) => {
     client.on("data", (bytes) => {
       if (answered) state.trips++
       answered = false
+      if (bytes.includes("pg_notify") && bytes.includes("SELECT count(")) state.notifying++
       if (state.trap && bytes.includes(state.trap.text)) [{ fault }, state.trap] = [state.trap, undefined]
       if (fault !== "delay") return upstream.write(bytes)
       state.late = () => (upstream.write(bytes), once(upstream, "data"))
@@ -225,6 +226,27 @@ describePostgres("the PostgreSQL store", ({ server }) => {
     await run(database.query("UPDATE surefoot_sessions SET followed = 0"))
     await (await connect(layer(url))).write("s", [{ seq: 2 }])
     expect(await next()).toEqual({ seq: 2 })
+  })
+
+  it("notifies the followers of many sessions in a few commits, and before its layer closes", async () => {
+    const url = await server().database()
+    const wire = await proxy(url)
+    const [here, there] = [await connect(layer(wire.url)), await connect(layer(url, { poll: "1 hour" }))]
+    const sessions = Array.from({ length: 200 }, (_, number) => String(number))
+    const journals = await here.keep(Effect.forEach(sessions, here.store.open))
+    const appendAll = (seq) => Promise.all(journals.map(({ append }) => run(append([{ seq }], { summary }))))
+    await appendAll(1)
+    const followers = await Promise.all(sessions.map((session) => there.follow(there.store.changes(session, 0))))
+    const heard = () => Promise.all(followers.map((next) => next()))
+    await heard()
+    const before = wire.notifying
+    await appendAll(2)
+    expect(await heard()).toEqual(Array(200).fill({ seq: 2 }))
+    expect(wire.notifying - before).toBeGreaterThan(0)
+    expect(wire.notifying - before).toBeLessThan(100)
+    await appendAll(3)
+    await here.close()
+    expect(await heard()).toEqual(Array(200).fill({ seq: 3 }))
   })
 
   it("keeps its lease, its entries and its listener through a crash of the server", async () => {

@@ -4,6 +4,7 @@ import * as ExecutionStrategy from "effect/ExecutionStrategy"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
+import type * as Redacted from "effect/Redacted"
 import * as Scope from "effect/Scope"
 import { Socket } from "node:net"
 import { InvalidConfig } from "../../domain/Errors.js"
@@ -13,8 +14,8 @@ import { noStore } from "../rules.js"
 import { type Driver, isSelect, keyOf, type Query, type Transaction, watchers } from "../sql/Driver.js"
 import { createVersions } from "../sql/migrate.js"
 import type { Address } from "./address.js"
-import { isDisconnected, type SqlFailure, sqlState, toStoreError, wasUndone } from "./failures.js"
-import { pgChannel, relay } from "./notifications.js"
+import { isDisconnected, refusedLockTimeout, type SqlFailure, sqlState, toStoreError, wasUndone } from "./failures.js"
+import { batched, pgChannel, relay } from "./notifications.js"
 
 export interface Settings extends Address {
   readonly connections: number
@@ -22,6 +23,11 @@ export interface Settings extends Address {
   /** In milliseconds, as is `poll`. */
   readonly waitMillis: number
   readonly poll: number
+}
+
+export interface PostgresDriver extends Driver {
+  /** As `announce`, but together with others, and without waiting. */
+  readonly announceSoon: (channel: string) => void
 }
 
 const sql: Driver["sql"] = {
@@ -56,9 +62,9 @@ const numbered = (text: string) => {
 const detached = <A, E>(effect: Effect.Effect<A, E>) =>
   Effect.suspend(() => Effect.flatten(Fiber.await(Effect.runFork(effect))))
 
-export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | DatabaseError, Scope.Scope> =>
+export const make = (settings: Settings): Effect.Effect<PostgresDriver, InvalidConfig | DatabaseError, Scope.Scope> =>
   Effect.gen(function* () {
-    const { name, waitMillis, url } = settings
+    const { lockTimeout, name, waitMillis } = settings
     const Pg = yield* loadPeer("@effect/sql-pg@0.53", () => import("@effect/sql-pg/PgClient"))
     let fullUntil = 0
     const translate = Effect.mapError((failure: SqlFailure) => {
@@ -69,27 +75,30 @@ export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | 
     // Longer than the wait for a lock, which is silent too.
     const silence = Math.min(Math.ceil(3 * waitMillis), maxTimerMillis)
 
-    const pool = Pg.layer({
-      url,
-      applicationName: "surefoot",
-      maxConnections: settings.connections,
-      // A handshake takes several round trips, however short the wait for locks is.
-      connectTimeout: Math.max(waitMillis, 5000),
-      types: { getTypeParser: parserOf },
-      stream: () => {
-        const socket = new Socket()
-        return socket.setTimeout(silence, () => socket.destroy(new Error(`no answer in ${silence} ms`)))
-      }
-    })
-    const client = yield* Effect.mapBoth(Layer.build(pool), {
-      onSuccess: (context) => Context.get(context, Pg.PgClient),
-      onFailure: (failure) => {
-        const error = toStoreError(name, failure)
-        // A wrong role, password or database.
-        return /^(28|3D)/.test(sqlState(failure) ?? "")
-          ? new InvalidConfig({ reason: "invalid", field: "url", message: error.message, cause: error.cause })
-          : error
-      }
+    const scope = yield* Effect.scope
+    const poolAt = (url: Redacted.Redacted) =>
+      Pg.layer({
+        url,
+        applicationName: "surefoot",
+        maxConnections: settings.connections,
+        // A handshake takes several round trips, however short the wait for locks is.
+        connectTimeout: Math.max(waitMillis, 5000),
+        types: { getTypeParser: parserOf },
+        stream: () => {
+          const socket = new Socket()
+          return socket.setTimeout(silence, () => socket.destroy(new Error(`no answer in ${silence} ms`)))
+        }
+      }).pipe(
+        Layer.buildWithScope(scope),
+        Effect.map((context) => ({ url, client: Context.get(context, Pg.PgClient) }))
+      )
+    const pool = Effect.catchIf(poolAt(settings.url), refusedLockTimeout, () => poolAt(settings.plainUrl))
+    const { client, url } = yield* Effect.mapError(pool, (failure) => {
+      const error = toStoreError(name, failure)
+      // A wrong role, password or database.
+      return /^(28|3D)/.test(sqlState(failure) ?? "")
+        ? new InvalidConfig({ reason: "invalid", field: "url", message: error.message, cause: error.cause })
+        : error
     })
     let closed = false
     yield* Effect.addFinalizer(() => Effect.sync(() => (closed = true)))
@@ -137,7 +146,8 @@ export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | 
           Effect.tap((connection) =>
             execute(
               connection,
-              `BEGIN ISOLATION LEVEL ${isolation}; SET LOCAL idle_in_transaction_session_timeout = ${silence}`
+              `BEGIN ISOLATION LEVEL ${isolation}; SET LOCAL idle_in_transaction_session_timeout = ${silence};
+               SET LOCAL lock_timeout = ${lockTimeout}`
             )
           ),
           Effect.onError(() => Scope.close(scope, Exit.void))
@@ -184,10 +194,16 @@ export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | 
 
     const { publish, watch } = watchers(settings.poll, () => publish())
     // It is not tried again: those who miss it will poll.
-    const announce = (channel: string) =>
+    const announceAll = (channels: ReadonlyArray<string>) =>
       Effect.flatMap(client.reserve, (connection) =>
-        execute(connection, "SELECT pg_notify(?, ?)", [pgChannel, channel])
+        // A key holds no line break, so one can part them.
+        execute(connection, "SELECT count(pg_notify(?, name)) FROM unnest(string_to_array(?, chr(10))) AS name", [
+          pgChannel,
+          channels.join("\n")
+        ])
       ).pipe(Effect.scoped, Effect.ignore, detached)
+    const announce = (channel: string) => announceAll([channel])
+    const announceSoon = yield* batched(announceAll)
     let relaying: Fiber.Fiber<void> | undefined
     const startRelay = Effect.sync(
       () => (relaying ??= closed ? Fiber.void : Effect.runFork(relay(Pg, { url, announce, publish })))
@@ -203,6 +219,7 @@ export const make = (settings: Settings): Effect.Effect<Driver, InvalidConfig | 
       begin,
       snapshot: Effect.map(beginAt("REPEATABLE READ READ ONLY"), ({ query }) => query),
       announce,
+      announceSoon,
       watch: (watcher) => Effect.zipRight(startRelay, watch(watcher)),
       space: {
         freeing: (remove) => remove(undefined),

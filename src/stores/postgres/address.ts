@@ -5,6 +5,10 @@ import { invalidSetting } from "../../domain/Settings.js"
 
 export interface Address {
   readonly url: Redacted.Redacted
+  /** The same without `lock_timeout`, for a pooler that refuses it. Only transactions then set it. */
+  readonly plainUrl: Redacted.Redacted
+  /** That setting's value, in milliseconds. */
+  readonly lockTimeout: number
   /** The host and the database, for messages. */
   readonly name: string
 }
@@ -19,8 +23,19 @@ export const parseAddress = (given: Redacted.Redacted, waitMillis: number): Effe
       invalidSetting("url", "must be like postgres://user:password@host/database, with the password percent-encoded")
     )
   }
-  if (!url.searchParams.has("lock_timeout")) {
-    url.search += `${url.search === "" ? "" : "&"}lock_timeout=${Math.ceil(waitMillis)}`
-  }
-  return Effect.succeed({ url: Redacted.make(url.href), name: `postgres://${url.host}${url.pathname}` })
+  const asked = url.searchParams.get("lock_timeout") || String(Math.ceil(waitMillis))
+  // `pg` reads the number at its start, in milliseconds.
+  const lockTimeout = Math.min(Math.max(parseInt(asked, 10) || 0, 0), 2 ** 31 - 1)
+  const others = url.search
+    .slice(1)
+    .split("&")
+    .filter((pair) => pair !== "" && !/^lock_timeout(=|$)/.test(pair))
+  const withQuery = (pairs: ReadonlyArray<string>) =>
+    Redacted.make(Object.assign(new URL(url), { search: pairs.join("&") }).href)
+  return Effect.succeed({
+    url: withQuery([...others, `lock_timeout=${lockTimeout}`]),
+    plainUrl: withQuery(others),
+    lockTimeout,
+    name: `postgres://${url.host}${url.pathname}`
+  })
 }

@@ -15,6 +15,10 @@ export const sqlState = ({ cause }: SqlFailure): string | undefined =>
 /** The connection failed, or the server is stopping, starting, full of clients or no longer the primary. */
 export const isDisconnected = (failure: SqlFailure): boolean => /^(08|57P0|53300|25P03)/.test(sqlState(failure) ?? "08")
 
+/** A pooler such as PgBouncer turned the connection away for its start-up parameter `lock_timeout`. */
+export const refusedLockTimeout = (failure: SqlFailure): boolean =>
+  sqlState(failure) !== undefined && /startup parameter.*lock_timeout/i.test(messageOf(failure.cause))
+
 /** The server undid the statement to settle a conflict with another. */
 export const wasUndone = (failure: SqlFailure): boolean => /^(40001|40P01)/.test(sqlState(failure) ?? "")
 

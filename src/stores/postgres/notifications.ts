@@ -1,8 +1,10 @@
 import type * as PgClient from "@effect/sql-pg/PgClient"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
 import type * as Redacted from "effect/Redacted"
+import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { randomUUID } from "node:crypto"
 import { Socket } from "node:net"
@@ -65,3 +67,32 @@ const rest = Effect.async<void>((resume) => {
 /** Passes on notifications until it is interrupted, and connects again whenever it must. */
 export const relay = (Pg: typeof PgClient, options: RelayOptions): Effect.Effect<never> =>
   Effect.forever(Effect.zipRight(listenOnce(Pg, options), rest))
+
+/** The least time between two batches. */
+const batchMillis = 10
+
+/**
+ * PostgreSQL commits the transactions that notify one at a time, however many cores it has. So appends do not notify:
+ * their channels are gathered, and `send` gets one batch at a time. The scope's end waits for the last.
+ */
+export const batched = (
+  send: (channels: ReadonlyArray<string>) => Effect.Effect<void>
+): Effect.Effect<(channel: string) => void, never, Scope.Scope> =>
+  Effect.suspend(() => {
+    const waiting = new Set<string>()
+    let sending: Fiber.Fiber<void> | undefined
+    const drain: Effect.Effect<void> = Effect.suspend(() => {
+      const channels = [...waiting]
+      waiting.clear()
+      if (channels.length > 0) return Effect.zipRight(send(channels), Effect.delay(drain, batchMillis))
+      sending = undefined
+      return Effect.void
+    })
+    return Effect.as(
+      Effect.addFinalizer(() => Fiber.await(sending ?? Fiber.void)),
+      (channel: string) => {
+        waiting.add(channel)
+        sending ??= Effect.runFork(drain)
+      }
+    )
+  })

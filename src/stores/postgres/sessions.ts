@@ -1,24 +1,30 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import type { Driver } from "../sql/Driver.js"
 import type { Lease } from "../sql/Leases.js"
 import { filterColumns, filterValues, tenantValues } from "../sql/rows.js"
 import type { Append, Dialect, AppendResult } from "../sql/SqlStore.js"
 import { createTables, createTenants } from "../sql/tables.js"
 import { pgChannel } from "./notifications.js"
+import type { PostgresDriver } from "./PostgresDriver.js"
+
+/** What differs between the two functions that append. */
+interface AppendFunction {
+  readonly name: string
+  readonly parameters: string
+  readonly last: string
+  readonly result: string
+}
 
 /**
  * An append as one round trip, with plans that the server keeps. Its first statement locks the lease, so a takeover
  * either waits and then reads these entries, or has happened and refuses them. `appends` turns away the first copy of a
  * repeated append, should the network deliver it after later ones.
  */
-const createAppend = `
-  ALTER TABLE surefoot_leases ADD COLUMN appends BIGINT NOT NULL DEFAULT 0;
-
-  CREATE FUNCTION surefoot_append(
+const appendFunction = ({ name, parameters, last, result }: AppendFunction) => `
+  CREATE FUNCTION ${name}(
     _fence BIGINT, _holder TEXT, _append BIGINT, _after BIGINT, _bodies TEXT[], _checksums BIGINT[], _ack BIGINT[],
     _sync BOOLEAN, _time BIGINT, _summary TEXT, _status TEXT, _agent TEXT, _needs_person BIGINT, _workspace TEXT,
-    _parent TEXT, _owner TEXT, _wake_at DOUBLE PRECISION
+    _parent TEXT, _owner TEXT, _wake_at DOUBLE PRECISION${parameters}
   ) RETURNS TEXT LANGUAGE plpgsql AS $$
   DECLARE
     _id TEXT; _number BIGINT; _stored BIGINT; _followed BIGINT;
@@ -45,14 +51,34 @@ const createAppend = `
     FROM unnest(_checksums, _bodies) WITH ORDINALITY AS given (checksum, body, place) WHERE _after + place > _stored;
     IF cardinality(_ack) > 0 THEN DELETE FROM surefoot_inbox WHERE session = _number AND id = ANY (_ack); END IF;
 
-    -- Commits that notify go one at a time across the server, so only a followed session pays for it.
-    IF _followed = 1 THEN PERFORM pg_notify('${pgChannel}', 'entries ' || _id); END IF;
+    ${last}
     IF _sync AND current_setting('synchronous_commit') = 'off' THEN
       PERFORM set_config('synchronous_commit', 'on', true);
     END IF;
-    RETURN 'stored';
+    RETURN ${result};
   END $$;
 `
+
+/** Nodes of the first release call this one. */
+const createAppend = `
+  ALTER TABLE surefoot_leases ADD COLUMN appends BIGINT NOT NULL DEFAULT 0;
+${appendFunction({
+  name: "surefoot_append",
+  parameters: "",
+  last: `-- Commits that notify go one at a time across the server, so only a followed session pays for it.
+    IF _followed = 1 THEN PERFORM pg_notify('${pgChannel}', 'entries ' || _id); END IF;`,
+  result: "'stored'"
+})}`
+
+/** This one keeps the tenant, and leaves it to its caller to notify. */
+const createAppend2 = appendFunction({
+  name: "surefoot_append_2",
+  parameters: ", _tenant TEXT, _name TEXT",
+  last: `IF _tenant IS NOT NULL THEN
+      INSERT INTO surefoot_tenants VALUES (_number, _tenant, _name) ON CONFLICT DO NOTHING;
+    END IF;`,
+  result: "CASE WHEN _followed = 1 THEN 'followed' ELSE 'stored' END"
+})
 
 /**
  * Every server looks for crashed sessions all the time, so that must not cost more for each session that runs well. One
@@ -80,26 +106,13 @@ const createAbandoned = `
     EXECUTE FUNCTION surefoot_track();
 `
 
-/** Takes an append's outcome and gives it back, so that both are one statement and one commit. */
-const createSetTenant = `
-  CREATE FUNCTION surefoot_set_tenant(_outcome TEXT, _id TEXT, _tenant TEXT, _name TEXT)
-  RETURNS TEXT LANGUAGE plpgsql AS $$
-  BEGIN
-    IF _outcome = 'stored' THEN
-      INSERT INTO surefoot_tenants SELECT number, _tenant, _name FROM surefoot_sessions WHERE id = _id
-      ON CONFLICT DO NOTHING;
-    END IF;
-    RETURN _outcome;
-  END $$;
-`
-
 /** A skip scan over holders. A holder renews all its leases at once, so only its oldest is checked. */
-const holders = (now: string) => {
+const holders = (hasExpired: string) => {
   const oldest = (where: string) =>
     `SELECT holder, process, expires_at FROM surefoot_leases ${where} ORDER BY holder, fence LIMIT 1`
   return `WITH RECURSIVE found AS (
       (${oldest("")}) UNION ALL SELECT later.* FROM found, LATERAL (${oldest("WHERE holder > found.holder")}) later)
-    SELECT holder, process, expires_at <= ${now} AS expired FROM found`
+    SELECT holder, process, ${hasExpired} AS expired FROM found`
 }
 
 // As an array, the candidates are found first, whatever the statistics say of so changeable a table.
@@ -108,15 +121,13 @@ const mayHaveCrashed = `= ANY (ARRAY(
   UNION ALL SELECT session FROM surefoot_leases WHERE holder = ANY (ARRAY(SELECT json_array_elements_text(?)))))`
 
 // JSON text holds no line break, so one can part the entries.
-const appended = `surefoot_append(?, ?, ?, ?, string_to_array(?, chr(10))${", ?".repeat(12)})`
-const callAppend = `SELECT ${appended} AS outcome`
-const callAppendWithTenant = `SELECT surefoot_set_tenant(${appended}, ?, ?, ?) AS outcome`
+const callAppend = `SELECT surefoot_append_2(?, ?, ?, ?, string_to_array(?, chr(10))${", ?".repeat(14)}) AS outcome`
 
-export const dialectOf = (driver: Driver): Dialect => {
+export const dialectOf = (driver: PostgresDriver): Dialect => {
   let appends = 0
   const latest = new WeakMap<Lease, Fiber.Fiber<unknown, unknown>>()
   const send = ({ ack, after, entries, lease, listed, summary, sync, time }: Append) =>
-    driver.repeatable<{ outcome: AppendResult }>(summary.tenant === undefined ? callAppend : callAppendWithTenant, [
+    driver.repeatable<{ outcome: AppendResult | "followed" }>(callAppend, [
       lease.fence,
       lease.holder,
       ++appends,
@@ -128,22 +139,27 @@ export const dialectOf = (driver: Driver): Dialect => {
       time,
       listed,
       ...filterValues(summary),
-      ...(summary.tenant === undefined ? [] : [lease.key, ...tenantValues(summary.tenant)])
+      ...(summary.tenant === undefined ? [null, null] : tenantValues(summary.tenant))
     ])
   return {
     migrations: {
       sessions: [createTables(driver.sql) + createAppend + createAbandoned],
-      tenants: [createTenants + createSetTenant]
+      tenants: [createTenants + createAppend2]
     },
-    holders: holders(driver.sql.now),
+    holders,
     mayHaveCrashed,
     append: (request) =>
       Effect.suspend(() => {
         // A pool keeps no order, and an append whose caller was interrupted may still be on its way.
         const before = latest.get(request.lease) ?? Fiber.void
-        const fiber = Effect.runFork(Effect.zipRight(Fiber.await(before), send(request)))
+        const sent = Effect.map(send(request), ([row]): AppendResult => {
+          if (row?.outcome !== "followed") return row?.outcome ?? "lost"
+          driver.announceSoon(`entries ${request.lease.key}`)
+          return "stored"
+        })
+        const fiber = Effect.runFork(Effect.zipRight(Fiber.await(before), sent))
         latest.set(request.lease, fiber)
-        return Effect.map(Effect.flatten(Fiber.await(fiber)), ([row]) => row?.outcome ?? "lost")
+        return Effect.flatten(Fiber.await(fiber))
       }),
     follow: (number) =>
       driver.repeatable("UPDATE surefoot_sessions SET followed = 1 WHERE number = ? AND followed = 0", [number]),

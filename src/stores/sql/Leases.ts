@@ -5,6 +5,7 @@ import type { SessionBusy } from "../../domain/Errors.js"
 import type { DatabaseError } from "../Database.js"
 import { held } from "../rules.js"
 import { type Driver, keyOf, type Text, textOf } from "./Driver.js"
+import { hasExpired, stamp } from "./leaseClock.js"
 import * as Processes from "./Processes.js"
 
 export interface Lease {
@@ -32,7 +33,7 @@ export const dropStrays = ({ dialect, repeatable, sql }: Driver): Effect.Effect<
   Effect.gen(function* () {
     const processes = Processes.make(dialect === "sqlite")
     const strays = yield* repeatable<{ fence: number; process: Text; expired: number }>(
-      `SELECT fence, ${sql.text("process")} AS process, expires_at <= ${sql.now} AS expired FROM surefoot_leases
+      `SELECT fence, ${sql.text("process")} AS process, ${hasExpired(sql.now)} AS expired FROM surefoot_leases
        WHERE NOT EXISTS (SELECT 1 FROM surefoot_sessions WHERE id = session)`
     )
     const dead = strays.filter(({ expired, process }) => expired === 1 || processes.hasDied(textOf(process)))
@@ -49,6 +50,7 @@ export const make = (driver: Driver, millis: number): Effect.Effect<Leases, neve
     const query = driver.repeatable
     const holder = randomUUID()
     const processes = Processes.make(driver.dialect === "sqlite")
+    const self = () => `${processes.self} ${stamp()}`
     const expiry = `${now} + ${Math.ceil(millis)}`
     const leases = new Set<Lease>()
     /** The sessions that this store holds or is taking. */
@@ -62,7 +64,7 @@ export const make = (driver: Driver, millis: number): Effect.Effect<Leases, neve
       ON CONFLICT (session) DO NOTHING RETURNING fence`
 
     const acquire = (session: string, key: string): Effect.Effect<Lease, SessionBusy | DatabaseError> =>
-      Effect.flatMap(query<{ fence: number }>(insert, [key, holder, processes.self]), ([row]) => {
+      Effect.flatMap(query<{ fence: number }>(insert, [key, holder, self()]), ([row]) => {
         if (row === undefined) return Effect.zipRight(evict(session, key), acquire(session, key))
         let released = false
         const release = Effect.suspend(() => {
@@ -80,7 +82,7 @@ export const make = (driver: Driver, millis: number): Effect.Effect<Leases, neve
     const evict = (session: string, key: string) =>
       Effect.gen(function* () {
         const [found] = yield* query<{ fence: number; process: Text; ours: number; expired: number }>(
-          `SELECT fence, ${text("process")} AS process, holder = ? AS ours, expires_at <= ${now} AS expired
+          `SELECT fence, ${text("process")} AS process, holder = ? AS ours, ${hasExpired(now)} AS expired
            FROM surefoot_leases WHERE session = ?`,
           [holder, key]
         )
@@ -88,7 +90,7 @@ export const make = (driver: Driver, millis: number): Effect.Effect<Leases, neve
         const gone = found.ours === 1 || processes.hasDied(textOf(found.process))
         if (!gone && found.expired === 0) return yield* held(session)
         // A holder that was only late may have renewed it since.
-        yield* query(`DELETE FROM surefoot_leases WHERE fence = ?${gone ? "" : ` AND expires_at <= ${now}`}`, [
+        yield* query(`DELETE FROM surefoot_leases WHERE fence = ?${gone ? "" : ` AND ${hasExpired(now)}`}`, [
           found.fence
         ])
       })
@@ -102,8 +104,9 @@ export const make = (driver: Driver, millis: number): Effect.Effect<Leases, neve
     const renew = Effect.gen(function* () {
       const due = [...leases]
       const rows = yield* query<{ fence: number }>(
-        `UPDATE surefoot_leases SET expires_at = ${expiry} WHERE holder = ? AND fence IN ${numbers} RETURNING fence`,
-        [holder, JSON.stringify(due.map(({ fence }) => fence))]
+        `UPDATE surefoot_leases SET expires_at = ${expiry}, process = ?
+         WHERE holder = ? AND fence IN ${numbers} RETURNING fence`,
+        [self(), holder, JSON.stringify(due.map(({ fence }) => fence))]
       )
       const renewed = new Set(rows.map(({ fence }) => fence))
       for (const lease of due) if (!renewed.has(lease.fence) && leases.delete(lease)) lease.lost.unsafeOpen()

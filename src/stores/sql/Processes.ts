@@ -13,6 +13,12 @@ const inspect = (pid: number | string) => {
   return { state: fields[0], start: fields[19] ?? "" }
 }
 
+const bootId = () => orEmpty(() => readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim())
+
+/** Names the monotonic clock that this process reads. */
+export const machineClock = (): string =>
+  `${bootId() || hostname()} ${orEmpty(() => readlinkSync("/proc/self/ns/time"))}`
+
 export interface Processes {
   /** This process, as a lease names it. */
   readonly self: string
@@ -23,7 +29,7 @@ export interface Processes {
 /** `oneMachine` says that every holder runs on this machine, so that another boot must be an earlier one. */
 export const make = (oneMachine: boolean): Processes => {
   const host = encodeURIComponent(hostname())
-  const boot = orEmpty(() => readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim())
+  const boot = bootId()
   // A pid means something only in its own namespace, and a start time only in its own.
   const space = ["pid", "time"].map((kind) => orEmpty(() => readlinkSync(`/proc/self/ns/${kind}`))).join("")
   const procIsOurs = orEmpty(() => readlinkSync("/proc/self")) === String(process.pid)

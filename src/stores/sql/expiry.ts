@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type { DatabaseError, DatabaseService } from "../Database.js"
 import { CurrentDriver } from "./Driver.js"
+import { hasExpired } from "./leaseClock.js"
 import { deleteLastEntries } from "./tables.js"
 
 const ended = ["completed", "failed", "cancelled"]
@@ -38,7 +39,7 @@ const removeFamilies = (
     const inFamily = <A extends object>(statement: string) => query<A>(`${family} ${statement}`, [before, before])
     const doomed = "FROM family WHERE root NOT IN (SELECT root FROM family WHERE NOT past)"
 
-    yield* inFamily(`DELETE FROM surefoot_leases WHERE session IN (SELECT id ${doomed}) AND expires_at <= ${sql.now}`)
+    yield* inFamily(`DELETE FROM surefoot_leases WHERE session IN (SELECT id ${doomed}) AND ${hasExpired(sql.now)}`)
     const taken = yield* inFamily<{ fence: number }>(
       `INSERT INTO surefoot_leases (session, holder, process, expires_at) SELECT id, ${holder}, '', 0 ${doomed}
        ON CONFLICT (session) DO NOTHING RETURNING fence`

@@ -3,12 +3,13 @@ import type { Filter, Listed, Page, PageRequest, Summary } from "../../domain/St
 import type { DatabaseError, Value } from "../Database.js"
 import { pageBounds } from "../rules.js"
 import { type Driver, keyOf, type Text, textOf } from "./Driver.js"
+import { hasExpired } from "./leaseClock.js"
 import { parseObject } from "./rows.js"
 
 /** How each database finds sessions by their leases. */
 export interface Lookups {
   /** Selects each `process` that holds leases, with its `holder` and whether those have `expired`. */
-  readonly holders: string
+  readonly holders: (hasExpired: string) => string
   /**
    * A test of `id` that each running session with no live holder passes, and that reads few others. Its parameter is a
    * JSON array of the holders that have lapsed.
@@ -62,7 +63,8 @@ const select = (
   below: number,
   limit: number
 ) => {
-  const live = `FROM surefoot_leases WHERE expires_at > ${sql.now}${" AND process <> ?".repeat(dead.length)}`
+  const unexpired = `NOT ${hasExpired(sql.now)}`
+  const live = `FROM surefoot_leases WHERE ${unexpired}${" AND process <> ?".repeat(dead.length)}`
   const isHeld = `EXISTS (SELECT 1 ${live} AND session = s.id)`
   const equal = (column: string, value: string | undefined): Condition | false =>
     value !== undefined && [column, "= ?", keyOf(value)]
@@ -94,7 +96,7 @@ const select = (
   return repeatable<ListedRow>(
     `SELECT number, ${sql.text("id")} AS id, ${sql.text("summary")} AS summary, created_at, updated_at,
        ${sql.text("name")} AS tenant,
-       (SELECT ${sql.text("process")} FROM surefoot_leases WHERE session = s.id AND expires_at > ${sql.now}) AS process
+       (SELECT ${sql.text("process")} FROM surefoot_leases WHERE session = s.id AND ${unexpired}) AS process
      FROM ${tables} WHERE number < ?${tests.join("")}${filter.held === false ? ` AND NOT ${isHeld}` : ""}
      ORDER BY number DESC LIMIT ?`,
     [below, ...conditions.flatMap(([, , ...parameters]) => parameters), ...(filter.held === false ? dead : []), limit]
@@ -111,7 +113,7 @@ export const list = (
 ): Effect.Effect<Page<Listed>, DatabaseError> =>
   Effect.gen(function* () {
     const { below, size } = pageBounds(page)
-    const all = filter.held === undefined ? [] : yield* driver.repeatable<Holder>(holders)
+    const all = filter.held === undefined ? [] : yield* driver.repeatable<Holder>(holders(hasExpired(driver.sql.now)))
     const lapsed = all.filter(({ expired, process }) => expired === 1 || hasDied(textOf(process)))
     const dead = lapsed.flatMap(({ expired, process }) => (expired === 1 ? [] : textOf(process)))
     const crashed: Condition | false = filter.status === "running" &&

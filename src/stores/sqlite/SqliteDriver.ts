@@ -147,8 +147,8 @@ export const make = (
           const written = writer.write(() => append(main, request))
           return request.sync ? Effect.zipLeft(written, writer.sync) : written
         },
-        holders: `SELECT DISTINCT '' AS holder, ${sql.text("process")} AS process, 0 AS expired
-          FROM surefoot_leases WHERE expires_at > ${sql.now}`,
+        holders: (hasExpired) => `SELECT DISTINCT '' AS holder, ${sql.text("process")} AS process, 0 AS expired
+          FROM surefoot_leases WHERE NOT ${hasExpired}`,
         follow: () => Effect.void,
         forUpdate: ""
       }

@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import type { DatabaseError } from "../Database.js"
 import { type Driver, type Query, type Text, textOf } from "../sql/Driver.js"
+import { hasExpired } from "../sql/leaseClock.js"
 import * as Processes from "../sql/Processes.js"
 
 // What a database says about itself.
@@ -44,7 +45,7 @@ export const anyHeld = ({ dialect, sql }: Driver, query: Query): Effect.Effect<s
   Effect.map(
     query<{ session: Text; process: Text }>(
       `SELECT ${sql.text("min(session)")} AS session, ${sql.text("process")} AS process
-       FROM surefoot_leases WHERE expires_at > ${sql.now} GROUP BY 2`
+       FROM surefoot_leases WHERE NOT ${hasExpired(sql.now)} GROUP BY 2`
     ),
     (rows) => {
       const { hasDied } = Processes.make(dialect === "sqlite")

@@ -46,6 +46,11 @@ const calls = {
   close: () => Scope.close(scope, Exit.void),
   lost: () => journal.lost,
   count: (session) => Effect.map(store.read(session), (entries) => entries.length),
+  held: () =>
+    Effect.map(store.list({ held: true }, { limit: 9 }), ({ items }) =>
+      items.map(({ session, held }) => [session, held])
+    ),
+  crashed: () => Effect.map(store.list({ status: "running", held: false }, { limit: 9 }), ({ items }) => items.length),
   post: (session, message) => store.post(session, message),
   remove: (session) => store.remove(session),
   /** Takes the session `times` times, against all comers, and adds an entry each time. */
