@@ -48,12 +48,10 @@ it("runs the manual's curl lines, drains on SIGTERM, and shows the sessions agai
 
 it("takes a module's policy and context, and warns of several actors with no policy", async () => {
   const module = `import { Context, Effect, Layer, Schema } from "effect"
-    import { Agent } from "surefoot"
-    import { Authenticator, Policy } from "surefoot/server"
-    export const authenticator = Layer.succeed(Authenticator, { authenticate: () => Effect.succeed({ id: "ann", tenant: "acme" }) })
-    export const policy = process.env.NO_POLICY ? undefined : Policy.byRole({ remove: ["admin"] })
+    export const authenticator = Layer.succeed(Context.GenericTag("surefoot/Authenticator"), { authenticate: () => Effect.succeed({ id: "ann", tenant: "acme" }) })
+    export const policy = process.env.NO_POLICY ? undefined : Layer.succeed(Context.GenericTag("surefoot/Policy"), { allows: ({ action }) => Effect.succeed(action !== "remove") })
     export const serverContext = { derive: ({ tenant }) => ({ tenant }) }
-    export default Agent.make({ name: "one", context: Agent.context(Context.GenericTag("Who"), Schema.Struct({ tenant: Schema.String })) })`
+    export default { name: "one", tools: [], context: { tag: Context.GenericTag("Who"), schema: Schema.Struct({ tenant: Schema.String }) } }`
   const me = await user(["Hi."], { "agents.mjs": module })
   const flags = [...me.model, "--agent", "agents.mjs"]
   const strict = await serving(me, flags)
