@@ -6,6 +6,7 @@ import type { Scope } from "./memory/Memory.js"
 import { nameOf } from "./memory/store/checks.js"
 import { eraseScopes } from "./memory/store/erase.js"
 import * as Session from "./run/Session.js"
+import { hasPrefix, namespaced } from "./server/authority/namespace.js"
 import { Store } from "./services/Store.js"
 import { Database } from "./stores/Database.js"
 import { CurrentDriver } from "./stores/sql/Driver.js"
@@ -14,9 +15,9 @@ import { dropStrays } from "./stores/sql/Leases.js"
 /** Whose data to erase. */
 export interface Options {
   readonly owner: string
-  /** The owner's tenant. Without it, only sessions that have no tenant are erased. */
+  /** The owner's tenant. Without it, or its prefix on `owner`, only sessions that have no tenant are erased. */
   readonly tenant?: string | undefined
-  /** The scopes of memory to clear. By default it is `{ user: owner }`. */
+  /** The scopes of memory to clear. By default it is `{ user }`, with the owner's name as a server stores it. */
   readonly memory?: ReadonlyArray<Scope> | undefined
 }
 
@@ -25,7 +26,7 @@ export interface Erased {
   /** Children are among them. */
   readonly sessions: number
   readonly facts: number
-  /** Sessions that were left, since their owner has the same name but another tenant. */
+  /** Sessions that were left, since they are stored under the same `owner` but with another tenant. */
   readonly inOtherTenants: number
 }
 
@@ -58,18 +59,20 @@ const oldestFirst = (owner: string) =>
 export const erase = ({
   owner,
   tenant,
-  memory = [{ user: owner }]
+  memory
 }: Options): Effect.Effect<Erased, InvalidConfig | SessionBusy | StoreUnavailable | StoreCorrupt, Store | Database> =>
   Effect.gen(function* () {
     // A filter with no owner would match everybody's sessions.
     if (typeof owner !== "string" || owner === "") return yield* invalidSetting("owner", "must be a name")
-    const scopes = yield* Effect.mapError(Effect.forEach(memory, nameOf), () =>
+    // A server puts the tenant's prefix before the name, and a program that gives both to `Run` does not.
+    const served = hasPrefix(owner) ? owner : namespaced(tenant, owner)
+    const scopes = yield* Effect.mapError(Effect.forEach(memory ?? [{ user: served }], nameOf), () =>
       invalidSetting("memory", "must name a user or a workspace in each scope, in 1 to 2,000 bytes")
     )
     const driver = yield* Effect.mapError(Effect.serviceOptional(CurrentDriver), notSql)
 
-    const all = yield* oldestFirst(owner)
-    const own = all.filter((listed) => listed.tenant === tenant)
+    const all = (yield* Effect.forEach(new Set([owner, served]), oldestFirst)).flat()
+    const own = all.filter((listed) => listed.tenant === tenant || (tenant === undefined && hasPrefix(owner)))
     let busy: SessionBusy | undefined
     // Parents go first, so that none is left to start its child again. A child has its parent's owner, and is found alone.
     for (const { session } of own) {

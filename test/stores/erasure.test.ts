@@ -1,13 +1,15 @@
-import { Effect, Layer } from "effect"
+import { Effect, Layer, Redacted } from "effect"
 import Libsql from "libsql"
 import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { dirname } from "node:path"
 import { setImmediate as turn } from "node:timers/promises"
 import { Run, Session, Store } from "surefoot"
+import * as Client from "surefoot/client"
 import * as Erasure from "surefoot/Erasure"
 import { Embedder } from "surefoot/memory/Embedder"
 import * as Memory from "surefoot/memory/Memory"
+import * as Server from "surefoot/server"
 import { Database } from "surefoot/stores/Database"
 import * as Location from "surefoot/stores/Location"
 import * as Retention from "surefoot/stores/Retention"
@@ -15,7 +17,7 @@ import * as Sqlite from "surefoot/stores/Sqlite"
 import { describe, expect, it, onTestFinished } from "vitest"
 import { main, user } from "../cli/cli.js"
 import { agentOf, echo, tool } from "../durable/support/scene.js"
-import { connect, describeBoth, run, summary, testFile } from "./support/harness.js"
+import { connect, describeBoth, run, summary, testFile, worker } from "./support/harness.js"
 import { converse, filesWith, wordOf } from "./support/people.js"
 
 const people = ["ann", "bob", "cyd", "dov", "eli", "fay"]
@@ -88,6 +90,25 @@ describe("the SQLite files", () => {
     expect(
       await run(opened.database.query("SELECT count(*) AS n FROM notes WHERE replace(text, 'x', '') = ''"))
     ).toEqual([{ n: 40 }])
+  })
+
+  it("lose an owner's text while other processes write, and keep all that those wrote", async () => {
+    const path = testFile()
+    const opened = await open(Sqlite.layer({ path }))
+    const all = await opened.use(converse(people, { appends: 1500 }))
+    const writers = [worker(), worker()]
+    for (const { call } of writers) await call("connect", path)
+    for (const [name, { call }] of writers.entries()) await call("keepWriting", String(name), 700)
+    for (const owner of people.slice(1)) {
+      await opened.use(Erasure.erase({ owner }))
+      expect(filesWith(dirname(path), owner)).toEqual([])
+    }
+    const counts = await Promise.all(writers.map(({ call }) => call("stop")))
+    for (const [name, count] of counts.entries()) expect(await run(opened.store.read(String(name)))).toHaveLength(count)
+    await expectWhole(
+      opened,
+      all.filter(({ owner }) => owner === "ann")
+    )
   })
 
   it("are not called erased while a reader keeps the log, and are once it has gone", async () => {
@@ -180,6 +201,27 @@ describeBoth("erasure", (fresh) => {
     expect(await names()).toEqual(["none", "globex"])
     const { stdout } = await surefoot(["erase", "ann", "--json", "--store", location])
     expect([JSON.parse(stdout), await names()]).toEqual([{ sessions: 1, facts: 0, inOtherTenants: 1 }, ["globex"]])
+  })
+
+  it("finds what a server stored for a tenant's actor, by the actor's own name", async () => {
+    const { names, use } = await open(Location.layer(await fresh()))
+    const actors = ["acme", "globex", undefined].map((tenant) => ({
+      id: "ann",
+      tenant,
+      token: Redacted.make(`${tenant}-token-0123456789`)
+    }))
+    const stored = actors.map(({ tenant }) => Server.namespaced(tenant, "ann"))
+    const chat = Effect.gen(function* () {
+      const { url } = yield* Server.listen([agentOf()], { port: 0, wake: false })
+      for (const { token } of actors) yield* Client.make({ url, token }).prompt("agent", "Hello", { session: "s" })
+    })
+    await use(Effect.provide(Effect.scoped(chat), Server.Authenticator.tokens(actors)))
+    await use(remember(stored, 1))
+    const one = { sessions: 1, facts: 1, inOtherTenants: 0 }
+    expect(await use(Erasure.erase({ owner: "ann", tenant: "acme" }))).toEqual({ ...one, inOtherTenants: 1 })
+    expect(await names()).toEqual(["s", Server.namespaced("globex", "s")])
+    expect(await use(Erasure.erase({ owner: stored[1] }))).toEqual(one)
+    expect([await names(), (await use(recall("ann"))).length]).toEqual([["s"], 1])
   })
 
   it("erases the rest around a session that is held, and then fails", async () => {

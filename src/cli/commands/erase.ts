@@ -14,10 +14,10 @@ export const command: Command.Command = Command.make({
     user: Flag.text("NAME", "The user whose memory to clear, if that is not OWNER"),
     store
   },
-  run: ([owner], { json, store, tenant, user = owner }) =>
+  run: ([owner], { json, store, tenant, user }) =>
     Effect.gen(function* () {
       const erased = yield* Effect.provide(
-        Erasure.erase({ owner, tenant, memory: [{ user }] }),
+        Erasure.erase({ owner, tenant, memory: user === undefined ? undefined : [{ user }] }),
         Location.layer(store, { create: false })
       )
       if (erased.inOtherTenants > 0) {

@@ -27,7 +27,7 @@ export type CreateError = PathNotFound | InvalidPath | WorkspaceConflict | Limit
 const filesOf = (db: DatabaseService) =>
   db.dialect === "sqlite"
     ? Effect.map(db.query<{ file: string }>("SELECT file FROM pragma_database_list"), (rows) =>
-        rows.flatMap(({ file }) => ["", "-wal", "-shm", "-journal"].map((suffix) => file + suffix))
+        rows.flatMap(({ file }) => ["", "-wal", "-shm", "-journal", "-reserve"].map((suffix) => file + suffix))
       )
     : Effect.succeed([])
 
