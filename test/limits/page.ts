@@ -21,6 +21,8 @@ The table does not try these.
 - The server keeps at least a turn's last 5,000 events in memory, and a reader that is further behind reads the journal.
   Node bounds a request's line and headers at 16 KiB. A message between nodes of over 256 MiB is dropped.
 - The [inspector](inspector.md#limits) bounds what it draws, and a [local model](local-models.md) its context.
+- Up to 32 differently named [undeclared keys](agents.md#undeclared-keys) of one call are tested for use, and the rest are refused.
+- A retry waits 5 seconds for its [reservation](budgets.md#what-a-reservation-covers) before it starts again outside the provider.
 
 ## What has no limit
 
