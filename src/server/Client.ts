@@ -250,11 +250,11 @@ export const make = (options: Options): ClientService => {
 export const layer = (options: Options): Layer.Layer<Client> => Layer.sync(Client, () => make(options))
 
 /** `Run` with promises and async iterables. A failure rejects with the error itself. */
-export interface PlainRun<Given> {
-  readonly prompt: <T extends Given>(agent: T, input: Input, options?: RemotePrompt) => Promise<Report<OutputOf<T>>>
-  readonly stream: (agent: Given, input: Input, options?: RemotePrompt) => AsyncIterable<RunEvent>
-  readonly resume: <T extends Given>(agent: T, session: string, options?: RemoteResume) => Promise<Report<OutputOf<T>>>
-  readonly streamResume: (agent: Given, session: string, options?: RemoteResume) => AsyncIterable<RunEvent>
+export interface PlainRun<Given, Prompt = RemotePrompt, Resume = RemoteResume> {
+  readonly prompt: <T extends Given>(agent: T, input: Input, options?: Prompt) => Promise<Report<OutputOf<T>>>
+  readonly stream: (agent: Given, input: Input, options?: Prompt) => AsyncIterable<RunEvent>
+  readonly resume: <T extends Given>(agent: T, session: string, options?: Resume) => Promise<Report<OutputOf<T>>>
+  readonly streamResume: (agent: Given, session: string, options?: Resume) => AsyncIterable<RunEvent>
 }
 
 /** A client for code that is not written in Effect. */

@@ -18,8 +18,16 @@ import { type Plain, plain, promised } from "./client/plain.js"
 
 type Services = Provider | Store | Sandbox | Hooks
 
+type AnyContext = Partial<Run.WithContext<unknown>>
+
+type LocalRun = PlainRun<
+  Agent<unknown, unknown, Services>,
+  Run.PromptOptions & AnyContext,
+  Run.ResumeOptions & AnyContext
+>
+
 /** `Run` and `Session` in this process, for code that is not written in Effect. */
-export interface Local extends PlainRun<Agent<unknown, unknown, Services>> {
+export interface Local extends LocalRun {
   readonly session: { readonly [Name in keyof typeof Session]: Plain<(typeof Session)[Name]> }
   /** Closes the store and the other services. */
   readonly close: () => Promise<void>
@@ -34,7 +42,7 @@ export const open = (layer: Layer.Layer<Services, unknown>): Promise<Local> =>
     const { prompt, stream, resume, streamResume } = Run
     const functions = { prompt, stream, resume, streamResume } satisfies Record<keyof PlainRun<never>, unknown>
     // A mapped type forgets that the output follows the agent, which `PlainRun` says again.
-    const run = plain(runtime, functions as never) as unknown as PlainRun<Agent<unknown, unknown, Services>>
+    const run = plain(runtime, functions as never) as unknown as LocalRun
     return { ...run, session: plain(runtime, { ...Session }), close: () => promised(runtime, close) }
   }).pipe((effect) => promised(Runtime.defaultRuntime, effect))
 
