@@ -22,6 +22,10 @@ const run = {
   actor
 }
 
+/** The span of a turn's first run. */
+const Trace = Struct({ traceId: String, spanId: String, sampled: optional(Boolean) })
+export type Trace = typeof Trace.Type
+
 /** What a journal entry says. docs/format.md describes each one. */
 export const Fact = Schema.Union(
   TaggedStruct("SessionStarted", {
@@ -33,7 +37,13 @@ export const Fact = Schema.Union(
     history: optional(Array(Message))
   }),
   TaggedStruct("Forked", { nonce: String, from: String }),
-  TaggedStruct("TurnStarted", { ...run, input: Array(Content), key: optional(String), digest: optional(String) }),
+  TaggedStruct("TurnStarted", {
+    ...run,
+    input: Array(Content),
+    key: optional(String),
+    digest: optional(String),
+    trace: optional(Trace)
+  }),
   TaggedStruct("TurnResumed", run),
   TaggedStruct("Prepared", {
     input: optional(Array(Content)),
@@ -87,6 +97,7 @@ export const Fact = Schema.Union(
     clip: optional(Number),
     tokensBefore: Number,
     tokensAfter: Number,
+    model: optional(String),
     usage: optional(Usage),
     cost: optional(Cost)
   }),

@@ -1,4 +1,5 @@
 import type { JsonObject } from "./Json.js"
+import type { Cost } from "./Usage.js"
 
 /** One entry of a journal, as a store sees it. A store gives it back as it came, and reads only `seq`. */
 export interface Entry extends JsonObject {
@@ -29,6 +30,8 @@ export interface Summary {
   readonly owner?: string | undefined
   /** It never changes: the first that is given stays, whatever later summaries say. */
   readonly tenant?: string | undefined
+  /** US dollars so far, with its children's, or `null` if a model is unpriced. An earlier release stored none. */
+  readonly cost?: Cost | undefined
   /** When it should be resumed, in milliseconds since 1970. */
   readonly wakeAt?: number | undefined
 }

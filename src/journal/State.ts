@@ -1,5 +1,5 @@
 import type { EncodedError } from "../domain/Errors.js"
-import type { FactOf } from "../domain/Fact.js"
+import type { FactOf, Trace } from "../domain/Fact.js"
 import type { Json, JsonObject } from "../domain/Json.js"
 import type { Content, Message } from "../domain/Message.js"
 import type { PartialReport } from "../domain/Report.js"
@@ -66,6 +66,7 @@ export class MutableTurn {
   providerOptions: Readonly<Record<string, JsonObject>> | undefined
   /** The agent's context, encoded. */
   context: Json | undefined
+  trace: Trace | undefined
   /** What `beforeTurn` decided, for the agent that now has the turn. */
   prepared: FactOf<"Prepared"> | undefined
   steps = 0
@@ -113,6 +114,8 @@ export class MutableState {
   tenant: string | undefined
   parent: string | undefined
   depth = 0
+  /** Of all its turns, with their children. */
+  cost: Cost = 0
   /** The whole conversation. */
   readonly messages: Array<Message> = []
   /** The conversation as it is sent, after compaction. */
@@ -232,6 +235,7 @@ export const summaryOf = (state: State): Summary => {
     parent: state.parent,
     owner: state.owner,
     ...(state.tenant !== undefined && { tenant: state.tenant }),
+    cost: state.cost,
     wakeAt: blocked ? undefined : wakeAtOf(state, turn)
   }
 }

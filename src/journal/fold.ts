@@ -8,7 +8,7 @@ import { shownOf } from "../domain/Result.js"
 import { hasShape } from "../domain/Shape.js"
 import type { Entry } from "../domain/Stored.js"
 import { excerpt } from "../domain/Text.js"
-import { addCost, addUsage, noUsage } from "../domain/Usage.js"
+import { addCost, addUsage, type Cost, noUsage, type Usage } from "../domain/Usage.js"
 import { Store } from "../services/Store.js"
 import { isInChild, isWithin, ownerOf } from "./ids.js"
 import { shorten } from "./shorten.js"
@@ -108,6 +108,7 @@ const replied = (state: MutableState, turn: MutableTurn, fact: FactOf<"Replied">
   turn.steps++
   turn.usage = addUsage(turn.usage, fact.usage)
   turn.cost = addCost(turn.cost, fact.cost)
+  state.cost = addCost(state.cost, fact.cost)
   if (fact.discarded) return
   turn.text = textOf(fact.content)
   turn.finish = fact.finish
@@ -173,9 +174,10 @@ const reconciled = (state: MutableState, turn: MutableTurn, id: string, at: numb
   wake(state, ownerOf(id))
 }
 
-const spent = (turn: MutableTurn, { session, usage, cost }: Omit<FactOf<"ChildSpent">, "_tag">): void => {
-  turn.childSpending ??= new Map()
-  turn.childSpending.set(session, { usage, cost })
+const spent = (state: MutableState, { session, usage, cost }: Omit<FactOf<"ChildSpent">, "_tag">): void => {
+  const children = (state.turn.childSpending ??= new Map<string, { usage: Usage; cost: Cost }>())
+  state.cost = addCost(state.cost, cost === null ? null : Math.max(0, cost - (children.get(session)?.cost ?? 0)))
+  children.set(session, { usage, cost })
 }
 
 const applyToCall = (state: MutableState, call: MutableCall, fact: Extract<Fact, { readonly call: string }>): void => {
@@ -210,7 +212,7 @@ const applyToCall = (state: MutableState, call: MutableCall, fact: Extract<Fact,
       return
     case "Delegated":
       state.children.push(fact.session)
-      spent(state.turn, { session: fact.session, usage: noUsage, cost: 0 })
+      spent(state, { session: fact.session, usage: noUsage, cost: 0 })
       memoOf(call).children.set(fact.key, fact.session)
       return
   }
@@ -240,6 +242,7 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
       return
     case "TurnStarted": {
       const next = new MutableTurn(state.turns.length + 1, fact.agent, fact.input, fact.digest)
+      next.trace = fact.trace
       state.turns.push((state.turn = next))
       if (fact.key !== undefined) state.keys.set(fact.key, next)
       state.title ||= titleOf(fact.input)
@@ -277,7 +280,7 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
     case "Reconciled":
       return reconciled(state, turn, fact.call, at)
     case "ChildSpent":
-      return spent(turn, fact)
+      return spent(state, fact)
     case "SandboxUsed":
       turn.usedSandbox = true
       return
@@ -286,6 +289,7 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
       state.measured = undefined
       turn.usage = addUsage(turn.usage, fact.usage ?? {})
       turn.cost = addCost(turn.cost, fact.cost === undefined ? 0 : fact.cost)
+      state.cost = addCost(state.cost, fact.cost === undefined ? 0 : fact.cost)
       return
     case "TurnEnded": {
       turn.status = fact.status

@@ -7,6 +7,8 @@ import type { Cost, Usage } from "../domain/Usage.js"
 /** What stands in for the start of a conversation, and what it cost to write. */
 export interface Compaction {
   readonly text: string
+  /** The model that wrote it, for reports of spending. */
+  readonly model?: string | undefined
   readonly usage?: Usage | undefined
   readonly cost?: Cost | undefined
 }

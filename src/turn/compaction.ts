@@ -30,7 +30,7 @@ const withSummary = Effect.fnUntraced(function* (turn: Turn, before: number, bud
   const target = Math.max(50, Math.min(4000, Math.floor(budget / 5)))
   const head = turn.journal.state.context.slice(0, before)
   if (messageTokens(head) < 2 * target) return { before }
-  const { text, usage, cost } = yield* summarise(turn, head, target, budget)
+  const { text, model, usage, cost } = yield* summarise(turn, head, target, budget)
   // The task must survive word for word, however often the summary is summarised again.
   const prompt = textOf(turn.journal.state.turn.input)
   const recent = turn.journal.state.context
@@ -38,7 +38,7 @@ const withSummary = Effect.fnUntraced(function* (turn: Turn, before: number, bud
     .some(({ role, content }) => role === "user" && textOf(content).startsWith(prompt))
   const task = recent || textTokens(prompt) > target ? "" : `\n\nThe user's current request:\n${prompt}`
   const summary = `A summary of the conversation so far:\n${headAndTail(text, target * 4)}${task}`.toWellFormed()
-  return { before, summary, usage, cost }
+  return { before, summary, model, usage, cost }
 })
 
 /** Shortens the conversation well below the limit, so that it is not needed again at once. Says whether it did. */

@@ -197,7 +197,7 @@ export const execute = Effect.fnUntraced(function* <E, R>(
   const attempt = new Attempt(work, call, resolveInput(tool, input, value))
   const ran = Effect.scoped(tool.run(value, verbsOf(attempt)))
   const encoded = Effect.flatMap(ran, (returned) => encodeResult(tool, returned))
-  const fiber = yield* Effect.fork(measureCall(work, call, input, encoded))
+  const fiber = yield* Effect.fork(measureCall(attempt, input, encoded))
   attempt.adopt(fiber)
 
   const inTime =

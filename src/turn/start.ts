@@ -21,6 +21,7 @@ import { givenContext, storedContext, type TurnContext } from "./context.js"
 import { blockedBy, clearDoubts } from "./doubt.js"
 import { prepare, screenInput } from "./hooks.js"
 import { resumeTurn } from "./resume.js"
+import { traceTurn } from "./telemetry.js"
 import type { Prompt, PromptStart, Services, Start, Turn } from "./Turn.js"
 
 /** A turn that is ready to be driven, though `beforeTurn` may have stopped it, or one whose result stands already. */
@@ -116,7 +117,8 @@ const newTurn = Effect.fnUntraced(function* <E, R>(
     journal.stage([{ _tag: "SessionStarted", nonce: randomUUID(), owner, tenant, parent, depth, history }])
   }
   const keyed = key !== undefined && { key, digest: digestOf(prompt.input) }
-  journal.stage([{ _tag: "TurnStarted", ...fields, context: context.json, input, ...keyed }])
+  const trace = yield* traceTurn(turn)
+  journal.stage([{ _tag: "TurnStarted", ...fields, context: context.json, input, ...keyed, ...(trace && { trace }) }])
   return yield* Effect.match(prepare(turn, verdict), {
     onSuccess: (): Begun => ({ _tag: "Ready", isNew: true, context }),
     onFailure: (stopped): Begun => ({ _tag: "Ready", isNew: true, context, stopped })

@@ -11,6 +11,7 @@ import type { Provider } from "../services/Provider.js"
 import { budgetOf, compactWithin } from "./budget.js"
 import { refusal, screenMessages } from "./hooks.js"
 import { send } from "./request.js"
+import { measureCompactor } from "./telemetry.js"
 import type { Turn } from "./Turn.js"
 
 const instructions =
@@ -58,6 +59,7 @@ const withOwnModel = Effect.fnUntraced(function* (
   room: number
 ) {
   let text = ""
+  let model: string | undefined
   let usage = noUsage
   let cost: Cost = 0
   for (const piece of piecesOf(messages, room)) {
@@ -71,10 +73,11 @@ const withOwnModel = Effect.fnUntraced(function* (
     } as const
     const reply = yield* send(turn, request, () => Effect.void)
     text = headAndTail(textOf(reply.content).trim(), target * 4) || text
+    model = reply.model
     usage = addUsage(usage, reply.usage)
     cost = addCost(cost, reply.cost)
   }
-  return { text, usage, cost }
+  return { text, model, usage, cost }
 })
 
 /** Summarises messages in about `target` tokens, showing a model at most `room` tokens of them at a time. */
@@ -89,7 +92,10 @@ export const summarise = Effect.fnUntraced(function* (
   if (refuse !== undefined) return yield* refusal(hook, refuse)
   const compactor = yield* Effect.serviceOption(Compactor)
   if (Option.isNone(compactor)) return yield* withOwnModel(turn, shown, target, room)
-  const compact = Effect.suspend(() => compactor.value.compact(shown, target))
+  const compact = measureCompactor(
+    turn,
+    Effect.suspend(() => compactor.value.compact(shown, target))
+  )
   const budget = budgetOf(turn)
   return yield* budget ? compactWithin(budget, turn, compact) : compact
 })

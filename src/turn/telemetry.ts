@@ -4,163 +4,202 @@ import * as Context from "effect/Context"
 import * as DefaultServices from "effect/DefaultServices"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as Metric from "effect/Metric"
-import * as MetricBoundaries from "effect/MetricBoundaries"
-import type * as MetricHook from "effect/MetricHook"
-import * as MetricKey from "effect/MetricKey"
-import * as MetricLabel from "effect/MetricLabel"
+import * as Option from "effect/Option"
 import * as Tracer from "effect/Tracer"
 import { unwrap } from "../agent/ToolError.js"
 import { encode } from "../domain/Errors.js"
-import type { Json, JsonObject } from "../domain/Json.js"
-import type { Message } from "../domain/Message.js"
-import type { ModelInfo, ModelRequest, ReplyPart } from "../domain/Model.js"
-import type { Usage } from "../domain/Usage.js"
-import { type CallState, reportOf } from "../journal/State.js"
+import type { Trace } from "../domain/Fact.js"
+import type { JsonObject } from "../domain/Json.js"
+import type { ModelRequest } from "../domain/Model.js"
+import { addCost, addUsage, type Cost, noUsage, type Usage } from "../domain/Usage.js"
+import type { Writer } from "../journal/Writer.js"
+import type { Compaction } from "../services/Compactor.js"
+import type { Attempt } from "./Attempt.js"
+import { type Attributes, breakdown, content, settings, spent } from "./attributes.js"
+import { type Asked, type Meters, metersOf, type Paid, providerName } from "./metrics.js"
 import type { Reply } from "./request.js"
-import type { Turn } from "./Turn.js"
-
-// Names and buckets follow OpenTelemetry's semantic conventions for generative AI.
+import type { Failure, Turn } from "./Turn.js"
 
 /** Effect's default tracer sends spans nowhere, so under it none are made. */
 const defaultTracer = Context.get(DefaultServices.liveServices, Tracer.Tracer)
 
-type Labels = Readonly<Record<string, string>>
+const errorType = <E>(cause: Cause.Cause<E>): string => {
+  if (Cause.isInterruptedOnly(cause)) return "Interrupted"
+  const { _tag, tag } = encode(unwrap(Cause.squash(cause)))
+  return typeof tag === "string" ? tag : _tag
+}
 
-/** Finding a labelled metric hashes every label, so each is found once. Labels come from definitions, and are few. */
-const histogram = (name: string, start: number, factor: number, description: string) => {
-  const key = MetricKey.histogram(name, MetricBoundaries.exponential({ start, factor, count: 15 }), description)
-  const hooks = new Map<string, MetricHook.MetricHook.Histogram>()
-  return (labels: Labels): MetricHook.MetricHook.Histogram => {
-    const id = Object.values(labels).join("\n")
-    let hook = hooks.get(id)
-    if (hook === undefined) {
-      const all = Object.entries(labels).map(([label, text]) => MetricLabel.make(label, text))
-      hooks.set(id, (hook = Metric.globalMetricRegistry.getHistogram(MetricKey.taggedWithLabels(key, all))))
-    }
-    return hook
+const defined = (attributes: Attributes) => Object.entries(attributes).filter(([, value]) => value !== undefined)
+
+const startSpan = (
+  { agent, journal: { state } }: Turn,
+  operation: string,
+  subject: string,
+  attributes: Attributes,
+  links: ReadonlyArray<Tracer.SpanLink> = []
+): Effect.Effect<Tracer.Span> => {
+  const common = {
+    "gen_ai.operation.name": operation,
+    "gen_ai.agent.name": agent.name,
+    "gen_ai.conversation.id": state.session,
+    "surefoot.tenant": state.tenant
   }
+  return Effect.makeSpan(`${operation} ${subject}`, {
+    kind: operation === "chat" ? "client" : "internal",
+    attributes: Object.fromEntries(defined({ ...common, ...attributes })),
+    links,
+    captureStackTrace: false
+  })
 }
 
-const tokensUsed = histogram("gen_ai.client.token.usage", 1, 4, "Tokens used")
-const secondsTaken = histogram("gen_ai.client.operation.duration", 0.01, 2, "Seconds that an operation took")
-
-const errorLabel = <A, E>(exit: Exit.Exit<A, E>): Labels | undefined => {
-  if (Exit.isSuccess(exit)) return undefined
-  if (Cause.isInterruptedOnly(exit.cause)) return { "error.type": "Interrupted" }
-  const { _tag, tag } = encode(unwrap(Cause.squash(exit.cause)))
-  return { "error.type": typeof tag === "string" ? tag : _tag }
-}
-
-/** What a span says once its operation has ended. `content` is left out unless the agent asks for it. */
-type Describe<A> = (result: A | undefined) => {
-  readonly attributes?: Record<string, unknown>
-  readonly content?: () => Record<string, Json>
+/** A run, a request or a call. `result` is absent if it did not succeed. */
+interface Operation<A, E> {
+  readonly count: (meters: Meters, seconds: number, result: A | undefined) => void
+  readonly isPause?: (cause: Cause.Cause<E>) => boolean
+  readonly start: () => Effect.Effect<Tracer.Span>
+  readonly describe: (result: A | undefined) => Attributes
 }
 
 /** Times an operation, and gives it a span if anything reads them. */
 const measured = <A, E, R>(
   { journal, agent }: Turn,
-  subject: string,
-  labels: Labels,
   effect: Effect.Effect<A, E, R>,
-  describe: Describe<A>
+  { count, isPause, start, describe }: Operation<A, E>
 ): Effect.Effect<A, E, R> =>
-  Effect.tracerWith((tracer) => {
-    const start = journal.now()
+  Effect.withFiberRuntime((fiber) => {
+    const meters = metersOf(fiber, agent.name, journal.state.tenant)
+    const began = journal.now()
+    const failureOf = (exit: Exit.Exit<A, E>) =>
+      Exit.isSuccess(exit) || isPause?.(exit.cause) ? undefined : errorType(exit.cause)
     const timed = Effect.onExit(effect, (exit) => {
-      const failure = errorLabel(exit)
-      secondsTaken(failure ? { ...labels, ...failure } : labels).update((journal.now() - start) / 1000)
+      const failure = failureOf(exit)
+      const seconds = Math.max(0, journal.now() - began) / 1000
+      count(failure ? meters.failed(failure) : meters, seconds, Exit.isSuccess(exit) ? exit.value : undefined)
       return Effect.void
     })
-    if (tracer === defaultTracer) return timed
-    const operation = labels["gen_ai.operation.name"]
-    const started = Effect.makeSpan(`${operation} ${subject}`, {
-      kind: operation === "chat" ? "client" : "internal",
-      attributes: { ...labels, "gen_ai.conversation.id": journal.state.session },
-      captureStackTrace: false
-    })
-    // It is ended by hand, so that it shows a tool's error and not our wrapper.
+    if (fiber.currentTracer === defaultTracer) return timed
+    // It is ended by hand, so that it shows a tool's error and not our wrapper, and no error for a pause.
     const end = (span: Tracer.Span, exit: Exit.Exit<A, E>) =>
       Effect.map(Clock.currentTimeNanos, (now) => {
-        const { attributes, content } = describe(Exit.isSuccess(exit) ? exit.value : undefined)
-        for (const [name, value] of Object.entries({ ...attributes, ...errorLabel(exit) })) span.attribute(name, value)
-        const texts = agent.traceContent && content ? Object.entries(content()) : []
-        for (const [name, json] of texts) span.attribute(name, JSON.stringify(json))
-        span.end(now, Exit.mapErrorCause(exit, Cause.map(unwrap)))
+        const failure = failureOf(exit)
+        const paused = Exit.isFailure(exit) && failure === undefined
+        const outcome = { "error.type": failure, "surefoot.paused": paused || undefined }
+        const attributes = describe(Exit.isSuccess(exit) ? exit.value : undefined)
+        for (const [name, value] of defined({ ...attributes, ...outcome })) span.attribute(name, value)
+        span.end(now, paused ? Exit.void : Exit.mapErrorCause(exit, Cause.map(unwrap)))
       })
-    return Effect.acquireUseRelease(started, (span) => Effect.withParentSpan(timed, span), end)
+    return Effect.acquireUseRelease(start(), (span) => Effect.withParentSpan(timed, span), end)
   })
 
-const usageAttributes = (usage: Usage) => ({
-  "gen_ai.usage.input_tokens": usage.inputTokens,
-  "gen_ai.usage.output_tokens": usage.outputTokens
-})
+/** A run's span, and what its own requests have used. Its children and the turn's other runs have spans of their own. */
+interface TracedRun {
+  readonly span: Tracer.Span
+  usage: Usage
+  cost: Cost
+}
 
-export const measureTurn = <A, E, R>(turn: Turn, effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> => {
-  const { name } = turn.agent
-  return measured(turn, name, { "gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name }, effect, () => ({
-    attributes: usageAttributes(reportOf(turn.journal.state).usage)
-  }))
+const tracedRuns = new WeakMap<Writer, TracedRun>()
+
+const startRun = (turn: Turn, first?: Trace): Effect.Effect<Tracer.Span> => {
+  const links = first && [{ _tag: "SpanLink", span: Tracer.externalSpan(first), attributes: {} } as const]
+  return Effect.tap(startSpan(turn, "invoke_agent", turn.agent.name, {}, links), (span) => {
+    tracedRuns.set(turn.journal, { span, usage: noUsage, cost: 0 })
+  })
+}
+
+const untraced = Effect.succeed(undefined)
+
+/** Starts the span of a new turn's first run, and gives what the journal must keep for later runs to link to it. */
+export const traceTurn = (turn: Turn): Effect.Effect<Trace | undefined> =>
+  Effect.withFiberRuntime((fiber) =>
+    fiber.currentTracer === defaultTracer
+      ? untraced
+      : Effect.map(startRun(turn), ({ traceId, spanId, sampled }) =>
+          // That is the id of Effect's span where tracing is switched off.
+          spanId === "noop" ? undefined : { traceId, spanId, sampled }
+        )
+  )
+
+const isSuspended = <E>(cause: Cause.Cause<Failure<E>>): boolean =>
+  Option.exists(Cause.failureOption(cause), ({ _tag }) => _tag === "Suspended")
+
+export const measureTurn = <A, E, R>(
+  turn: Turn,
+  effect: Effect.Effect<A, Failure<E>, R>
+): Effect.Effect<A, Failure<E>, R> => {
+  const { journal } = turn
+  return measured(turn, effect, {
+    count: (meters, seconds) => meters.run(seconds),
+    isPause: isSuspended,
+    start: () => {
+      const started = tracedRuns.get(journal)
+      return started ? Effect.succeed(started.span) : startRun(turn, journal.state.turn.trace)
+    },
+    describe: () => {
+      const run = tracedRuns.get(journal)
+      return { "surefoot.turn": journal.state.turn.number, ...(run && spent(run)) }
+    }
+  })
 }
 
 export const measureCall = <A, E, R>(
-  turn: Turn,
-  { id, name }: CallState,
+  { work, call, halts }: Attempt,
   input: JsonObject,
   effect: Effect.Effect<A, E, R>
 ): Effect.Effect<A, E, R> =>
-  measured(turn, name, { "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name }, effect, () => ({
-    attributes: { "gen_ai.tool.call.id": id },
-    content: () => ({ "gen_ai.tool.call.arguments": input })
-  }))
-
-const tracedPart = (part: Message["content"][number] | ReplyPart): Json => {
-  if (part.type !== "call") {
-    return "text" in part ? { type: part.type, content: part.text } : { type: "blob", mime_type: part.mediaType }
-  }
-  return "input" in part
-    ? { type: "tool_call", id: part.id, name: part.name, arguments: part.input }
-    : { type: "tool_call", name: part.name, arguments: part.arguments }
-}
-
-const tracedMessage = (message: Message): Json => ({
-  role: message.role,
-  parts:
-    message.role === "tool"
-      ? [{ type: "tool_call_response", id: message.call, response: message.content.map(tracedPart) }]
-      : message.content.map(tracedPart)
-})
-
-const describeReply = (request: ModelRequest, { model, finish, usage, content }: Reply) => ({
-  attributes: { "gen_ai.response.model": model, "gen_ai.response.finish_reasons": [finish], ...usageAttributes(usage) },
-  content: () => ({
-    "gen_ai.system_instructions": [{ type: "text", content: request.instructions }],
-    "gen_ai.input.messages": request.messages.map(tracedMessage),
-    "gen_ai.output.messages": [{ role: "assistant", finish_reason: finish, parts: content.map(tracedPart) }]
+  measured(work, effect, {
+    count: (meters, seconds) => meters.call(call.name, seconds),
+    isPause: (cause) => Cause.isInterruptedOnly(cause) && halts.length > 0 && halts.every(({ error }) => !error),
+    start: () =>
+      startSpan(work, "execute_tool", call.name, {
+        "gen_ai.tool.name": call.name,
+        "gen_ai.tool.type": "function",
+        "gen_ai.tool.call.id": call.id
+      }),
+    describe: () => (work.agent.traceContent ? { "gen_ai.tool.call.arguments": JSON.stringify(input) } : {})
   })
-})
 
-const meterOf = ({ provider, id }: ModelInfo) => {
-  const labels = { "gen_ai.operation.name": "chat", "gen_ai.provider.name": provider, "gen_ai.request.model": id }
-  const tokens = (type: string) => tokensUsed({ ...labels, "gen_ai.token.type": type })
-  return { labels, input: tokens("input"), output: tokens("output") }
+const startChat = (turn: Turn, { provider, id }: Asked, attributes: Attributes) =>
+  startSpan(turn, "chat", id, {
+    "gen_ai.provider.name": providerName(provider),
+    "gen_ai.request.model": id,
+    ...attributes
+  })
+
+/** Adds an answer to its run, and says what it used. */
+const charge = ({ journal }: Turn, paid: Paid): Attributes => {
+  const run = tracedRuns.get(journal)
+  if (run !== undefined) {
+    run.usage = addUsage(run.usage, paid.usage)
+    run.cost = addCost(run.cost, paid.cost)
+  }
+  return { "gen_ai.response.model": paid.model, ...spent(paid), ...breakdown(paid.usage) }
 }
-
-const meters = new WeakMap<ModelInfo, ReturnType<typeof meterOf>>()
 
 export const measureRequest = <E, R>(
   turn: Turn,
-  model: ModelInfo,
+  model: Asked,
   request: ModelRequest,
   effect: Effect.Effect<Reply, E, R>
-): Effect.Effect<Reply, E, R> => {
-  const meter = meters.get(model) ?? meterOf(model)
-  meters.set(model, meter)
-  const counted = Effect.map(effect, (reply) => {
-    meter.input.update(reply.usage.inputTokens)
-    meter.output.update(reply.usage.outputTokens)
-    return reply
+): Effect.Effect<Reply, E, R> =>
+  measured(turn, effect, {
+    count: (meters, seconds, reply) => meters.request(model, reply, seconds),
+    start: () => startChat(turn, model, settings(request)),
+    describe: (reply) => ({
+      ...(reply && charge(turn, reply)),
+      "gen_ai.response.finish_reasons": reply && [reply.finish],
+      ...(reply && turn.agent.traceContent && content(request, reply))
+    })
   })
-  return measured(turn, model.id, meter.labels, counted, (reply) => (reply ? describeReply(request, reply) : {}))
-}
+
+const compactor: Asked = { provider: "surefoot", id: "compactor" }
+
+const paidFor = ({ model = compactor.id, usage = noUsage, cost = 0 }: Compaction): Paid => ({ model, usage, cost })
+
+/** A user's `Compactor` asks its model out of our sight, so its work counts as one request. */
+export const measureCompactor = <E>(turn: Turn, effect: Effect.Effect<Compaction, E>): Effect.Effect<Compaction, E> =>
+  measured(turn, effect, {
+    count: (meters, seconds, summary) => meters.request(compactor, summary && paidFor(summary), seconds),
+    start: () => startChat(turn, compactor, {}),
+    describe: (summary) => (summary ? charge(turn, paidFor(summary)) : {})
+  })

@@ -7,7 +7,7 @@ import * as Command from "../Command.js"
 import * as Flag from "../Flag.js"
 import { store, withStore } from "../store.js"
 import * as Screen from "../terminal/Screen.js"
-import { columns, jsonLine, oneLine } from "../terminal/text.js"
+import { columns, dollars, jsonLine, oneLine } from "../terminal/text.js"
 
 const statuses = ["running", "crashed", "suspended", "completed", "failed", "cancelled"] as const
 
@@ -19,16 +19,21 @@ const ago = (millis: number): string => {
 }
 
 const table = (items: ReadonlyArray<Session.Item>, now: number): string => {
-  const rows = items.map(({ session, status, updatedAt, agent, title }) => [
+  const hasTenants = items.some(({ tenant }) => tenant !== undefined)
+  const hasCosts = items.some(({ cost }) => cost)
+  const extra = [...(hasTenants ? ["TENANT"] : []), ...(hasCosts ? ["COST"] : [])]
+  const rows = items.map(({ session, status, updatedAt, agent, tenant, cost, title }) => [
     oneLine(session, 1000),
     status,
     ago(now - updatedAt),
     oneLine(agent, 20),
+    ...(hasTenants ? [oneLine(tenant ?? "", 40)] : []),
+    ...(hasCosts ? [cost === null ? "unpriced" : cost === undefined ? "" : dollars(cost)] : []),
     oneLine(title, 200)
   ])
   const { isTTY, columns: width } = process.stdout
   const room = Math.max(width, 80)
-  return columns([["SESSION", "STATUS", "UPDATED", "AGENT", "PROMPT"], ...rows])
+  return columns([["SESSION", "STATUS", "UPDATED", "AGENT", ...extra, "PROMPT"], ...rows])
     .map((line) => (isTTY && line.length > room ? `${line.slice(0, room - 1).toWellFormed()}…` : line))
     .map((line, index) => (index === 0 ? Screen.paintResult("dim", line) : line))
     .join("\n")

@@ -59,7 +59,9 @@ export const columns = (rows: ReadonlyArray<ReadonlyArray<string>>): Array<strin
 
 export const counted = (count: number, thing: string): string => `${count} ${thing}${count === 1 ? "" : "s"}`
 
-const grouped = (count: number): string => String(count).replace(/\B(?=(\d{3})+$)/g, ",")
+export const dollars = (cost: number): string => `$${cost.toFixed(cost < 1 ? 4 : 2)}`
+
+export const grouped = (count: number): string => String(count).replace(/\B(?=(\d{3})+$)/g, ",")
 
 export const seconds = (millis: number): string =>
   millis < 60_000
@@ -72,5 +74,5 @@ export const spending = ({ usage, cost }: { readonly usage: Usage; readonly cost
   ...(usage.inputTokens + usage.outputTokens > 0
     ? [`${grouped(usage.inputTokens)} tokens in, ${grouped(usage.outputTokens)} out`]
     : []),
-  ...(cost ? [`$${cost.toFixed(cost < 1 ? 4 : 2)}`] : [])
+  ...(cost ? [dollars(cost)] : [])
 ]

@@ -83,6 +83,7 @@ const Item = Struct({
   parent: optional(String),
   owner: optional(String),
   tenant: optional(String),
+  cost: optional(Cost),
   wakeAt: optional(Number),
   createdAt: Number,
   updatedAt: Number

@@ -32,7 +32,9 @@ const sql: Driver["sql"] = {
 const insertSession = `INSERT INTO surefoot_sessions (id, length, created_at, updated_at, summary, ${filterColumns})
   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING number`
 
-const updateSummary = `UPDATE surefoot_sessions SET (summary, ${filterColumns}) = (?, ?, ?, ?, ?, ?, ?, ?) WHERE number = ?`
+/** Setting an indexed column rewrites its index even when the value is the same, so this leaves such a row alone. */
+const updateFilters = `UPDATE surefoot_sessions SET (${filterColumns}) = (?, ?, ?, ?, ?, ?, ?)
+  WHERE number = ? AND (${filterColumns}) IS NOT (?, ?, ?, ?, ?, ?, ?)`
 
 const append = (
   { first, run }: Connection,
@@ -52,9 +54,13 @@ const append = (
     const values = [lease.key, length, time, time, listed, ...filterValues(summary)]
     number = first<{ number: number }>(insertSession, values)?.number ?? null
   } else {
-    run("UPDATE surefoot_sessions SET length = ?, updated_at = ? WHERE number = ?", [length, time, number])
-    // Setting an indexed column rewrites its index even when the value is the same.
-    if (found.unchanged !== 1) run(updateSummary, [listed, ...filterValues(summary), number])
+    run("UPDATE surefoot_sessions SET length = ?, updated_at = ?, summary = ? WHERE number = ?", [
+      length,
+      time,
+      listed,
+      number
+    ])
+    if (found.unchanged !== 1) run(updateFilters, [...filterValues(summary), number, ...filterValues(summary)])
   }
   if (summary.tenant !== undefined && found.unchanged !== 1) {
     run("INSERT INTO surefoot_tenants VALUES (?, ?, ?) ON CONFLICT DO NOTHING", [
