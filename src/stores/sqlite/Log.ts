@@ -1,5 +1,5 @@
 import * as Either from "effect/Either"
-import { statSync } from "node:fs"
+import { closeSync, openSync, readSync } from "node:fs"
 import type { Connection } from "./Connection.js"
 import { logBytes } from "./file.js"
 import * as Pages from "./pages.js"
@@ -16,6 +16,8 @@ export interface Log {
   readonly checkpoint: () => boolean
   /** Leaves the log empty, or says that a reader or a writer was in the way. It throws what libsql throws. */
   readonly empty: () => boolean
+  /** Empties the log if it can, and lets go of it. */
+  readonly close: () => void
 }
 
 interface Outcome {
@@ -29,7 +31,9 @@ export const pagesAtOnce = 32
 
 /** Neither connection may be in a transaction when a method is called. */
 export const make = (path: string, main: Connection, second: Connection): Log => {
-  const file = `${path}-wal`
+  let descriptor: number | undefined
+  // SQLite keeps no lock on this file, so closing it here drops none.
+  const file = () => (descriptor ??= openSync(`${path}-wal`, "r"))
   /** Pages that may hold old copies of rows. They are cleaned now, since nobody could find them once a row is removed. */
   const stale = new Set<number>()
   /** The log may hold removed text, since `empty` last found somebody in its way. */
@@ -47,7 +51,7 @@ export const make = (path: string, main: Connection, second: Connection): Log =>
   const copy = () => {
     const [outcome] = second.all<Outcome>("PRAGMA wal_checkpoint(PASSIVE)")
     if (outcome?.busy !== 0 || outcome.checkpointed < outcome.log) return false
-    for (const number of Pages.staleInLog(file, outcome.log)) stale.add(number)
+    for (const number of Pages.staleInLog(file(), outcome.log)) stale.add(number)
     return true
   }
 
@@ -92,14 +96,22 @@ export const make = (path: string, main: Connection, second: Connection): Log =>
     return !mustEmpty
   }
 
+  const byte = Buffer.alloc(1)
+  /** A log that starts afresh is cut back to `logBytes`, so it has a byte there only when it has outgrown that since. */
+  const isDue = () => readSync(file(), byte, 0, 1, logBytes) === 1
+
   return {
-    // A log that starts afresh is cut back to `logBytes`, so it is longer only when it has outgrown that since.
-    committed: () => void Either.try(() => statSync(file).size > logBytes && (mustEmpty ? empty() : copyAndClean())),
+    committed: () => void Either.try(() => isDue() && (mustEmpty ? empty() : copyAndClean())),
     checkpoint: () =>
       Either.getOrElse(
         Either.try(() => withWriteLock(copy)),
         () => false
       ),
-    empty
+    empty,
+    close: () => {
+      Either.try(empty)
+      if (descriptor !== undefined) closeSync(descriptor)
+      descriptor = undefined
+    }
   }
 }

@@ -90,7 +90,7 @@ export const make = (
     const main = yield* Space.orWithReserve(disk, first, first)
     const log = Log.make(path, main, yield* connect(Sqlite, path, waitMillis))
     // libsql closes the file only when its statements are collected. Until then the file alone should hold everything.
-    yield* Effect.addFinalizer(() => Effect.ignore(attempt(path, log.empty)))
+    yield* Effect.addFinalizer(() => Effect.sync(log.close))
     const writer = Writer.make(path, main, waitMillis, log, disk)
     const space = Space.make({ path, waitMillis, main, writer, log, disk })
 

@@ -1,4 +1,4 @@
-import { closeSync, openSync, readSync } from "node:fs"
+import { readSync } from "node:fs"
 import type { Connection } from "./Connection.js"
 
 // `secure_delete` zeroes a row where it lies. But SQLite moves rows between pages, and leaves the old copies in the unused
@@ -83,28 +83,22 @@ const overflowsOf = (page: Buffer): ReadonlyArray<Overflow> => {
 }
 
 /** The pages of rows, among the log's first `frames`, that have something in their unused part. */
-export const staleInLog = (log: string, frames: number): ReadonlyArray<number> => {
+export const staleInLog = (file: number, frames: number): ReadonlyArray<number> => {
   const stale = new Map<number, boolean>()
-  // SQLite keeps no lock on this file, so closing it here drops none.
-  const file = openSync(log, "r")
-  try {
-    const header = Buffer.alloc(logHeader)
-    readSync(file, header, 0, logHeader, 0)
-    const frameSize = frameHeader + header.readUInt32BE(8)
-    const buffer = Buffer.allocUnsafe(frameSize * Math.min(frames, 256))
-    for (let first = 0; first < frames; first += 256) {
-      const length = readSync(file, buffer, 0, frameSize * Math.min(frames - first, 256), logHeader + first * frameSize)
-      for (let at = 0; at + frameSize <= length; at += frameSize) {
-        if (buffer[at + frameHeader] !== tableLeaf) continue
-        const page = buffer.subarray(at + frameHeader, at + frameSize)
-        stale.set(
-          buffer.readUInt32BE(at),
-          unusedInTree(page).some((span) => holdsData(page, span))
-        )
-      }
+  const header = Buffer.alloc(logHeader)
+  readSync(file, header, 0, logHeader, 0)
+  const frameSize = frameHeader + header.readUInt32BE(8)
+  const buffer = Buffer.allocUnsafe(frameSize * Math.min(frames, 256))
+  for (let first = 0; first < frames; first += 256) {
+    const length = readSync(file, buffer, 0, frameSize * Math.min(frames - first, 256), logHeader + first * frameSize)
+    for (let at = 0; at + frameSize <= length; at += frameSize) {
+      if (buffer[at + frameHeader] !== tableLeaf) continue
+      const page = buffer.subarray(at + frameHeader, at + frameSize)
+      stale.set(
+        buffer.readUInt32BE(at),
+        unusedInTree(page).some((span) => holdsData(page, span))
+      )
     }
-  } finally {
-    closeSync(file)
   }
   return [...stale].flatMap(([number, isStale]) => (isStale ? number : []))
 }
