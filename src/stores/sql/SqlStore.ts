@@ -36,8 +36,8 @@ export type AppendResult = "stored" | "lost" | "gap"
 
 /** The parts of the session store that each database does in its own way. */
 export interface Dialect extends Lookups {
-  /** The scripts of each component that every store has, in the order in which they run. */
-  readonly migrations: Readonly<Record<string, ReadonlyArray<string>>>
+  /** The scripts of each component that every store has. */
+  readonly migrations: Readonly<Record<"sessions" | "tenants", ReadonlyArray<string>>>
   /** Checks the fence and writes, as one step. It tells other processes on the channel `entries <key>`. */
   readonly append: (append: Append) => Effect.Effect<AppendResult, DatabaseError>
   /** Says that a session has a follower, where appends are announced only then. */
@@ -304,7 +304,8 @@ export const make = (
   leaseMillis: number
 ): Effect.Effect<Context.Context<Store | Database>, DatabaseError, Scope.Scope> =>
   Effect.gen(function* () {
-    for (const [component, scripts] of Object.entries(dialect.migrations)) yield* migrate(driver, component, scripts)
+    yield* migrate(driver, "sessions", dialect.migrations.sessions)
+    yield* migrate(driver, "tenants", dialect.migrations.tenants)
     const store = makeStore(driver, dialect, yield* Leases.make(driver, leaseMillis))
     return Context.make(Store, store).pipe(
       Context.add(Database, SqlDatabase.make(driver)),
