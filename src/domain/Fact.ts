@@ -44,14 +44,23 @@ export const Fact = Schema.Union(
     digest: optional(String),
     trace: optional(Trace)
   }),
-  TaggedStruct("TurnResumed", run),
+  TaggedStruct("TurnResumed", {
+    ...run,
+    /** Its number among the recoveries since the turn last gained anything, and how far the children were. */
+    attempt: optional(Number),
+    childProgress: optional(Number)
+  }),
   TaggedStruct("Prepared", {
     input: optional(Array(Content)),
     instructions: optional(Array(String)),
     context: optional(Array(String)),
     tools: optional(Record({ key: String, value: Boolean }))
   }),
-  TaggedStruct("StateSet", { state: JsonObject }),
+  TaggedStruct("StateSet", {
+    state: JsonObject,
+    /** The latest attempt does not count. A fact of its own would lock out older nodes, just when they take over. */
+    excused: optional(Boolean)
+  }),
   TaggedStruct("Replied", {
     content: Array(AssistantPart),
     discarded: optional(Boolean),
@@ -132,7 +141,14 @@ export const versionOf = (fact: Fact): 1 | 2 => {
 }
 
 /** A fact with its place, its format version and its time. */
-export const JournalEntry = Struct({ seq: Number, v: Literal(1, entryVersion), at: Number, fact: Fact })
+export const JournalEntry = Struct({
+  seq: Number,
+  v: Literal(1, entryVersion),
+  at: Number,
+  /** How much of the time since the entry before was not spent running, as when the wall clock stepped. */
+  idleMs: optional(Number),
+  fact: Fact
+})
 export type JournalEntry = typeof JournalEntry.Type
 
 /** What `Session` leaves in a session's inbox. */

@@ -90,6 +90,11 @@ export class MutableTurn {
   childDoubts: ReadonlyArray<CallInDoubt> = []
   /** When a reconciliation made a blocked turn ready to go on. */
   reconciledAt: number | undefined
+  /** The last entry that gained something: a reply, a result or an answer. */
+  gainedSeq = 0
+  /** The recoveries that have begun since, and how far the children were at the latest. */
+  attempts = 0
+  childProgress = 0
   /** The turn's last entry. */
   lastSeq = 0
 
@@ -223,6 +228,10 @@ const wakeAtOf = (state: State, turn: TurnState): number | undefined => {
   return turn.status === "suspended" && times.length > 0 ? Math.min(...times) : undefined
 }
 
+/** Recovery has given the turn up, and no person has acted since. */
+const isSetAside = ({ error, reconciledAt }: TurnState): boolean =>
+  error?._tag === "InvalidState" && error.reason === "no-progress" && reconciledAt === undefined
+
 export const summaryOf = (state: State): Summary => {
   const turn = state.turn
   const blocked = turn.status === "failed" && turn.childDoubts.length + callsInDoubt(state).length > 0
@@ -230,7 +239,7 @@ export const summaryOf = (state: State): Summary => {
     status: turn.status,
     agent: turn.agent,
     title: state.title,
-    needsPerson: blocked || (state.requests.size > 0 && openRequests(state).some(needsPerson)),
+    needsPerson: blocked || isSetAside(turn) || (state.requests.size > 0 && openRequests(state).some(needsPerson)),
     workspace: state.workspace,
     parent: state.parent,
     owner: state.owner,

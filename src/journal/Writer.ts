@@ -1,4 +1,5 @@
 import type * as Cause from "effect/Cause"
+import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Scope from "effect/Scope"
@@ -105,21 +106,36 @@ export class Writer {
   private broken: Cause.Cause<WriteError> | undefined
   /** Opens when the append that is in flight ends. A semaphore would cost more than an append to memory. */
   private writing: Effect.Latch | undefined
+  /** When this holder last staged a fact, by a clock that never steps. */
+  private stagedAt: bigint | undefined
 
   constructor(
     readonly lease: Omit<Journal, "append" | "entries">,
     private readonly append: Journal["append"],
     private readonly fold: Fold,
-    readonly now: () => number,
+    private readonly clock: Clock.Clock,
     private readonly outbox?: Outbox
   ) {
     this.state = fold.state
   }
 
+  readonly now = (): number => this.clock.unsafeCurrentTimeMillis()
+
+  /** The wall time since the last entry that a running turn did not spend, if that is more than jitter. */
+  private idleUntil(at: number): number {
+    const steady = this.clock.unsafeCurrentTimeNanos()
+    const idleMs = at - this.state.at - Number(steady - (this.stagedAt ?? steady)) / 1e6
+    this.stagedAt = steady
+    return this.state.turn.status === "running" && Math.abs(idleMs) > 1000 ? Math.round(idleMs) : 0
+  }
+
   stage(facts: ReadonlyArray<Fact>): void {
+    if (facts.length === 0) return
     const at = this.now()
+    let idleMs = this.idleUntil(at)
     for (const fact of facts) {
-      const entry = { seq: this.state.seq + 1, v: versionOf(fact), at, fact } as const
+      const entry = { seq: this.state.seq + 1, v: versionOf(fact), at, ...(idleMs !== 0 && { idleMs }), fact } as const
+      idleMs = 0
       this.started ||= fact._tag === "TurnStarted" || fact._tag === "TurnResumed"
       const events = this.started ? eventsOf(this.state, entry) : []
       // A reply's text has been published already, delta by delta.
@@ -203,7 +219,7 @@ export const hold = Effect.fnUntraced(function* (
   const fold = new Fold(session)
   yield* fold.replay(journal.entries)
   const append: Journal["append"] = (entries, options) => journal.append(entries, options)
-  return new Writer(journal, append, fold, () => clock.unsafeCurrentTimeMillis(), outbox)
+  return new Writer(journal, append, fold, clock, outbox)
 })
 
 /** Makes a session from entries that exist already, in one append. */

@@ -307,6 +307,29 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
   }
 }
 
+/** Counts the recoveries that gain nothing. An intent is no gain, since each of them writes it again. */
+const countAttempts = (turn: MutableTurn, fact: Fact, seq: number): void => {
+  switch (fact._tag) {
+    case "Replied":
+    case "CallEnded":
+    case "OnceEnded":
+    case "Answered":
+      turn.gainedSeq = seq
+      turn.attempts = 0
+      return
+    case "TurnEnded":
+      turn.attempts = 0
+      return
+    case "TurnResumed":
+      if (fact.attempt === undefined) return
+      turn.attempts = fact.attempt
+      turn.childProgress = fact.childProgress ?? 0
+      return
+    case "StateSet":
+      if (fact.excused && turn.attempts > 0) turn.attempts--
+  }
+}
+
 const isJournalEntry = hasShape(JournalEntry)
 
 /** Checks that a stored entry is ours, readable by this release, and the one that comes next. */
@@ -330,13 +353,14 @@ export class Fold {
     this.state = this.mutable = new MutableState(session)
   }
 
-  apply({ seq, at, fact }: JournalEntry): void {
+  apply({ seq, at, idleMs = 0, fact }: JournalEntry): void {
     const state = this.mutable
     const turn = state.turn
     // The time between a crash and its recovery was not spent running.
     const recovers = fact._tag === "TurnResumed" || fact._tag === "TurnStarted" || fact._tag === "Reconciled"
-    if (turn.status === "running" && !recovers) turn.elapsedMs += Math.max(0, at - state.at)
+    if (turn.status === "running" && !recovers) turn.elapsedMs += Math.max(0, at - state.at - idleMs)
     applyFact(state, turn, fact, at)
+    countAttempts(turn, fact, seq)
     state.seq = state.turn.lastSeq = seq
     state.at = at
   }

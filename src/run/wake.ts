@@ -4,29 +4,39 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as FiberMap from "effect/FiberMap"
 import * as Option from "effect/Option"
-import type { InvalidAgent, InvalidConfig } from "../domain/Errors.js"
+import { type InvalidAgent, type InvalidConfig, isStoreError } from "../domain/Errors.js"
 import { countSetting, durationSetting } from "../domain/Settings.js"
-import type { Filter } from "../domain/Stored.js"
+import type { Filter, Listed } from "../domain/Stored.js"
+import { load } from "../journal/fold.js"
 import type { Hooks } from "../services/Hooks.js"
 import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import { Store } from "../services/Store.js"
 import type * as Agent from "../agent/Agent.js"
 import { unwrap } from "../agent/ToolError.js"
-import { byMemberName, type HostedRun, launch, type Start } from "./hosted.js"
+import { attemptsOf } from "../turn/recovery.js"
+import type { Recovery } from "../turn/Turn.js"
+import { byMemberName, type HostedRun, isOutage, launch, type Start } from "./hosted.js"
+import { type Kind, type Limits, Shares } from "./wake/Shares.js"
+import { runApart } from "./wake/suspects.js"
 
 /** How often to look for sessions that are due, and whose. */
 export interface WakeOptions {
   /** How often to look. Default 1 second. */
   readonly interval?: Duration.DurationInput | undefined
-  /** The most turns that run at once. Default 16. */
+  /** The most turns that run at once. By default 16 start at once, and one that takes over a second makes room. */
   readonly concurrency?: number | undefined
+  /** How often a crashed turn is recovered with no progress before it is left for a person. Default 5. */
+  readonly maxRecoveries?: number | undefined
   /** Only this owner's sessions. */
   readonly owner?: string | undefined
 }
 
-/** How long a session is left alone after a failure that changed nothing, and so would come again at once. */
+/** The longest that a session is left alone, as after a failure that changed nothing and would come again at once. */
 const restMillis = 60_000
+
+/** How often a session that is still held after a failure is looked at, before it is taken to be another worker's. */
+const maxLeaseLooks = 60
 
 type Failure = Effect.Effect.Error<HostedRun>
 
@@ -56,62 +66,119 @@ export const wake = <const Agents extends ReadonlyArray<Agent.Any>>(
   never,
   InvalidAgent | InvalidConfig,
   Provider | Store | Sandbox | Hooks | Agent.WithoutContext<Agent.ServicesOf<Agents[number]>>
-> => wakeWith(agents, options, launch)
+> => wakeWith(agents, options, { run: launch })
 
-/** `wake`, for a host that runs the turns its own way, and may have only some of the sessions. */
+/** A host that runs the turns its own way, and may have only some of the sessions. */
+export interface Waker {
+  readonly run: (agent: Agent.Any, start: Start) => Effect.Effect<unknown, Failure>
+  readonly isMine?: (session: string) => boolean
+  readonly limits?: Limits
+}
+
+export const checkMaxRecoveries = (given: number | undefined): Effect.Effect<number, InvalidConfig> =>
+  countSetting("maxRecoveries", given ?? 5)
+
+const kindOf = ({ status }: Listed): Kind => (status === "running" ? "crashed" : "due")
+
+/** `wake`, for a host. */
 export const wakeWith = (
   agents: ReadonlyArray<Agent.Any>,
   options: WakeOptions,
-  run: (agent: Agent.Any, start: Start) => Effect.Effect<unknown, Failure>,
-  isMine: (session: string) => boolean = () => true
+  { run, isMine = () => true, limits }: Waker
 ): Effect.Effect<never, InvalidAgent | InvalidConfig, Store> =>
   Effect.gen(function* () {
     const interval = yield* durationSetting("interval", options.interval ?? 1000)
-    const slots = yield* Effect.makeSemaphore(yield* countSetting("concurrency", options.concurrency ?? 16))
+    const maxAttempts = yield* checkMaxRecoveries(options.maxRecoveries)
+    const total = yield* countSetting("concurrency", options.concurrency ?? 2000)
+    const shares = new Shares(limits ?? { total, perTenant: Math.ceil(total / 10) }, options.concurrency ?? 16)
+    const oneSuspect = yield* Effect.makeSemaphore(1)
     const byName = yield* byMemberName(agents)
     const store = yield* Store
     const active = yield* FiberMap.make<string>()
 
+    const backOff = (failures: number) => Effect.sleep(Math.min(interval * 2 ** (failures - 1), restMillis))
+
     // Nobody else is there to take a handoff to its agent.
-    const follow = (agent: Agent.Any, session: string, handoffs: number): Effect.Effect<unknown, Failure> =>
-      Effect.catchAll(run(agent, { session, onlyIfDue: handoffs === 0 }), (error) => {
+    const follow = (agent: Agent.Any, start: Start, handoffs: number): Effect.Effect<unknown, Failure> =>
+      Effect.catchAll(run(agent, start), (error) => {
         const next = error._tag === "Handoff" && byName.get(error.agent)
         return next && next !== agent && handoffs < maxHandoffs
-          ? follow(next, session, handoffs + 1)
+          ? follow(next, { session: start.session }, handoffs + 1)
           : Effect.fail(error)
       })
 
-    const resume = (agent: Agent.Any, session: string) =>
-      follow(agent, session, 0).pipe(
-        Effect.ensuring(slots.release(1)),
-        Effect.catchAllCause((cause) => {
-          const failure = Option.getOrUndefined(Cause.failureOption(cause))
-          if (isExpected(failure)) return Effect.void
-          return Effect.zipRight(
-            Effect.logWarning(`Session ${session} was woken, and failed.`, Cause.map(cause, unwrap)),
-            Cause.isInterruptedOnly(cause) || isStuck(failure) ? Effect.sleep(restMillis) : Effect.void
-          )
-        })
+    /** Resumes a session that has had this many attempts. One with none left only records that, and is no suspect. */
+    const resume = (listed: Listed, attempts: number, recovery: Recovery) => {
+      const { session, tenant } = listed
+      const agent = byName.get(listed.agent)
+      const turn = Effect.suspend(() =>
+        agent && isMine(session) ? follow(agent, { session, onlyIfDue: true, recovery }, 0) : Effect.void
       )
+      const admit = <A, E, R>(turn: Effect.Effect<A, E, R>) => shares.run(tenant, kindOf(listed), turn)
+      return attempts === 0 || attempts >= maxAttempts
+        ? admit(turn)
+        : Effect.zipRight(backOff(attempts), runApart(oneSuspect, { session, attempts }, turn, admit))
+    }
 
-    const sweep = (agent: Agent.Any, filter: Filter) =>
+    /** The session, if it is still to be woken. A lease that could not be given back is given time to run out. */
+    const lookAgain = Effect.fnUntraced(function* (session: string) {
+      const find = (filter: Filter) =>
+        Effect.map(store.list({ ...filter, session }, { limit: 1 }), ({ items }) => items[0])
+      for (let tries = 0; tries < maxLeaseLooks; tries++) {
+        const running = yield* find({ status: "running" })
+        if (running === undefined) return yield* find({ dueBy: yield* Clock.currentTimeMillis, held: false })
+        if (!running.held) return running
+        yield* Effect.sleep(interval)
+      }
+      return undefined
+    })
+
+    /** Resumes a session, and again after each failure that leaves it as it was. The store may not know of those. */
+    const attend = Effect.fnUntraced(function* (found: Listed) {
+      const { session } = found
+      let recovery: Recovery = { maxAttempts }
+      let attempts: number | undefined
+      const attempt = Effect.fnUntraced(function* (isFirst: boolean) {
+        const listed = isFirst ? found : yield* lookAgain(session)
+        if (listed === undefined) return
+        const stored = listed.status === "running" ? yield* Effect.flatMap(load(session), attemptsOf) : 0
+        attempts = Math.min(stored, recovery.beforeOutage ?? stored)
+        yield* resume(listed, attempts, recovery)
+      })
+      for (let failures = 1; ; failures++) {
+        const exit = yield* Effect.exit(attempt(failures === 1))
+        if (exit._tag === "Success") return
+        const failure = Option.getOrUndefined(Cause.failureOption(exit.cause))
+        if (isExpected(failure)) return
+        yield* Effect.logWarning(`Session ${session} was woken, and failed.`, Cause.map(exit.cause, unwrap))
+        if (Cause.isInterruptedOnly(exit.cause) || isStuck(failure)) return yield* Effect.sleep(restMillis)
+        const cause = failure && unwrap(failure)
+        recovery = isOutage(failure)
+          ? { ...recovery, beforeOutage: attempts }
+          : { maxAttempts, cause: isStoreError(cause) ? cause : undefined }
+        // The end of an outage must not find every session in a long rest.
+        yield* backOff(isOutage(failure) ? Math.min(failures, 3) : failures)
+      }
+    })
+
+    const sweep = (filter: Filter) =>
       Effect.gen(function* () {
         let cursor: string | undefined
         do {
           const page = yield* store.list({ ...filter, owner: options.owner, held: false }, { limit: 200, cursor })
-          // A child goes on through its parent.
-          for (const { session, parent } of page.items) {
+          for (const listed of page.items) {
+            const { session, parent, tenant } = listed
+            // A child goes on through its parent.
             if (parent !== undefined || !isMine(session) || FiberMap.unsafeHas(active, session)) continue
-            yield* slots.take(1)
-            yield* FiberMap.run(active, session, resume(agent, session))
+            if (shares.hasRoom(tenant, kindOf(listed))) yield* FiberMap.run(active, session, attend(listed))
           }
           cursor = page.next
         } while (cursor !== undefined)
       })
 
-    const look = Effect.forEach(byName, ([name, agent]) =>
+    const look = Effect.forEach(byName, ([agent]) =>
       Effect.flatMap(Clock.currentTimeMillis, (now) =>
-        Effect.zipRight(sweep(agent, { agent: name, status: "running" }), sweep(agent, { agent: name, dueBy: now }))
+        Effect.zipRight(sweep({ agent, status: "running" }), sweep({ agent, dueBy: now }))
       )
     ).pipe(Effect.catchAll((error) => Effect.logWarning("The store could not be listed.", error)))
     return yield* Effect.forever(Effect.zipRight(look, Effect.sleep(interval)))

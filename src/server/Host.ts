@@ -21,6 +21,7 @@ import { membersOf } from "../agent/members.js"
 import { type PromptOptions, promptStart, type ResumeOptions, resumeStart } from "../run/options.js"
 import { byMemberName } from "../run/hosted.js"
 import * as Session from "../run/Session.js"
+import { checkMaxRecoveries } from "../run/wake.js"
 import { agentOf } from "../host/sessions.js"
 import { Store } from "../services/Store.js"
 import type { Actor } from "./Authenticator.js"
@@ -51,6 +52,8 @@ export interface HostOptions {
   readonly drain?: Duration.DurationInput | undefined
   /** `false` leaves crashed and due sessions alone. */
   readonly wake?: boolean | undefined
+  /** How often a crashed turn is recovered with no progress before it is left for a person. Default 5. */
+  readonly maxRecoveries?: number | undefined
   /** Gives an agent that has a `context` its value, from the actor. */
   readonly context?: ContextOptions | undefined
 }
@@ -115,7 +118,8 @@ export const makeHost = (
       agents,
       maxTurns: yield* limitsOf(options, "maxTurns", 2000),
       drainMs: yield* durationSetting("drain", options.drain ?? 25_000),
-      wake: options.wake !== false
+      wake: options.wake !== false,
+      maxRecoveries: yield* checkMaxRecoveries(options.maxRecoveries)
     })
     yield* Effect.addFinalizer(() => turns.drain)
 

@@ -16,6 +16,7 @@ export interface Serving {
   readonly maxTurns: Limits
   readonly drainMs: number
   readonly wake: boolean
+  readonly maxRecoveries: number
 }
 
 /** A server's turns and their live events, wherever they run. */
@@ -31,10 +32,11 @@ export type Place = (serving: Serving) => Effect.Effect<Placed, InvalidAgent | I
 /** Decides where a server's turns run. It is optional: without it, they all run in the server's own process. */
 export class Placement extends Context.Tag("surefoot/Placement")<Placement, Place>() {}
 
-export const alone: Place = ({ agents, maxTurns, drainMs, wake }) =>
+export const alone: Place = ({ agents, maxTurns, drainMs, wake, maxRecoveries }) =>
   Effect.gen(function* () {
     const turns = yield* makeTurns(maxTurns, drainMs)
-    if (wake) yield* Effect.forkScoped(Effect.interruptible(wakeWith(agents, {}, turns.run)))
+    const waking = wakeWith(agents, { maxRecoveries }, { run: turns.run, limits: maxTurns })
+    if (wake) yield* Effect.forkScoped(Effect.interruptible(waking))
     return {
       turns,
       events: (subscription) => feed(turns.logs, subscription, turns.drained),

@@ -1,6 +1,7 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
+import type * as Exit from "effect/Exit"
+import type * as Fiber from "effect/Fiber"
 import * as FiberId from "effect/FiberId"
 import { createHash } from "node:crypto"
 import { unwrap } from "../agent/ToolError.js"
@@ -8,6 +9,7 @@ import { type RunError, ToolFailure } from "../domain/Errors.js"
 import type { Fact } from "../domain/Fact.js"
 import type { JsonObject } from "../domain/Json.js"
 import type { CallState, NewRequest } from "../journal/State.js"
+import { graceMs, Task, waitAtMost } from "./Task.js"
 import type { Failure, Work } from "./Turn.js"
 
 /** Why a tool was stopped before its end. */
@@ -15,6 +17,9 @@ export interface Halt {
   readonly requests?: ReadonlyArray<NewRequest>
   readonly error?: RunError
 }
+
+/** How long the children and nested calls of an abandoned tool get to abandon theirs, and to free their sessions. */
+const unwindMs = 1000
 
 /** One run of a tool from its top, which ends in a result or in a halt. */
 export class Attempt {
@@ -24,9 +29,14 @@ export class Attempt {
   /** Failures of the store that `delegate` or `invoke` gave the tool. They are still the turn's if it passes them on. */
   readonly handed: Array<RunError> = []
   ended = false
+  timedOut = false
+  /** Some of the tool would not stop, and may still be running. It can record nothing more. */
+  abandoned = false
   /** The fibers that are inside a verb of `call`. */
   private readonly users: Array<Fiber.RuntimeFiber<unknown, unknown>> = []
-  private fiber: Fiber.RuntimeFiber<unknown, unknown> | undefined
+  /** Opens when the last of them leaves a tool that has ended. */
+  private vacated: Effect.Latch | undefined
+  private readonly task = new Task(graceMs, () => this.close())
   private locks: Map<string, Effect.Semaphore> | undefined
   private busy = 0
   private seen: Map<string, number> | undefined
@@ -49,14 +59,38 @@ export class Attempt {
     return `${base}#${count}`
   }
 
-  /** Takes the fiber that runs the tool, which may have run up to a halt already. */
-  adopt(fiber: Fiber.RuntimeFiber<unknown, unknown>): void {
-    this.fiber = fiber
-    fiber.addObserver(() => {
-      this.ended = true
-      for (const user of this.users) user.unsafeInterruptAsFork(FiberId.none)
+  /** Runs the tool, and gives its exit. One that was told to stop and did not has none. */
+  run<A, E, R>(
+    tool: Effect.Effect<A, E, R>,
+    timeoutMs: number | undefined
+  ): Effect.Effect<Exit.Exit<A, E> | undefined, never, R> {
+    const ran = this.task.run(tool, (exit) => this.end(exit === undefined))
+    if (timeoutMs === undefined) return ran
+    const timer = Effect.map(Effect.sleep(timeoutMs), () => {
+      this.timedOut = !this.ended
+      this.task.stop()
     })
-    this.stopIfIdle()
+    return Effect.flatMap(Effect.fork(Effect.interruptible(timer)), (fiber) =>
+      Effect.tap(ran, () => fiber.unsafeInterruptAsFork(FiberId.none))
+    )
+  }
+
+  private close(): void {
+    this.ended = true
+    for (const user of this.users) user.unsafeInterruptAsFork(FiberId.none)
+  }
+
+  /** Waits for the fibers that were still inside a verb when the tool ended, or was given up. */
+  private end(abandoned: boolean): Effect.Effect<unknown> {
+    if (abandoned) this.close()
+    else if (this.users.length === 0) return Effect.void
+    const vacated = (this.vacated = Effect.unsafeMakeLatch(this.users.length === 0))
+    return Effect.flatMap(waitAtMost(vacated.await, abandoned ? unwindMs : graceMs + unwindMs), () => {
+      this.abandoned = abandoned || this.users.length > 0
+      const { call, work } = this
+      const message = `Call ${call.id} (${call.name}) of session ${work.journal.state.session} did not stop, and was abandoned.`
+      return this.abandoned ? Effect.logWarning(message) : Effect.void
+    })
   }
 
   /** Runs a verb of `call`, which a fiber that has outlived the tool may not. */
@@ -64,14 +98,12 @@ export class Attempt {
     return Effect.withFiberRuntime<A, E | ToolFailure, R>((fiber) => {
       if (this.ended) return new ToolFailure({ message: `Call ${this.call.id} has ended, so it can do nothing more.` })
       this.users.push(fiber)
-      const leave = Effect.sync(() => this.users.splice(this.users.indexOf(fiber), 1))
+      const leave = Effect.sync(() => {
+        this.users.splice(this.users.indexOf(fiber), 1)
+        if (this.users.length === 0) this.vacated?.unsafeOpen()
+      })
       return Effect.ensuring(Effect.suspend(verb), leave)
     })
-  }
-
-  /** Waits for the fibers that were still inside a verb when the tool ended. */
-  get stragglers(): Effect.Effect<void> {
-    return this.users.length > 0 ? Fiber.interruptAll(this.users.slice()) : Effect.void
   }
 
   /** Opens a failure of a child or a nested call for the tool, and notes one that says the store is not to be had. */
@@ -101,7 +133,7 @@ export class Attempt {
   }
 
   private stopIfIdle(): void {
-    if (this.halts.length > 0 && this.busy === 0) this.fiber?.unsafeInterruptAsFork(FiberId.none)
+    if (this.halts.length > 0 && this.busy === 0) this.task.stop()
   }
 
   /** Work that a halt elsewhere in the tool must wait for, since cutting it short would leave it in doubt. */
@@ -126,6 +158,7 @@ export class Attempt {
    * the caller must then halt too.
    */
   write(facts: ReadonlyArray<Fact>): Effect.Effect<boolean> {
+    if (this.abandoned) return Effect.succeed(false)
     this.work.journal.stage(facts)
     return Effect.match(this.work.journal.commit(), {
       onSuccess: () => true,

@@ -37,6 +37,15 @@ export interface Relay {
   readonly closing: () => boolean
 }
 
+/** Makes the resume of a crashed turn count as one of its attempts. */
+export interface Recovery {
+  readonly maxAttempts: number
+  /** How many it had before an outage of the store, which kept later ones from being taken back. */
+  readonly beforeOutage?: number | undefined
+  /** What ended the last one, if this process saw it. */
+  readonly cause?: Error | undefined
+}
+
 /** What a run was asked to do, after its arguments have been checked. Nodes of different releases send it as JSON. */
 export interface Start {
   readonly session: string
@@ -61,6 +70,7 @@ export interface Start {
     | undefined
   /** Go on only if the session is still crashed or due, since another worker may have come first. */
   readonly onlyIfDue?: boolean | undefined
+  readonly recovery?: Recovery | undefined
   readonly relay?: Relay | undefined
 }
 

@@ -31,6 +31,10 @@ const withSummary = Effect.fnUntraced(function* (turn: Turn, before: number, bud
   const head = turn.journal.state.context.slice(0, before)
   if (messageTokens(head) < 2 * target) return { before }
   const { text, model, usage, cost } = yield* summarise(turn, head, target, budget)
+  if (text.trim() === "") {
+    turn.journal.announce({ _tag: "Notice", message: "The summary came back empty, so the conversation was kept." })
+    return { before, model, usage, cost }
+  }
   // The task must survive word for word, however often the summary is summarised again.
   const prompt = textOf(turn.journal.state.turn.input)
   const recent = turn.journal.state.context
@@ -64,10 +68,12 @@ export const compact = Effect.fnUntraced(function* (
     plan = { ...plan, clip: Math.max(200, clip) }
   }
   const after = tokensWith(plan)
-  if (after >= messageTokens(context) && plan.summary === undefined) return false
+  const isShorter = after < messageTokens(context) || plan.summary !== undefined
+  // An empty summary was still paid for.
+  if (!isShorter && plan.usage === undefined && plan.cost === undefined) return false
   const tokensAfter = Math.ceil((after + overhead) * Math.min(scale, size / guess))
   turn.journal.stage([{ _tag: "Compacted", ...plan, tokensBefore: size, tokensAfter }])
-  return true
+  return isShorter
 })
 
 export const compactAfterOverflow = (

@@ -25,6 +25,7 @@ const lookUp = Effect.fnUntraced(function* <E, R>(
   const found = yield* decodeInput(turn, tool, call.input).pipe(
     Effect.flatMap((value) => lookup(value, idempotencyKey(journal.state.nonce, call.id))),
     Effect.filterOrFail(Option.isOption, () => "The lookup must give an Option."),
+    Effect.disconnect,
     Effect.timeout(tool.timeoutMs ?? lookupTimeoutMs),
     Effect.exit
   )

@@ -2,12 +2,10 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
-import * as FiberId from "effect/FiberId"
 import type { Team } from "../agent/compile.js"
 import * as Batches from "../domain/Batches.js"
 import {
   BudgetExhausted,
-  type HookError,
   InvalidState,
   MaxStepsExceeded,
   type SessionBusy,
@@ -22,7 +20,9 @@ import { chosenHandoff, followHandoff } from "./handoff.js"
 import { prepare, screenInput } from "./hooks.js"
 import { readInbox, receive } from "./inbox.js"
 import { conclude, type Conclusion } from "./output.js"
+import type { Stopped } from "./start.js"
 import { step, type Window } from "./step.js"
+import { graceMs, Task } from "./Task.js"
 import type { Failure, Services, Turn, Work } from "./Turn.js"
 
 /** A turn's output, or word that it was left for another node to go on with. */
@@ -85,12 +85,12 @@ const loop = <E, R, Output>(work: Work<E, R, Output>, window: Window): Machine<E
     }
   })
 
-/** Runs the machine for one member after another. `stopped` is what `beforeTurn` said against the first. */
+/** Runs the machine for one member after another. `stopped` ends the first before it begins. */
 const runTeam = <E, R, Output>(
   team: Team<E, R, Output>,
   work: Work<E, R, Output>,
   window: Window,
-  stopped?: HookError
+  stopped?: Stopped
 ): Machine<E, R, Output> =>
   Effect.catchAll(stopped ? Effect.fail(stopped) : loop(work, window), (failure) => {
     const next = failure._tag === "Handoff" ? followHandoff(team, work, failure) : undefined
@@ -120,19 +120,19 @@ const interrupted = (session: string) =>
 export const drive = <E, R, Output>(
   team: Team<E, R, Output>,
   work: Work<E, R, Output>,
-  stopped: HookError | undefined
+  stopped: Stopped
 ): Effect.Effect<Exit.Exit<Result<Output>, Failure<E>>, never, Services | R> =>
   Effect.gen(function* () {
     const { journal } = work
     const { deadlineMs: limit = team.deadlineMs, elapsedMs } = journal.state.turn
     if (limit !== undefined && elapsedMs >= limit) return Exit.fail(overdue(limit, elapsedMs))
 
-    // Events are delivered by this fiber and its children only, so that a reader who cancels the turn can end it.
-    const machine = yield* Effect.fork(Effect.zipRight(journal.deliver, runTeam(team, work, {}, stopped)))
+    // It outwaits its tools, and is itself abandoned only for a hook or a provider that will not stop.
+    const machine = new Task(2 * graceMs)
     const outside: { stop?: Stop } = {}
     const stop = (why: Stop): void => {
       outside.stop ??= why
-      machine.unsafeInterruptAsFork(FiberId.none)
+      machine.stop()
     }
     const watchers = [
       yield* Effect.fork(watchInbox(work, stop)),
@@ -141,15 +141,17 @@ export const drive = <E, R, Output>(
     if (limit !== undefined) {
       watchers.push(yield* Effect.fork(Effect.map(Effect.sleep(limit - elapsedMs), () => stop(overdue(limit, limit)))))
     }
+    // Events are delivered by the machine and its tools only, so that a reader who cancels the turn can end it.
+    const running = Effect.zipRight(journal.deliver, runTeam(team, work, {}, stopped))
     // The lease must outlast the tools, so an interruption waits here for them to stop.
-    const exit = yield* Effect.onExit(Fiber.await(machine), () => Fiber.interruptAll([machine, ...watchers]))
+    const exit = yield* machine.run(running, () => Fiber.interruptAll(watchers))
 
-    if (Exit.isSuccess(exit)) return exit
+    if (exit !== undefined && Exit.isSuccess(exit)) return exit
     if (outside.stop?._tag === "BudgetExhausted") {
       const why = "The turn's deadline passed"
       yield* failChildren(journal, childrenOf(openCalls(journal.state)), outside.stop, why)
       journal.stage(abandonDoubts(journal.state, why))
     }
     if (outside.stop !== undefined) return Exit.fail(outside.stop)
-    return Cause.isInterruptedOnly(exit.cause) ? Exit.fail(interrupted(journal.state.session)) : exit
+    return exit && !Cause.isInterruptedOnly(exit.cause) ? exit : Exit.fail(interrupted(journal.state.session))
   }).pipe(Effect.interruptible)

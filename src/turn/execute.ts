@@ -3,7 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
-import * as Fiber from "effect/Fiber"
+import * as FiberId from "effect/FiberId"
 import * as Option from "effect/Option"
 import type { Call, PauseOptions } from "../agent/Call.js"
 import type { AnySchema, Issues } from "../schema/Codec.js"
@@ -19,7 +19,7 @@ import { cancelChildren } from "../journal/cancel.js"
 import { childrenWithin } from "../journal/children.js"
 import { endCall } from "../journal/closing.js"
 import { idempotencyKey } from "../journal/ids.js"
-import type { CallState } from "../journal/State.js"
+import { callsInDoubt, type CallState } from "../journal/State.js"
 import type { WriteError } from "../journal/Writer.js"
 import { Budget } from "../services/Budget.js"
 import type { Hooks } from "../services/Hooks.js"
@@ -27,10 +27,12 @@ import type { Store } from "../services/Store.js"
 import { resolveInput } from "./approval.js"
 import { Attempt } from "./Attempt.js"
 import { delegate } from "./delegate.js"
+import { blockedBy } from "./doubt.js"
 import { consult } from "./hooks.js"
 import { invoke } from "./invoke.js"
 import { once } from "./once.js"
 import { approve, ask, pauseFor, sleep } from "./pauses.js"
+import { whenSafe } from "./quarantine.js"
 import { acquireBox } from "./sandbox.js"
 import { measureCall } from "./telemetry.js"
 import type { Failure, Turn, Work } from "./Turn.js"
@@ -176,14 +178,23 @@ const timedOut = ({ sideEffect, timeoutMs }: CompiledTool, call: CallState) => {
   return sideEffect === "none" && call.memo === undefined ? errorResult(why) : unknownOutcome(why)
 }
 
-/** Runs a call's tool once, and records its result or its pause. */
-export const execute = Effect.fnUntraced(function* <E, R>(
+/** A "once" tool that did not stop for its pause may yet take effect, so the pause is not recorded. */
+const leaveInDoubt = ({ work: { journal }, call, halts }: Attempt): Effect.Effect<void, RunError> => {
+  const error = halts.find(({ error }) => error)?.error
+  if (error !== undefined) return Effect.fail(error)
+  // The caller of a nested call halts by itself.
+  return call.parent === undefined ? blockedBy(journal.state.session, callsInDoubt(journal.state)) : Effect.void
+}
+
+const runTool = Effect.fnUntraced(function* <E, R>(
   work: Work,
   tool: CompiledTool<E, R>,
   call: CallState,
   input: JsonObject
 ): Effect.fn.Return<void, Failure<E>, Hooks | Store | R> {
   const { journal } = work
+  // A caller that was abandoned may still get here, after its calls were closed.
+  if (call.result !== undefined) return
   // The gate has decoded it.
   const value = work.decoded.get(input)
   if (!call.began) yield* charge(work)
@@ -197,17 +208,23 @@ export const execute = Effect.fnUntraced(function* <E, R>(
   const attempt = new Attempt(work, call, resolveInput(tool, input, value))
   const ran = Effect.scoped(tool.run(value, verbsOf(attempt)))
   const encoded = Effect.flatMap(ran, (returned) => encodeResult(tool, returned))
-  const fiber = yield* Effect.fork(measureCall(attempt, input, encoded))
-  attempt.adopt(fiber)
-
-  const inTime =
-    tool.timeoutMs === undefined || Option.isSome(yield* Effect.timeoutOption(Fiber.await(fiber), tool.timeoutMs))
-  const exit = yield* inTime ? Fiber.await(fiber) : Fiber.interrupt(fiber)
-  yield* attempt.stragglers
-  if (Exit.isSuccess(exit)) return yield* finishCall(work, call, exit.value)
-  if (Cause.isInterruptedOnly(exit.cause)) {
-    if (!inTime) return yield* finishCall(work, call, timedOut(tool, call))
-    if (attempt.halts.length > 0) return yield* recordHalts(attempt)
+  const exit = yield* attempt.run(measureCall(attempt, input, encoded), tool.timeoutMs)
+  if (call.result !== undefined) return
+  if (exit !== undefined && Exit.isSuccess(exit)) return yield* finishCall(work, call, exit.value)
+  const cause = exit?.cause ?? Cause.interrupt(FiberId.none)
+  if (Cause.isInterruptedOnly(cause)) {
+    if (attempt.timedOut) return yield* finishCall(work, call, timedOut(tool, call))
+    if (attempt.halts.length > 0)
+      return yield* attempt.abandoned && call.once ? leaveInDoubt(attempt) : recordHalts(attempt)
   }
-  return yield* recordFailure(attempt, tool, exit.cause)
+  return yield* recordFailure(attempt, tool, cause)
 })
+
+/** Runs a call's tool once, and records its result or its pause. */
+export const execute = <E, R>(
+  work: Work,
+  tool: CompiledTool<E, R>,
+  call: CallState,
+  input: JsonObject
+): Effect.Effect<void, Failure<E>, Hooks | Store | R> =>
+  tool.sideEffect === "once" ? whenSafe(runTool(work, tool, call, input)) : runTool(work, tool, call, input)

@@ -20,6 +20,7 @@ import { end } from "./end.js"
 import { stageContext } from "./hooks.js"
 import type { Conclusion } from "./output.js"
 import { joiner, pastResult } from "./past.js"
+import { excuse } from "./recovery.js"
 import { beginResume } from "./resume.js"
 import { beginPrompt, type Begun, within } from "./start.js"
 import { measureTurn } from "./telemetry.js"
@@ -73,7 +74,10 @@ const runOrJoin = Effect.fnUntraced(function* <E, R, Output, Refusal>(
   outbox: Outbox
 ): Effect.fn.Return<Conclusion<Output>, Failure<E> | Refusal, Services | R> {
   const attempt = Effect.matchEffect(hold(run.start.session, outbox), {
-    onSuccess: (journal) => Effect.map(withLease(run, journal), Either.right),
+    onSuccess: (journal) => {
+      const ran = Effect.map(withLease(run, journal), Either.right)
+      return run.start.recovery ? Effect.onInterrupt(ran, () => excuse(journal)) : ran
+    },
     onFailure: (error) => (error._tag === "SessionBusy" ? Effect.succeed(Either.left(error)) : Effect.fail(error))
   })
   for (let join: ReturnType<typeof joiner> | undefined; ;) {

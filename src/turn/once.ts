@@ -9,6 +9,7 @@ import { effectKey } from "../journal/ids.js"
 import type { AnySchema, Codec, TypeOf } from "../schema/Codec.js"
 import type { Attempt } from "./Attempt.js"
 import { codecFor, misfit } from "./pauses.js"
+import { whenSafe } from "./quarantine.js"
 
 const insideOnce = FiberRef.unsafeMake(false)
 
@@ -67,6 +68,6 @@ export const once = <S extends AnySchema, E, R>(
       )
     }
     const effect = Effect.isEffect(given) ? given : Effect.suspend(() => given(key))
-    const value = yield* attempt.guarded(runOnce(attempt, started, codec, effect))
+    const value = yield* whenSafe(attempt.guarded(runOnce(attempt, started, codec, effect)))
     return Option.isSome(value) ? value.value : yield* attempt.halt()
   }).pipe((work) => Effect.zipRight(outsideOnce, attempt.exclusive(name, work)))

@@ -10,6 +10,7 @@ import { newAnswers } from "./answers.js"
 import { resumedContext } from "./context.js"
 import { decodeInput } from "./execute.js"
 import { denial } from "./gate.js"
+import { nextAttempt } from "./recovery.js"
 import { type Begun, type RunFields, runFields } from "./start.js"
 import type { Start, Turn } from "./Turn.js"
 
@@ -79,10 +80,12 @@ export const resumeTurn = Effect.fnUntraced(function* (
   const endings = yield* checkCalls(turn, start, answers)
   // Those who follow a turn that is taken over have seen its calls.
   const unseen = start.onlyIfDue && state.turn.status === "running" ? [] : openCalls(state)
-  journal.stage([{ _tag: "TurnResumed", ...fields, context: context.json, actor: start.actor }])
+  const attempt =
+    start.recovery && state.turn.status === "running" ? yield* nextAttempt(turn, start.recovery) : undefined
+  journal.stage([{ _tag: "TurnResumed", ...fields, ...attempt?.fields, context: context.json, actor: start.actor }])
   for (const { id, name, input } of unseen) journal.announce({ _tag: "ToolCalled", call: id, name, input })
   yield* journal.commit([...answers, ...endings])
-  return { _tag: "Ready", isNew: false, context }
+  return { _tag: "Ready", isNew: false, context, stopped: attempt?.stopped }
 })
 
 export const beginResume = (turn: Turn, start: Start): Effect.Effect<Begun, RunError | NoSuchSession, Sandbox> =>

@@ -24,9 +24,12 @@ import { resumeTurn } from "./resume.js"
 import { traceTurn } from "./telemetry.js"
 import type { Prompt, PromptStart, Services, Start, Turn } from "./Turn.js"
 
-/** A turn that is ready to be driven, though `beforeTurn` may have stopped it, or one whose result stands already. */
+/** What ends a run before it does anything: `beforeTurn`, or a recovery that has had all its attempts. */
+export type Stopped = HookError | InvalidState | undefined
+
+/** A turn that is ready to be driven, though it may have been stopped, or one whose result stands already. */
 export type Begun =
-  | { readonly _tag: "Ready"; readonly isNew: boolean; readonly stopped?: HookError; readonly context: TurnContext }
+  | { readonly _tag: "Ready"; readonly isNew: boolean; readonly stopped?: Stopped; readonly context: TurnContext }
   | { readonly _tag: "Past"; readonly turn: TurnState }
 
 /** What the first entry of each run says. */

@@ -72,10 +72,12 @@ const withOwnModel = Effect.fnUntraced(function* (
       tools: []
     } as const
     const reply = yield* send(turn, request, () => Effect.void)
-    text = headAndTail(textOf(reply.content).trim(), target * 4) || text
+    text = headAndTail(textOf(reply.content).trim(), target * 4)
     model = reply.model
     usage = addUsage(usage, reply.usage)
     cost = addCost(cost, reply.cost)
+    // Notes that lack a piece of the transcript are no summary of it.
+    if (text === "") break
   }
   return { text, model, usage, cost }
 })

@@ -45,6 +45,20 @@ export const others = [
     yield* Run.resume({ ...P.gated, context }, P.session, P.allowing(yield* P.suspended()))
   }),
   fails("InvalidState interrupted", () => P.calling(() => Effect.interrupt)),
+  fails("InvalidState no-progress", function* () {
+    const store = yield* Store
+    const agent = agentWith(tool("t", P.ok))
+    const full = new Errors.StoreUnavailable({ reason: "full" })
+    const fitting = (journal) => (entries, options) =>
+      entries.some(({ fact }) => fact._tag === "Replied") ? full : journal.append(entries, options)
+    const open = (id) => Effect.map(store.open(id), (journal) => ({ ...journal, append: fitting(journal) }))
+    const onFullDisk = Effect.provideService(Store, { ...store, open })
+    const prompt = Run.prompt(agent, "Hi", { session: P.session, key: "k" })
+    yield* Effect.flip(onFullDisk(prompt))
+    const setAside = Effect.repeat(Effect.delay(Session.get(P.session), 5), { until: (info) => info.needsPerson })
+    yield* Effect.raceFirst(setAside, onFullDisk(Run.wake([agent], { interval: 1, maxRecoveries: 1 })))
+    yield* prompt
+  }),
   fails("InvalidState child-gone", function* () {
     const agent = agentWith(tool("t", (_, call) => Effect.zipRight(call.delegate(plain, "Hi"), call.approve("Go on?"))))
     const asked = yield* P.suspended(agent)

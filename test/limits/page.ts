@@ -22,6 +22,9 @@ The table does not try these.
   Node bounds a request's line and headers at 16 KiB. A message between nodes of over 256 MiB is dropped.
 - The [inspector](inspector.md#limits) bounds what it draws, and a [local model](local-models.md) its context.
 - Up to 32 differently named [undeclared keys](agents.md#undeclared-keys) of one call are tested for use, and the rest are refused.
+- A tool gets 5 seconds [to stop](durability.md#a-tool-that-will-not-stop), and a hook or a provider 10.
+- [\`Run.wake\`](pauses.md#runwake) runs 2,000 turns at once (\`concurrency\`), and a tenth of them for one tenant. It rests at
+  most a minute between a session's tries. A [suspect](durability.md#suspects) holds other effects back for at most 21 seconds at a time.
 - A retry waits 5 seconds for its [reservation](budgets.md#what-a-reservation-covers) before it starts again outside the provider.
 
 ## What has no limit

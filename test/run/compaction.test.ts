@@ -44,6 +44,25 @@ describe("compaction", () => {
     )
   )
 
+  it.effect.each(["the model", "a Compactor"])("keeps the history when %s gives an empty summary", (who) =>
+    given(
+      (request) => ({ text: isSummary(request) ? " \n" : "Hello.", usage: { outputTokens: 7 } }),
+      function* (model) {
+        const history = Array.from({ length: 40 }, (_, index) => ({
+          role: index % 2 ? "assistant" : "user",
+          content: `Fact ${index}: ${"word ".repeat(110)}`
+        }))
+        const blank = { compact: () => Effect.succeed({ text: "", usage: { outputTokens: 7 }, cost: 0 }) }
+        const run = collect(Run.stream(agentWith(), "go", { history }))
+        const { events } = yield* who === "the model" ? run : Effect.provideService(run, Compactor, blank)
+        expect(model.requests.at(-1).messages.map(textIn)).toEqual([...history.map(({ content }) => content), "go"])
+        expect(events.find(({ _tag }) => _tag === "Notice").message).toMatch(/empty/)
+        expect(events.at(-1).report.usage.outputTokens).toBe(14)
+      },
+      { contextWindow: 8000 }
+    )
+  )
+
   it.effect("drops old tool output before it summarises, and never parts a call from its result", () =>
     given(
       windowed(8000, ({ step }) => (step < 8 ? { calls: Array(3).fill({ name: "read" }) } : { text: "done" })),

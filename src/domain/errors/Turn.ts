@@ -45,6 +45,7 @@ export class InvalidState extends define("InvalidState", {
     exists: "Choose another name, or go on with the one that exists.",
     context: "Resume the turn with a `context` that fits the agent's schema.",
     "child-gone": "Import the child session again and resume, or cancel the turn.",
+    "no-progress": "Repair what stops it, such as a tool that kills its process or a full disk, then resume the turn.",
     interrupted: {
       remedy: "Repair what interrupted itself, such as a tool whose queue was shut down, then resume the turn.",
       retryable: true

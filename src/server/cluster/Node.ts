@@ -43,7 +43,7 @@ const makeGuests = () => {
   return { stay, gone: gone.await }
 }
 
-const serve = (settings: Settings, registry: Registry, { agents, maxTurns, drainMs }: Serving) =>
+const serve = (settings: Settings, registry: Registry, { agents, maxTurns, drainMs, maxRecoveries }: Serving) =>
   Effect.gen(function* () {
     const { lease } = settings
     const byName = yield* byMemberName(agents)
@@ -84,7 +84,8 @@ const serve = (settings: Settings, registry: Registry, { agents, maxTurns, drain
     yield* Scope.extend(answer(sharding, byName, here, holdOf(lease)), owning)
     // After an outage every lease has run out, and their holders get time to renew them before any is taken over.
     const isMine = (session: string) => !closing && registry.steady() && owns(session)
-    const waking = wakeWith(agents, { interval: paceOf(lease), concurrency: maxTurns.total }, run, isMine)
+    const pace = { interval: paceOf(lease), concurrency: maxTurns.total, maxRecoveries }
+    const waking = wakeWith(agents, pace, { run, isMine, limits: maxTurns })
     yield* Effect.forkScoped(Effect.interruptible(waking))
 
     const wind = Effect.all([Scope.close(owning, Exit.void), local.drain, Effect.timeoutOption(guests.gone, drainMs)], {

@@ -1,6 +1,6 @@
 import { Effect, Logger, LogLevel, Schema } from "effect"
 import { join } from "node:path"
-import { Agent, Answer, Run, Session, Tool } from "surefoot"
+import { Agent, Answer, Errors, Run, Session, Store, Tool } from "surefoot"
 import * as Team from "surefoot/team/Team"
 import { Scripted } from "surefoot/testing"
 import { agentWith, tool } from "../../support/agents.js"
@@ -186,9 +186,9 @@ export const turns = {
       }
     ),
     limit(
-      "Turns that `Run.wake` runs at once",
+      "Turns that `Run.wake` starts at once",
       "16",
-      gives("The rest wait"),
+      gives("The rest wait, until one ends or has run for a second"),
       function* (n) {
         const agent = agentWith(napping)
         const { enter, most, done } = yield* crowd(n, 16)
@@ -199,6 +199,30 @@ export const turns = {
         return most() < n
       },
       { option: "concurrency" }
+    ),
+    limit(
+      "Recoveries of a turn that gain nothing",
+      "5",
+      gives("The turn fails with `InvalidState` (no-progress), and needs a person"),
+      function* (n) {
+        return yield* Effect.gen(function* () {
+          const store = yield* Store
+          const full = new Errors.StoreUnavailable({ reason: "full" })
+          const fitting = (journal) => (entries, options) =>
+            entries.some(({ fact }) => fact._tag === "Replied") && n-- > 0 ? full : journal.append(entries, options)
+          const open = (id) => Effect.map(store.open(id), (journal) => ({ ...journal, append: fitting(journal) }))
+          const ended = Effect.repeat(Effect.delay(Session.get("s"), 5), {
+            until: ({ status }) => status === "completed" || status === "failed"
+          })
+          const { needsPerson } = yield* Effect.flip(Run.prompt(plain, "Go", { session: "s" })).pipe(
+            Effect.zipRight(Effect.raceFirst(Run.wake([plain], { interval: 1 }), ended)),
+            Effect.provideService(Store, { ...store, open }),
+            Logger.withMinimumLogLevel(LogLevel.None)
+          )
+          return needsPerson
+        }).pipe(scripted())
+      },
+      { option: "maxRecoveries" }
     ),
     limit(
       "Handoffs in a row that `Run.wake` follows",
