@@ -1,6 +1,6 @@
 import * as Memory from "../memory/store/parts.js"
 import type { DatabaseService } from "../stores/Database.js"
-import { type Part, sessions, tenants } from "../stores/transfer/Part.js"
+import { type Part, sessions, snapshots, tenants } from "../stores/transfer/Part.js"
 import * as BusLog from "../team/bus/Log.js"
 import * as Pools from "../team/pool/inDatabase.js"
 import * as StoredWorkspaces from "../workspace/stored/tables.js"
@@ -22,6 +22,7 @@ const plain = (component: string, scripts: (database: DatabaseService) => Readon
 export const parts: ReadonlyArray<Part> = [
   sessions,
   tenants,
+  snapshots,
   plain("workspaces", StoredWorkspaces.scripts),
   plain("pools", () => Pools.migrations),
   plain("bus", () => BusLog.migrations),

@@ -121,6 +121,11 @@ export class MutableState {
   depth = 0
   /** Of all its turns, with their children. */
   cost: Cost = 0
+  /**
+   * Set where the state began as a snapshot, to the hashes of the keys that it left out. `messages`, `turns`, `keys`,
+   * `answers` and `children` then lack what came before its last turn.
+   */
+  earlierKeys: string | undefined
   /** The whole conversation. */
   readonly messages: Array<Message> = []
   /** The conversation as it is sent, after compaction. */
@@ -133,11 +138,14 @@ export class MutableState {
   readonly turns: Array<MutableTurn> = []
   /** The latest turn. Before the first there is a blank one, numbered 0 and already completed. */
   turn: MutableTurn = Object.assign(new MutableTurn(0), { status: "completed" })
+  /** The turns that were cancelled, and for each whether it was only a new prompt that closed it. */
+  readonly cancelled = new Map<number, boolean>()
   readonly keys = new Map<string, MutableTurn>()
   readonly calls = new Map<string, MutableCall>()
   /** How many of the model's own calls have no result. */
   unfinished = 0
   callCount = 0
+  /** The ids that the model gave the calls in `context`. */
   readonly providerIds = new Set<string>()
   readonly requests = new Map<string, OpenRequest>()
   readonly answers = new Map<string, Answered>()
@@ -165,7 +173,7 @@ export type TurnState = Frozen<MutableTurn>
 export type CallState = Frozen<MutableCall>
 
 export const isClosed = (state: State, turn = state.turn): boolean =>
-  turn.status === "completed" || turn.status === "cancelled" || turn.number < state.turns.length
+  turn.status === "completed" || turn.status === "cancelled" || turn.number < state.turn.number
 
 export const isGranted = (state: State, agent: string, name: string): boolean =>
   state.grants.some((grant) => grant.agent === agent && grant.name === name)
@@ -175,6 +183,10 @@ export const openCalls = (state: State): Array<CallState> =>
 
 export const openRequests = (state: State): Array<InputRequest> =>
   Array.from(state.requests.values(), ({ request }) => request)
+
+/** The error of a turn's end. An entry lists only the first of many requests, since each answer writes it again. */
+export const errorOf = (state: State, { status, error }: FactOf<"TurnEnded">): EncodedError | undefined =>
+  status === "suspended" && error !== undefined ? { ...error, requests: openRequests(state) } : error
 
 /** The open requests of a call, and of the calls that it made. */
 export const requestsOf = (state: State, call: CallState): Array<OpenRequest> =>

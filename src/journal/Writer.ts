@@ -7,9 +7,11 @@ import { InvalidState, type SessionBusy, type StoreCorrupt, type StoreUnavailabl
 import type { RunEvent } from "../domain/Event.js"
 import { type Fact, type JournalEntry, versionOf } from "../domain/Fact.js"
 import type { Entry } from "../domain/Stored.js"
+import { type Save, snapshotsOf } from "../services/Snapshots.js"
 import { type Journal, Store } from "../services/Store.js"
 import { eventsOf, type Published } from "./events.js"
 import { Fold } from "./fold.js"
+import { lacks, toSnapshot, type Wanted } from "./snapshot.js"
 import { type State, summaryOf } from "./State.js"
 
 export type WriteError = SessionBusy | StoreUnavailable
@@ -83,6 +85,8 @@ const mustOutlastPower = (fact: Fact): boolean => {
   }
 }
 
+const snapshotEvery = 64
+
 const nothingStaged = (): { entries: Array<JournalEntry>; events: Array<Published>; ack: Array<number> } => ({
   entries: [],
   events: [],
@@ -95,6 +99,7 @@ const nothingStaged = (): { entries: Array<JournalEntry>; events: Array<Publishe
  */
 export class Writer {
   readonly state: State
+  readonly lease: Pick<Journal, "pending" | "inbox" | "lost">
   /** Whether this holder has tried to write anything. */
   touched = false
   /** Whether the last entry that it stored ends the turn. */
@@ -110,13 +115,13 @@ export class Writer {
   private stagedAt: bigint | undefined
 
   constructor(
-    readonly lease: Omit<Journal, "append" | "entries">,
-    private readonly append: Journal["append"],
+    private readonly journal: Journal & { readonly save?: Save | undefined },
     private readonly fold: Fold,
     private readonly clock: Clock.Clock,
     private readonly outbox?: Outbox
   ) {
     this.state = fold.state
+    this.lease = journal
   }
 
   readonly now = (): number => this.clock.unsafeCurrentTimeMillis()
@@ -186,12 +191,20 @@ export class Writer {
       }
       this.writing = undefined
       writing.unsafeOpen()
-      return exit
+      return this.ended && Exit.isSuccess(exit) ? this.saveSnapshot() : exit
     }
     this.writing = writing
     this.touched = true
-    return Effect.flatMap(Effect.exit(Effect.suspend(() => this.append(entries, options))), settle)
+    return Effect.flatMap(Effect.exit(Effect.suspend(() => this.journal.append(entries, options))), settle)
   })
+
+  /** A run that has ended leaves a snapshot, once there is enough for the next one to skip. */
+  private saveSnapshot(): Effect.Effect<void> {
+    const { journal, fold } = this
+    if (!journal.save || fold.unsaved < snapshotEvery || this.staged.entries.length > 0) return Effect.void
+    fold.unsaved = 0
+    return journal.save(toSnapshot(this.state))
+  }
 
   /** Stages these facts, and appends all that any fiber has staged. It never waits for a reader. */
   commit(facts: ReadonlyArray<Fact> = []): Effect.Effect<void, WriteError> {
@@ -209,17 +222,22 @@ export class Writer {
   }
 }
 
-/** Takes a session's lease and reads its state. */
+/** Takes a session's lease and reads its state, from its snapshot unless that lacks what is `wanted`. */
 export const hold = Effect.fnUntraced(function* (
   session: string,
-  outbox?: Outbox
+  outbox?: Outbox,
+  wanted: Wanted = {}
 ): Effect.fn.Return<Writer, WriteError | StoreCorrupt, Store | Scope.Scope> {
-  const journal = yield* (yield* Store).open(session)
+  const store = yield* Store
+  let fold = new Fold(session)
+  const journal = yield* snapshotsOf(store).open(session, fold.restore)
+  if (lacks(yield* fold.replay(journal.entries), wanted)) {
+    fold = new Fold(session)
+    // Under the lease the session is there, unless the lease is lost, which its first append will say.
+    yield* fold.replay(yield* Effect.catchTag(store.read(session), "NoSuchSession", () => Effect.succeed([])))
+  }
   const clock = yield* Effect.clock
-  const fold = new Fold(session)
-  yield* fold.replay(journal.entries)
-  const append: Journal["append"] = (entries, options) => journal.append(entries, options)
-  return new Writer(journal, append, fold, clock, outbox)
+  return new Writer(journal, fold, clock, outbox)
 })
 
 /** Makes a session from entries that exist already, in one append. */

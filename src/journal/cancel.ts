@@ -6,7 +6,7 @@ import { isJsonObject } from "../domain/Json.js"
 import { Store } from "../services/Store.js"
 import { childrenOf } from "./children.js"
 import { abandon, turnEnded } from "./closing.js"
-import { load } from "./fold.js"
+import { loadLatest } from "./fold.js"
 import { isClosed, openCalls, type State } from "./State.js"
 import { hold, type WriteError, type Writer } from "./Writer.js"
 
@@ -71,7 +71,7 @@ export const holdOrPost = Effect.fnUntraced(function* (
 
 /** Closes the open turn, and returns when the session is free. */
 export const cancel = (session: string, actor?: string): Effect.Effect<void, ReadError, Store> =>
-  Effect.flatMap(load(session), (seen) => {
+  Effect.flatMap(loadLatest(session), (seen) => {
     const turn = seen.turn.number
     const close = Effect.fnUntraced(function* (journal: Writer) {
       if (journal.state.turn.number !== turn || isClosed(journal.state)) return

@@ -3,7 +3,7 @@ import type { StoreCorrupt, StoreUnavailable } from "../domain/Errors.js"
 import type { CallInDoubt } from "../domain/Request.js"
 import type { Store } from "../services/Store.js"
 import { abandonDoubts, turnEnded } from "./closing.js"
-import { load } from "./fold.js"
+import { loadLatest } from "./fold.js"
 import { childPrefix, isWithin } from "./ids.js"
 import { callsInDoubt, type CallState, openCalls, reportOf, type State } from "./State.js"
 import { hold, type Writer } from "./Writer.js"
@@ -23,7 +23,7 @@ export const doubtsBelow = Effect.fnUntraced(function* (
   const doubts: Array<CallInDoubt> = []
   for (const call of openCalls(state)) {
     for (const session of childrenOf([call])) {
-      const child = yield* Effect.catchTag(load(session), "NoSuchSession", () => Effect.succeed(undefined))
+      const child = yield* Effect.catchTag(loadLatest(session), "NoSuchSession", () => Effect.succeed(undefined))
       if (child === undefined || child.depth <= state.depth) continue
       for (const doubt of [...callsInDoubt(child), ...(yield* doubtsBelow(child))]) {
         doubts.push({ ...doubt, call: childPrefix(call.id, session) + doubt.call })

@@ -1,4 +1,4 @@
-import { encode } from "../domain/Errors.js"
+import { encode, isTurnError, Suspended } from "../domain/Errors.js"
 import type { Fact, FactOf } from "../domain/Fact.js"
 import { type CallResult, errorResult, unknownOutcome } from "../domain/Result.js"
 import { isNestedIn, isWithin } from "./ids.js"
@@ -37,12 +37,19 @@ export const endCall = (state: State, call: CallState, result: CallResult): Arra
   callEnded(call.id, result)
 ]
 
+/** The most requests that an entry or a message names. */
+export const maxListed = 32
+
 export const turnEnded = (
   status: "failed" | "suspended" | "cancelled",
   error: unknown,
   actor?: string
 ): FactOf<"TurnEnded"> => {
+  const isPause = status === "suspended" && isTurnError(error) && error._tag === "Suspended"
+  const listed = isPause
+    ? new Suspended({ message: error.message, requests: error.requests.slice(0, maxListed) })
+    : error
   // The report is worked out from the journal, so the entry does not repeat it.
-  const { report, ...encoded } = encode(error)
+  const { report, ...encoded } = encode(listed)
   return { _tag: "TurnEnded", status, error: encoded, actor }
 }

@@ -1,7 +1,7 @@
 import type { EncodedError } from "../domain/Errors.js"
 import type { RunEvent } from "../domain/Event.js"
 import type { Fact, FactOf, JournalEntry } from "../domain/Fact.js"
-import { reportOf, type State } from "./State.js"
+import { errorOf, reportOf, type State } from "./State.js"
 
 /** A stored event's place: its entry, and its number among that entry's events, from 1. */
 export interface Cursor {
@@ -38,7 +38,9 @@ const replyEvents = (fact: FactOf<"Replied">, step: number): Array<RunEvent> => 
   return events
 }
 
-const endEvent = (state: State, { status, output, error }: FactOf<"TurnEnded">): RunEvent => {
+const endEvent = (state: State, fact: FactOf<"TurnEnded">): RunEvent => {
+  const { status, output } = fact
+  const error = errorOf(state, fact)
   const report = { ...reportOf(state), ...(output !== undefined && { output }) }
   const withReport = (error: EncodedError): EncodedError => (error._tag === "Downstream" ? error : { ...error, report })
   return {
@@ -54,10 +56,10 @@ const eventsOfFact = (state: State, fact: Fact): ReadonlyArray<RunEvent> => {
   switch (fact._tag) {
     case "TurnStarted": {
       const { agent, input } = fact
-      return [{ _tag: "TurnStarted", session, turn: state.turns.length + 1, agent, input, resumed: false }]
+      return [{ _tag: "TurnStarted", session, turn: state.turn.number + 1, agent, input, resumed: false }]
     }
     case "TurnResumed":
-      return [{ _tag: "TurnStarted", session, turn: state.turns.length, agent: fact.agent, input: [], resumed: true }]
+      return [{ _tag: "TurnStarted", session, turn: state.turn.number, agent: fact.agent, input: [], resumed: true }]
     case "Replied":
       return replyEvents(fact, state.turn.steps + 1)
     case "CallAdded":

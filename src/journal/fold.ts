@@ -9,10 +9,13 @@ import { hasShape } from "../domain/Shape.js"
 import type { Entry } from "../domain/Stored.js"
 import { excerpt } from "../domain/Text.js"
 import { addCost, addUsage, type Cost, noUsage, type Usage } from "../domain/Usage.js"
+import { type Restore, snapshotsOf } from "../services/Snapshots.js"
 import { Store } from "../services/Store.js"
 import { isInChild, isWithin, ownerOf } from "./ids.js"
 import { shorten } from "./shorten.js"
+import { fromSnapshot, lacks, type Wanted } from "./snapshot.js"
 import {
+  errorOf,
   isGranted,
   type Memo,
   type MutableCall,
@@ -238,10 +241,12 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
       state.children.length = 0
       for (const own of [state.signals, state.keys]) own.clear()
       // A failed turn that a later prompt closed is closed in the fork too.
-      if (turn.status === "failed") turn.status = "cancelled"
+      if (turn.status !== "failed") return
+      turn.status = "cancelled"
+      state.cancelled.set(turn.number, false)
       return
     case "TurnStarted": {
-      const next = new MutableTurn(state.turns.length + 1, fact.agent, fact.input, fact.digest)
+      const next = new MutableTurn(turn.number + 1, fact.agent, fact.input, fact.digest)
       next.trace = fact.trace
       state.turns.push((state.turn = next))
       if (fact.key !== undefined) state.keys.set(fact.key, next)
@@ -287,6 +292,8 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
     case "Compacted":
       state.context = shorten(state.context, fact)
       state.measured = undefined
+      state.providerIds.clear()
+      for (const one of state.context) if (one.role === "tool" && one.providerId) state.providerIds.add(one.providerId)
       turn.usage = addUsage(turn.usage, fact.usage ?? {})
       turn.cost = addCost(turn.cost, fact.cost === undefined ? 0 : fact.cost)
       state.cost = addCost(state.cost, fact.cost === undefined ? 0 : fact.cost)
@@ -294,7 +301,8 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
     case "TurnEnded": {
       turn.status = fact.status
       turn.output = fact.output
-      turn.error = fact.error
+      turn.error = errorOf(state, fact)
+      if (fact.status === "cancelled") state.cancelled.set(turn.number, fact.error?.superseded === true)
       turn.reconciledAt = undefined
       const blocked = fact.error?._tag === "ResumeReplayBlocked" ? blockedCalls(fact.error) : undefined
       turn.childDoubts = blocked?._tag === "Some" ? blocked.value.calls.filter(({ call }) => isInChild(call)) : []
@@ -346,11 +354,22 @@ const checkEntry = ({ session, seq }: State, entry: Entry): JournalEntry | Store
 
 /** Builds a session's state from its entries. It changes the state in place, which keeps a long journal linear to read. */
 export class Fold {
-  readonly state: State
-  private readonly mutable: MutableState
+  private mutable: MutableState
+  /** How much has happened since the last snapshot. A compaction counts for a lot, since it frees what is read. */
+  unsaved = 0
 
   constructor(session: string) {
-    this.state = this.mutable = new MutableState(session)
+    this.mutable = new MutableState(session)
+  }
+
+  get state(): State {
+    return this.mutable
+  }
+
+  readonly restore: Restore = (snapshot) => {
+    const state = fromSnapshot(this.mutable.session, snapshot)
+    this.mutable = state ?? this.mutable
+    return state !== undefined
   }
 
   apply({ seq, at, idleMs = 0, fact }: JournalEntry): void {
@@ -363,6 +382,7 @@ export class Fold {
     countAttempts(turn, fact, seq)
     state.seq = state.turn.lastSeq = seq
     state.at = at
+    this.unsaved += fact._tag === "Compacted" ? Infinity : 1
   }
 
   /** Checks and applies stored entries. `visit` sees each with the state just before it. */
@@ -382,9 +402,19 @@ export class Fold {
   }
 }
 
-/** Reads a session's state. It takes no lease. */
+/** Reads a session's state with all its history. It takes no lease. */
 export const load = (
   session: string,
   visit?: (entry: JournalEntry, state: State) => void
 ): Effect.Effect<State, NoSuchSession | StoreUnavailable | StoreCorrupt, Store> =>
   Effect.flatMap(Store, (store) => Effect.flatMap(store.read(session), (all) => new Fold(session).replay(all, visit)))
+
+/** Reads a session's state from its snapshot and what follows it, unless that lacks what is `wanted`. */
+export const loadLatest = Effect.fnUntraced(function* (
+  session: string,
+  wanted: Wanted = {}
+): Effect.fn.Return<State, NoSuchSession | StoreUnavailable | StoreCorrupt, Store> {
+  const fold = new Fold(session)
+  const state = yield* fold.replay(yield* snapshotsOf(yield* Store).read(session, fold.restore))
+  return lacks(state, wanted) ? yield* load(session) : state
+})

@@ -17,6 +17,9 @@ export const isCallId = (id: string): boolean => /^c(a|al|all)?\d{5,8}$/.test(id
 
 export const nestedId = (call: string, number: number): string => `${call}.${number}`
 
+/** The model's own call that a nested call belongs to. */
+export const outermostOf = (call: string): string => call.split(".", 1)[0] ?? call
+
 export const nestingOf = (call: string): number => call.split(".").length
 
 export const pauseId = (call: string, number: number): string => `${call}:${number}`

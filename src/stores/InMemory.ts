@@ -3,6 +3,7 @@ import * as Layer from "effect/Layer"
 import * as Stream from "effect/Stream"
 import type { NoSuchSession, SessionBusy } from "../domain/Errors.js"
 import type { Entry, Filter, Listed, Posted, Summary } from "../domain/Stored.js"
+import { type Restore, type Save, type Snapshot, withSnapshots } from "../services/Snapshots.js"
 import { type Journal, Store, type StoreService } from "../services/Store.js"
 import * as ChangeNotifier from "./ChangeNotifier.js"
 import { giveWay } from "./giveWay.js"
@@ -17,6 +18,7 @@ interface StoredSession {
   updatedAt: number
   summary: Summary
   inbox: ReadonlyArray<Posted>
+  snapshot?: Snapshot
 }
 
 const exactFields = [
@@ -36,6 +38,9 @@ const matches = (filter: Filter, listed: Listed, hasMail: boolean): boolean =>
   (filter.dueBy === undefined ||
     (listed.wakeAt !== undefined && listed.wakeAt <= filter.dueBy) ||
     (listed.status === "suspended" && hasMail))
+
+const afterSnapshot = ({ entries, snapshot }: StoredSession, restore?: Restore): Array<Entry> =>
+  entries.slice(snapshot && restore?.(snapshot) ? snapshot.seq : 0)
 
 /** A new, empty store that lives as long as something refers to it. It keeps entries by reference. */
 export const make: Effect.Effect<StoreService> = Effect.sync(() => {
@@ -61,11 +66,20 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
       })
     )
 
-  const take = (session: string, notified: Effect.Effect<void>): Effect.Effect<Journal, SessionBusy> => {
+  const take = (
+    session: string,
+    notified: Effect.Effect<void>,
+    restore?: Restore
+  ): Effect.Effect<Journal, SessionBusy> => {
     if (leases.has(session)) return Effect.fail(held(session))
     let stored = sessions.get(session)
-    const journal: Journal = {
-      entries: stored?.entries.slice() ?? [],
+    const save: Save = (snapshot) =>
+      Effect.sync(() => {
+        if (stored !== undefined && leases.get(session) === journal) stored.snapshot = snapshot
+      })
+    const journal: Journal & { readonly save: Save | undefined } = {
+      save: restore && save,
+      entries: stored ? afterSnapshot(stored, restore) : [],
       pending: stored?.inbox ?? [],
       inbox: inbox(session, notified, counter),
       lost: Effect.never,
@@ -92,14 +106,16 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
     return Effect.succeed(journal)
   }
 
-  return {
-    open: (session) =>
-      Effect.flatMap(Effect.zipRight(giveWay, posted.listen(session)), (notified) =>
-        Effect.acquireRelease(
-          Effect.suspend(() => take(session, notified)),
-          () => Effect.sync(() => leases.delete(session))
-        )
-      ),
+  const open = (session: string, restore?: Restore) =>
+    Effect.flatMap(Effect.zipRight(giveWay, posted.listen(session)), (notified) =>
+      Effect.acquireRelease(
+        Effect.suspend(() => take(session, notified, restore)),
+        () => Effect.sync(() => leases.delete(session))
+      )
+    )
+
+  const store: StoreService = {
+    open: (session) => open(session),
 
     read: (session, after = 0) =>
       withSession(session, ({ entries }) => Effect.succeed(entries.slice(Math.max(after, 0)))),
@@ -151,6 +167,11 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
         return Effect.void
       })
   }
+
+  return withSnapshots(store, {
+    open,
+    read: (session, restore) => withSession(session, (stored) => Effect.succeed(afterSnapshot(stored, restore)))
+  })
 })
 
 /** A store in this process's memory, for tests and for runs that need not outlive it. Each build starts empty. */

@@ -7,7 +7,7 @@ import { canonicalJson, type Json, toJson } from "../domain/Json.js"
 import { Answer, AnswerSchema, canLapse, type InputRequest, isGate, needsPerson } from "../domain/Request.js"
 import { checked, maxContent, tooLarge } from "../agent/input.js"
 import { type CallState, isGranted, type OpenRequest, requestsOf } from "../journal/State.js"
-import { isInChild } from "../journal/ids.js"
+import { isInChild, outermostOf } from "../journal/ids.js"
 import type { WriteError, Writer } from "../journal/Writer.js"
 import { Approver } from "../services/Approver.js"
 import type { Start, Work } from "./Turn.js"
@@ -137,3 +137,21 @@ export const settleRequests = (
   ask: boolean
 ): Effect.Effect<void, WriteError | InvalidInput> =>
   Effect.forEach(requestsOf(work.journal.state, call), (open) => settle(work, open, ask), { discard: true })
+
+/** The step's calls that wait for an answer which this run cannot give. Passing them over keeps one answer cheap among many. */
+export const stuckCalls = ({ journal, services }: Work): ReadonlySet<string> => {
+  const { calls, requests } = journal.state
+  const hasApprover = Option.isSome(Context.getOption(services, Approver))
+  const stuck = new Set<string>()
+  const movable: Array<string> = []
+  for (const open of requests.values()) {
+    const id = outermostOf(open.holder)
+    const call = calls.get(id)
+    const waits = call?.phase === "paused" || call?.gate === open
+    const mayEnd = open.request.wakeAt !== undefined || (hasApprover && needsPerson(open.request))
+    if (waits && !mayEnd && automatic(journal, open) === undefined) stuck.add(id)
+    else movable.push(id)
+  }
+  for (const id of movable) stuck.delete(id)
+  return stuck
+}

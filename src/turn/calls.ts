@@ -2,11 +2,12 @@ import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type { CompiledTool } from "../agent/compile.js"
 import { Suspended } from "../domain/Errors.js"
+import { maxListed } from "../journal/closing.js"
 import { isNestedIn } from "../journal/ids.js"
 import { callsInDoubt, type CallState, isInDoubt, nextCallAction, openCalls, openRequests } from "../journal/State.js"
 import type { Hooks } from "../services/Hooks.js"
 import type { Store } from "../services/Store.js"
-import { settleRequests } from "./answers.js"
+import { settleRequests, stuckCalls } from "./answers.js"
 import { clearDoubts } from "./doubt.js"
 import { execute } from "./execute.js"
 import { gate } from "./gate.js"
@@ -93,11 +94,13 @@ export const runCalls = Effect.fnUntraced(function* <E, R>(
     const tool = call.parent === undefined ? work.agent.tools.get(call.name) : undefined
     return tool === undefined ? [] : { call, tool }
   })
+  const stuck = state.requests.size > 0 ? stuckCalls(work) : undefined
   let waiting = false
   for (const group of groupsOf(jobs)) {
     if (mustLeave(work)) return "Leave"
-    if (waiting) yield* Effect.forEach(group, (job) => gateAhead(work, job), { discard: true })
-    else yield* runGroup(work, group)
+    const movable = stuck ? group.filter(({ call }) => !stuck.has(call.id)) : group
+    if (waiting) yield* Effect.forEach(movable, (job) => gateAhead(work, job), { discard: true })
+    else yield* runGroup(work, movable)
     waiting ||= group.some(({ call }) => call.result === undefined)
   }
   // A message that has just come may be what a call waits for.
@@ -105,6 +108,7 @@ export const runCalls = Effect.fnUntraced(function* <E, R>(
   yield* clearDoubts(work)
   const requests = openRequests(state)
   if (requests.length === 0) return
-  const what = requests.map(({ request, kind, name }) => `${request} (${kind}, ${name})`).join(", ")
+  const listed = requests.slice(0, maxListed).map(({ request, kind, name }) => `${request} (${kind}, ${name})`)
+  const what = listed.join(", ") + (requests.length > maxListed ? ` and ${requests.length - maxListed} more` : "")
   return yield* new Suspended({ requests, message: `Session ${state.session} waits for ${what}.` })
 })

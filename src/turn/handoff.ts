@@ -7,7 +7,7 @@ import type { Turn, Work } from "./Turn.js"
 /** The handoff that the model chose in its last step. It is read from the conversation, so no crash can lose it. */
 export const chosenHandoff = ({ agent, journal: { state } }: Turn): Handoff | undefined => {
   if (state.turn.steps === 0) return undefined
-  const since = state.messages.slice(state.messages.findLastIndex(({ role }) => role === "assistant") + 1)
+  const since = state.context.slice(state.context.findLastIndex(({ role }) => role === "assistant") + 1)
   for (const message of since) {
     const next = message.role === "tool" && !message.isError ? agent.tools.get(message.name)?.handsOffTo : undefined
     if (next !== undefined && next !== agent.name) return handoffTo(next, textOf(message.content))

@@ -53,7 +53,7 @@ export const readInbox = Effect.fnUntraced(function* (work: Work): Effect.fn.Ret
     if (control?._tag === "Signal") journal.stage([{ ...control, _tag: "Signalled" }])
     if (control?._tag === "Revoke") journal.stage([{ ...control, _tag: "Revoked" }])
     // What was said to a turn that was then cancelled must not make the next one act.
-    if (control?._tag === "Steer" && state.turns[(control.turn ?? 0) - 1]?.status !== "cancelled") {
+    if (control?._tag === "Steer" && !state.cancelled.has(control.turn ?? 0)) {
       yield* steer(work, control.input)
     }
     journal.acknowledge(id)

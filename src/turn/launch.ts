@@ -73,7 +73,9 @@ const runOrJoin = Effect.fnUntraced(function* <E, R, Output, Refusal>(
   run: Launch<E, R, Output, Refusal>,
   outbox: Outbox
 ): Effect.fn.Return<Conclusion<Output>, Failure<E> | Refusal, Services | R> {
-  const attempt = Effect.matchEffect(hold(run.start.session, outbox), {
+  const { session, prompt, parent, answers = {} } = run.start
+  const wanted = { key: prompt?.key, answers: parent ? [] : Object.keys(answers) }
+  const attempt = Effect.matchEffect(hold(session, outbox, wanted), {
     onSuccess: (journal) => {
       const ran = Effect.map(withLease(run, journal), Either.right)
       return run.start.recovery ? Effect.onInterrupt(ran, () => excuse(journal)) : ran

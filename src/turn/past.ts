@@ -10,7 +10,7 @@ import {
   type SessionBusy
 } from "../domain/Errors.js"
 import { backOff, hasGained } from "../journal/cancel.js"
-import { load } from "../journal/fold.js"
+import { loadLatest } from "../journal/fold.js"
 import { isClosed, type State, type TurnState } from "../journal/State.js"
 import type { Store } from "../services/Store.js"
 import { type Conclusion, mismatch } from "./output.js"
@@ -64,7 +64,7 @@ export const joiner = ({ session, prompt }: Start) => {
       if (prompt?.key === undefined) return yield* busy
       yield* backOff(attempt++)
       if (running && !(yield* hasGained(running, "TurnEnded"))) return undefined
-      const state = yield* load(session)
+      const state = yield* loadLatest(session, prompt)
       const turn = yield* keyedTurn(state, prompt)
       // The holder may be a twin of this prompt that has not written its turn yet.
       if (turn === undefined) return state.turn.status === "running" || attempt > patience ? yield* busy : undefined

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import { InvalidInput, InvalidState, NoSuchSession, type RunError } from "../domain/Errors.js"
 import type { Fact, FactOf } from "../domain/Fact.js"
 import { endCall } from "../journal/closing.js"
-import { isWithin } from "../journal/ids.js"
+import { outermostOf } from "../journal/ids.js"
 import { isClosed, openCalls, summaryOf } from "../journal/State.js"
 import type { Writer } from "../journal/Writer.js"
 import type { Sandbox } from "../services/Sandbox.js"
@@ -22,10 +22,18 @@ const checkCalls = Effect.fnUntraced(function* (
 ) {
   const { state } = turn.journal
   const facts: Array<Fact> = []
+  const byCall = new Map<string, Array<FactOf<"Answered">>>()
+  for (const answer of answers) {
+    const call = outermostOf(state.requests.get(answer.request)?.holder ?? "")
+    byCall.set(call, [...(byCall.get(call) ?? []), answer])
+  }
   for (const call of openCalls(state)) {
     if (call.parent !== undefined) continue
     const tool = turn.agent.tools.get(call.name)
-    const own = answers.filter(({ request }) => isWithin(state.requests.get(request)?.holder ?? "", call.id))
+    const own = byCall.get(call.id) ?? []
+    // Among many, a call that goes on waiting is decoded when its own answer comes.
+    const waits = call.phase === "paused" || state.requests.has(call.gate?.request.request ?? "")
+    if (tool && waits && answers.length > 0 && own.length === 0) continue
     const verdict = own.find(({ request }) => request === call.gate?.request.request)?.answer ?? call.verdict
     const changed = verdict?._tag === "Allow" ? verdict.input : undefined
     const decoding = tool && (changed ? tool.input.decodeExact(changed) : decodeInput(turn, tool, call.input))

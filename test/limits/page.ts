@@ -17,7 +17,8 @@ The table does not try these.
   Repositories are [protected](sandboxes.md) three directories deep, among the first 2,000.
 - A statement waits 10 seconds for [PostgreSQL](stores.md) (\`timeout\`), in a pool of 10 (\`connections\`).
 - Without ripgrep, \`grep\` passes over a file of more than 64 MiB, and gives an error result after 2 seconds on one file.
-- An MCP server's question is asked 3 times if the answers do not fit, and a 2025 server's call is held open for an hour.
+- A 2025 MCP server's call is held open for an hour while it waits for an answer.
+- A session's state has a [snapshot](stores.md#snapshots) while it is under 128 MiB.
 - The server keeps at least a turn's last 5,000 events in memory, and a reader that is further behind reads the journal.
   Node bounds a request's line and headers at 16 KiB. A message between nodes of over 256 MiB is dropped.
 - The [inspector](inspector.md#limits) bounds what it draws, and a [local model](local-models.md) its context.
@@ -30,7 +31,7 @@ The table does not try these.
 ## What has no limit
 
 - The length of a session, the number of sessions, and the signals and steering messages that wait for one. A disk that
-  is full is \`StoreUnavailable\` (full), and [retention](stores.md) removes old sessions.
+  is [full](stores.md#a-full-disk) is \`StoreUnavailable\` (full), and [retention](stores.md) removes old sessions.
 - The time of a turn and of a tool of your own, unless you give a \`deadline\` or a \`timeout\`.
 - Tokens and money, unless you give a [budget](budgets.md), and the rate of requests, unless you give a
   [rate limit](provider-layers.md). The server counts its turns and streams for all actors together.

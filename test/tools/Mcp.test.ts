@@ -130,7 +130,7 @@ describe("an HTTP server on the official SDK", () => {
       })
     )
 
-    it.scopedLive("suspends the turn for its question, asks again after a misfit, and is called once", () =>
+    it.scopedLive("suspends the turn for its question, refuses a misfit, and is called once", () =>
       given(script("book"), function* (model) {
         const agent = yield* connected(at(path))
         const first = yield* suspendedOn(Run.prompt(agent, "go", { session: "one" }))
@@ -139,9 +139,9 @@ describe("an HTTP server on the official SDK", () => {
           message: "The MCP server s asks: Which seat?",
           schema: { required: ["seat"] }
         })
-        const second = yield* suspendedOn(resumeWith(agent, first, Answer.reply({ seat: 4 })))
-        expect(second.message).toContain("did not fit")
-        yield* resumeWith(agent, second, Answer.reply({ seat: "4A" }))
+        const refused = yield* Effect.flip(resumeWith(agent, first, Answer.reply({ seat: 4 })))
+        expect(refused).toMatchObject({ _tag: "InvalidInput", message: expect.stringContaining("seat") })
+        yield* resumeWith(agent, first, Answer.reply({ seat: "4A" }))
         expect(resultsIn(model.requests[1])).toEqual([{ text: "booked 4A on hold-1", isError: false }])
         expect(calls()).toEqual(["call book", "answered book"])
       })

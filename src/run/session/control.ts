@@ -15,7 +15,7 @@ import { checked, type Input, maxContent, Name, toContent, tooLarge } from "../.
 import { cancel as cancelTurn, cancelChildren, hasGained, holdOrPost } from "../../journal/cancel.js"
 import { childrenOf, childrenWithin } from "../../journal/children.js"
 import { endCall } from "../../journal/closing.js"
-import { load } from "../../journal/fold.js"
+import { loadLatest } from "../../journal/fold.js"
 import { childPrefix, ownerOf } from "../../journal/ids.js"
 import { doubtsOf, isClosed, type State } from "../../journal/State.js"
 import { hold, type Writer } from "../../journal/Writer.js"
@@ -58,7 +58,7 @@ export const revoke = (
   options?: ActorOptions
 ): Effect.Effect<void, ReadError | InvalidInput, Store> =>
   Effect.gen(function* () {
-    const seen = yield* load(session)
+    const seen = yield* loadLatest(session)
     if (!seen.grants.some((grant) => grant.name === name)) {
       const message = `Session ${session} has no grant for ${name}. Its grants: ${seen.grants.map((grant) => grant.name).join(", ") || "none"}.`
       return yield* new InvalidInput({ reason: "options", message })
@@ -68,7 +68,7 @@ export const revoke = (
     const record = (journal: Writer) =>
       isGranted(journal.state) ? journal.commit([{ _tag: "Revoked", name, actor }]) : Effect.void
     const isDone = Effect.flatMap(hasGained(seen, "Revoked"), (has) =>
-      has ? Effect.map(load(session), (state) => !isGranted(state)) : Effect.succeed(false)
+      has ? Effect.map(loadLatest(session), (state) => !isGranted(state)) : Effect.succeed(false)
     )
     yield* holdOrPost(session, record, { _tag: "Revoke", name, actor }, isDone)
   })
@@ -80,11 +80,11 @@ export const steer = (
 ): Effect.Effect<void, ReadError | EmptyPrompt | InvalidInput | InvalidState, Store> =>
   Effect.gen(function* () {
     const content = yield* toContent(input)
-    const state = yield* load(session)
+    const state = yield* loadLatest(session)
     if (isClosed(state)) {
       return yield* new InvalidState({ reason: "nothing-to-resume", message: `Session ${session} has no open turn.` })
     }
-    yield* (yield* Store).post(session, { _tag: "Steer", input: content, turn: state.turns.length } satisfies Control)
+    yield* (yield* Store).post(session, { _tag: "Steer", input: content, turn: state.turn.number } satisfies Control)
   })
 
 /** Sends a value to `call.waitFor`. It is kept until a call takes it, and makes a suspended session due. */
@@ -161,7 +161,7 @@ const checkUnneeded = (session: string): Effect.Effect<void, SessionBusy | Store
   Effect.gen(function* () {
     const parent = (yield* (yield* Store).list({ session }, { limit: 1 })).items[0]?.parent
     if (parent === undefined) return
-    const state = yield* load(parent)
+    const state = yield* loadLatest(parent)
     if (isClosed(state) || !state.turn.childSpending?.has(session)) return
     return yield* new SessionBusy({
       session,

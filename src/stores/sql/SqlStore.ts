@@ -6,6 +6,7 @@ import * as Stream from "effect/Stream"
 import * as Batches from "../../domain/Batches.js"
 import { StoreCorrupt, StoreUnavailable } from "../../domain/Errors.js"
 import type { Entry, Posted, Summary } from "../../domain/Stored.js"
+import { type Restore, withSnapshots } from "../../services/Snapshots.js"
 import { type Journal, Store, type StoreService } from "../../services/Store.js"
 import * as ChangeNotifier from "../ChangeNotifier.js"
 import { Database, type DatabaseError } from "../Database.js"
@@ -15,6 +16,7 @@ import * as Leases from "./Leases.js"
 import { list, type Lookups } from "./listing.js"
 import { migrate } from "./migrate.js"
 import { seal, type Sealed, unseal } from "./rows.js"
+import { createSnapshots, offerSnapshot, snapshotSaver } from "./snapshots.js"
 import * as SqlDatabase from "./SqlDatabase.js"
 import { deleteLastEntries } from "./tables.js"
 
@@ -229,28 +231,43 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
       yield* announce(`entries ${key}`)
     }).pipe(Effect.scoped, Effect.catchTag("StoreCorrupt", asUnavailable))
 
-  return {
-    open: (session) =>
-      Effect.gen(function* () {
-        const lease = yield* leases.take(session)
-        const notified = yield* listen(`inbox ${lease.key}`)
-        const load = Effect.gen(function* () {
-          const head = yield* findHead(lease.key)
-          if (head === undefined) return { entries: [], pending: [] }
-          const entries = yield* entriesOf(session, head, 0)
-          if (entries.length !== head.length) return yield* damage(session, "its length is not that of its entries")
-          return { entries, pending: yield* messagesOf(session, 0) }
-        })
-        // A caller that catches the failure may keep its scope open, and must not hold the session meanwhile.
-        const { entries, pending } = yield* Effect.onError(load, () => lease.release)
-        return {
-          entries,
-          pending,
-          inbox: inbox(session, notified, pending.at(-1)?.id ?? 0),
-          lost: Effect.flatMap(lease.lost.await, () => Effect.fail(leaseLost(session))),
-          append: appender(session, lease)
+  /** The snapshot's own last entry is read too, so that a session which is half removed counts as damaged. */
+  const afterSnapshot = <E>(
+    head: SessionRow,
+    restore: Restore | undefined,
+    get: (after: number) => Effect.Effect<Array<Entry>, E>
+  ) =>
+    Effect.flatMap(restore ? offerSnapshot(driver, head, restore) : Effect.succeed(0), (seq) =>
+      seq === 0 ? get(0) : Effect.map(get(seq - 1), (entries) => entries.slice(1))
+    )
+
+  const open = (session: string, restore?: Restore) =>
+    Effect.gen(function* () {
+      const lease = yield* leases.take(session)
+      const notified = yield* listen(`inbox ${lease.key}`)
+      const load = Effect.gen(function* () {
+        const head = yield* findHead(lease.key)
+        if (head === undefined) return { entries: [], pending: [] }
+        const entries = yield* afterSnapshot(head, restore, (after) => entriesOf(session, head, after))
+        if ((entries.at(-1)?.seq ?? head.length) !== head.length) {
+          return yield* damage(session, "its length is not that of its entries")
         }
-      }),
+        return { entries, pending: yield* messagesOf(session, 0) }
+      })
+      // A caller that catches the failure may keep its scope open, and must not hold the session meanwhile.
+      const { entries, pending } = yield* Effect.onError(load, () => lease.release)
+      return {
+        entries,
+        pending,
+        inbox: inbox(session, notified, pending.at(-1)?.id ?? 0),
+        lost: Effect.flatMap(lease.lost.await, () => Effect.fail(leaseLost(session))),
+        append: appender(session, lease),
+        ...(restore && { save: snapshotSaver(driver, lease.fence) })
+      }
+    })
+
+  const store: StoreService = {
+    open: (session) => open(session),
 
     read: (session, after = 0) => Effect.flatMap(headOf(session), (head) => read(session, head, position(after))),
 
@@ -292,6 +309,12 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
 
     remove: (session) => driver.space.freeing((batch) => remove(session, batch))
   }
+
+  return withSnapshots(store, {
+    open,
+    read: (session, restore) =>
+      Effect.flatMap(headOf(session), (head) => afterSnapshot(head, restore, (after) => read(session, head, after)))
+  })
 }
 
 /** A cursor as a whole number that a database can hold. */
@@ -306,6 +329,7 @@ export const make = (
   Effect.gen(function* () {
     yield* migrate(driver, "sessions", dialect.migrations.sessions)
     yield* migrate(driver, "tenants", dialect.migrations.tenants)
+    yield* migrate(driver, "snapshots", [createSnapshots(driver.sql)])
     const store = makeStore(driver, dialect, yield* Leases.make(driver, leaseMillis))
     return Context.make(Store, store).pipe(
       Context.add(Database, SqlDatabase.make(driver)),

@@ -43,5 +43,13 @@ export const tenants: Part = {
   omitIfEmpty: true
 }
 
+/** They are only a cache, so none is moved. */
+export const snapshots: Part = {
+  component: "snapshots",
+  migrate: () => Effect.void,
+  tables: () => [],
+  omitIfEmpty: true
+}
+
 /** One statement moves at most this many rows, and stops at the row that passes this many bytes. */
 export const batch = { rows: 500, bytes: 2 * 1024 * 1024 }

@@ -19,9 +19,7 @@ export const unchecked = (schema: JsonObject): AnySchema<Json> => ({
   }
 })
 
-const maxTries = 3
-
-/** Puts a server's question to a person, as a durable pause. A denial declines it, and an answer that does not fit is asked for again. */
+/** Puts a server's question to a person, as a durable pause. A denial declines it. */
 export const elicit = (
   call: Call,
   server: string,
@@ -33,19 +31,11 @@ export const elicit = (
       message: `The MCP server ${server} asked for input in a way that is not supported.`
     })
     if (typeof message !== "string" || !isJsonObject(schema)) return yield* unusable
-    const codec = yield* Effect.mapError(codecOf(JsonSchema.make(schema)), () => unusable)
-    let remark = ""
-    for (let tries = 0; tries < maxTries; tries++) {
-      const asked = `The MCP server ${server} asks: ${excerpt(message, 10_000)}${remark}`
-      const answer = yield* Effect.option(call.ask(asked, unchecked(schema)))
-      if (Option.isNone(answer)) return { action: "decline" }
-      const issues = yield* Effect.option(Effect.flip(codec.decode(answer.value)))
-      // It fits the server's schema, which may only describe flat fields.
-      if (Option.isNone(issues))
-        return { action: "accept", content: answer.value as NonNullable<ElicitResult["content"]> }
-      remark = `\nThe last answer did not fit: ${issues.value.join("; ")}`
-    }
-    return { action: "cancel" }
+    // The server's schema may only describe flat fields.
+    const form = JsonSchema.make<NonNullable<ElicitResult["content"]>>(schema)
+    yield* Effect.mapError(codecOf(form), () => unusable)
+    const answer = yield* Effect.option(call.ask(`The MCP server ${server} asks: ${excerpt(message, 10_000)}`, form))
+    return Option.isSome(answer) ? { action: "accept", content: answer.value } : { action: "decline" }
   })
 
 /** Answers the requests that come inside a result, on the 2026 revision. */

@@ -1,22 +1,19 @@
 import * as Effect from "effect/Effect"
-import { Fold, type State } from "../../run/hosted.js"
-import type { StoreService } from "../../services/Store.js"
+import { Fold, loadLatest, type State } from "../../run/hosted.js"
+import { Store, type StoreService } from "../../services/Store.js"
 import type { DatabaseError, DatabaseService } from "../../stores/Database.js"
 import * as Drafts from "./Drafts.js"
 
 // `Session.cancel` and `Session.remove` settle nothing, so only a draft's session says whether the draft still counts.
 
 export const stateOf = (store: StoreService, session: string): Effect.Effect<State, DatabaseError> =>
-  store.read(session).pipe(
-    Effect.flatMap((entries) => new Fold(session).replay(entries)),
+  loadLatest(session).pipe(
+    Effect.provideService(Store, store),
     Effect.catchTag("NoSuchSession", () => Effect.succeed(new Fold(session).state))
   )
 
 /** A crashed turn that a new prompt closed is recorded as cancelled too, but its changes go on. */
-const wasCancelled = (draft: Drafts.DraftRow, { turns }: State): boolean => {
-  const turn = turns.find(({ number }) => number === draft.turn)
-  return turn?.status === "cancelled" && turn.error?.superseded !== true
-}
+const wasCancelled = (draft: Drafts.DraftRow, { cancelled }: State): boolean => cancelled.get(draft.turn ?? 0) === false
 
 /** Whether the session with this state must start without the draft. */
 export const isVoid = (draft: Drafts.DraftRow, state: State): boolean =>

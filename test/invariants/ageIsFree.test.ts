@@ -1,0 +1,200 @@
+// A snapshot is only a cache: with it or without it, a session does the same.
+import { it } from "@effect/vitest"
+import { Effect, Layer, Logger, Random, Schema, TestClock } from "effect"
+import { join } from "node:path"
+import { Agent, Answer, Errors, Run, Session, Store } from "surefoot"
+import { Database } from "surefoot/stores/Database"
+import * as Sqlite from "surefoot/stores/Sqlite"
+import * as Team from "surefoot/team/Team"
+import { Scripted } from "surefoot/testing"
+import { expect } from "vitest"
+import { eventsOf } from "../../src/journal/events.js"
+import { Fold } from "../../src/journal/fold.js"
+import { toSnapshot } from "../../src/journal/snapshot.js"
+import { nextAction, nextCallAction, summaryOf } from "../../src/journal/State.js"
+import { agentOf, echo, scene, session, textOf, tool } from "../durable/support/scene.js"
+import { hooksOf } from "../support/agents.js"
+import { testDirectory } from "../support/directory.js"
+
+const child = Agent.make({ name: "child", tools: [tool("gated", undefined, { approval: true })] })
+const tools = [
+  tool("long", () => Effect.succeed("word ".repeat(200))),
+  tool("gated", undefined, { approval: true, approvalTimeout: 1000 }),
+  tool("ask", (call) => Effect.zipRight(call.once("n", Schema.Number, Effect.succeed(1)), call.ask("Well?"))),
+  tool("wait", (call) => call.waitFor("go", Schema.Null)),
+  tool("hire", (call) => Effect.map(call.delegate(child, "+gated"), ({ output }) => output), { sideEffect: "none" }),
+  tool("broken", () => Effect.fail("broken"))
+]
+const team = Team.make([Agent.make({ name: "one", tools }), Agent.make({ name: "two", tools })])
+
+const hooks = hooksOf({
+  beforeTurn: ({ agent, input, turn }) =>
+    Effect.succeed(
+      textOf({ content: input }).includes("pass") && agent === "one"
+        ? { handoff: { agent: "two", explanation: "" } }
+        : { context: ["(noted)"], state: { turn } }
+    )
+})
+
+/** Gives all that a model and a caller could see of a long session of random turns. */
+const story = Effect.gen(function* () {
+  // Ids come round again, as they do with small local models.
+  const model = Scripted.make(
+    ({ messages, step }) => {
+      const names = step === 1 && textOf(messages.at(-1)).match(/(?<=\+)\w+/g)
+      return names ? { calls: names.map((name) => ({ name, id: `${name}${messages.length % 5}` })) } : "Done."
+    },
+    { contextWindow: 1500 }
+  )
+  const seen = []
+  const answers = []
+  for (let move = 0; move < 90; move++) {
+    const requests = move === 0 ? [] : (yield* Session.get(session)).requests
+    const names = yield* Effect.replicateEffect(
+      Random.choice([...tools.map(({ name }) => `+${name}`), "pass", "hi"]),
+      2
+    )
+    const key = yield* Random.choice([undefined, `key${move}`, `key${yield* Random.nextIntBetween(0, move + 1)}`])
+    const fitting = ({ kind }) =>
+      kind === "approval" ? Answer.allow({}) : Answer.reply(kind === "signal" ? null : "yes")
+    if (requests.length > 0) answers.push({ [requests[0].request]: fitting(requests[0]) })
+    const usual =
+      requests.length > 0
+        ? Run.resume(team, session, { answers: answers.at(-1) })
+        : Run.prompt(team, names.join(" "), { session, key })
+    const rare = [
+      Session.cancel(session),
+      Session.steer(session, "(also)"),
+      Session.signal(session, "go"),
+      TestClock.adjust(1000),
+      Run.resume(team, session),
+      Run.resume(team, session, { answers: yield* Random.choice([undefined, ...answers]) })
+    ]
+    const next = move > 0 && (yield* Random.next) < 0.3 ? yield* Random.choice(rare) : usual
+    const result = yield* Effect.either(Effect.provide(next, [model.providerLayer, hooks]))
+    seen.push(result._tag === "Left" ? Errors.encode(result.left) : result.right)
+  }
+  // Children's ids are random.
+  const requests = model.requests.map(({ session, ...request }) => request)
+  return {
+    seen: JSON.stringify(seen).replace(/[\da-f-]{36}/g, "id"),
+    requests,
+    entries: yield* (yield* Store).read(session)
+  }
+})
+
+const withoutSnapshots = Effect.updateService(Store, (store) => ({ ...store }))
+
+const told = (seed, change = (effect) => effect) =>
+  Effect.zipRight(TestClock.setTime(0), story).pipe(
+    change,
+    Effect.provide([echo().layer, Logger.remove(Logger.defaultLogger)]),
+    Effect.withRandom(Random.make(seed))
+  )
+
+it.effect("a long session sends the same requests and gives the same results, with snapshots and without", () =>
+  Effect.gen(function* () {
+    for (let seed = 0; seed < 6; seed++) {
+      const [cached, full] = [yield* told(seed), yield* told(seed, withoutSnapshots)]
+      expect(cached.requests, `seed ${seed}`).toEqual(full.requests)
+      expect(cached.seen, `seed ${seed}`).toBe(full.seen)
+      expect(cached.entries.filter(({ fact }) => fact._tag === "Compacted").length).toBeGreaterThan(1)
+    }
+  })
+)
+
+it.effect("a snapshot at any entry and its tail give the same next request, action and events as the full fold", () =>
+  Effect.gen(function* () {
+    const view = ({ state }) => ({
+      action: [nextAction(state, 100), ...Array.from(state.calls.values(), (call) => nextCallAction(state, call))],
+      summary: summaryOf(state),
+      ...{ ...state, earlierKeys: 0, messages: 0, turns: 0, keys: 0, answers: 0, children: 0 }
+    })
+    for (const seed of [6, 7]) {
+      const { entries } = yield* told(seed)
+      const full = new Fold(session)
+      let cached = []
+      for (const entry of entries) {
+        const events = eventsOf(full.state, entry)
+        full.apply(entry)
+        for (const fold of cached) {
+          expect(eventsOf(fold.state, entry)).toEqual(events)
+          fold.apply(entry)
+        }
+        if (cached.length > 0) expect(view(cached[0]), `seed ${seed}, entry ${entry.seq}`).toEqual(view(full))
+        const restored = new Fold(session)
+        expect(restored.restore(toSnapshot(full.state))).toBe(true)
+        cached = [...cached.slice(-5), restored]
+      }
+    }
+  })
+)
+
+const sql = (statement) => Effect.flatMap(Database, (database) => database.query(statement))
+
+const onSqlite = (name, body) =>
+  scene(name, function* (model) {
+    const chat = Effect.gen(function* () {
+      for (let turn = 1; turn <= 40; turn++)
+        yield* Run.prompt(agentOf(), `Turn ${turn}`, { session, key: `key${turn}` })
+      expect(yield* sql("SELECT seq FROM surefoot_snapshots")).toHaveLength(1)
+      yield* Effect.gen(() => body(model))
+    })
+    yield* Effect.provide(chat, Sqlite.layer({ path: join(testDirectory(), "s.db") }))
+  })
+
+const goesOn = (model) =>
+  Effect.map(Run.prompt(agentOf(), "Next", { session, key: "new" }), ({ turn }) =>
+    expect([turn, model.requests.at(-1).messages.length]).toEqual([41, 81])
+  )
+
+onSqlite(
+  "a turn reads nothing before the snapshot, but a store that wraps ours is asked for everything",
+  function* (model) {
+    yield* sql("UPDATE surefoot_entries SET checksum = 0 WHERE seq = 2")
+    yield* goesOn(model)
+    expect(yield* Effect.flip(withoutSnapshots(Run.prompt(agentOf(), "Hi", { session })))).toMatchObject({
+      _tag: "StoreCorrupt"
+    })
+  }
+)
+
+onSqlite("a key from before the snapshot still gives its turn's result", function* (model) {
+  expect((yield* Run.prompt(agentOf(), "Turn 3", { session, key: "key3" })).turn).toBe(3)
+  expect(model.requests).toHaveLength(40)
+})
+
+for (const [what, statement] of Object.entries({
+  deleted: "DELETE FROM surefoot_snapshots",
+  damaged: "UPDATE surefoot_snapshots SET body = substr(body, 1, 200)",
+  "not ours": "UPDATE surefoot_snapshots SET body = x'', checksum = 0",
+  "of another entry": "UPDATE surefoot_snapshots SET seq = seq - 4",
+  "ahead of the journal": "UPDATE surefoot_snapshots SET seq = 9999"
+})) {
+  onSqlite(`a snapshot that is ${what} changes nothing`, function* (model) {
+    yield* Effect.zipRight(sql(statement), goesOn(model))
+  })
+}
+
+onSqlite("a snapshot goes with its session", function* () {
+  yield* Session.remove(session)
+  expect(yield* sql("SELECT seq FROM surefoot_snapshots")).toEqual([])
+})
+
+scene("images that a compaction has dropped are in no snapshot", function* () {
+  const model = Scripted.make(() => "Seen.", { contextWindow: 8000 })
+  const image = { type: "image", mediaType: "image/png", data: new Uint8Array(300_000) }
+  yield* Effect.gen(function* () {
+    for (let turn = 0; turn < 40; turn++) yield* Run.prompt(agentOf(), ["Look.", image], { session })
+    const [{ size }] = yield* sql("SELECT length(body) AS size FROM surefoot_snapshots")
+    expect(size).toBeLessThan(8 * 400_000)
+  }).pipe(Effect.provide(Layer.merge(model.providerLayer, Sqlite.layer({ path: join(testDirectory(), "s.db") }))))
+})
+
+scene("a pause with many requests lists them all, though its entry names only the first", function* () {
+  const agent = agentOf(tool("gated", undefined, { approval: true }))
+  const { requests, message } = yield* Effect.flip(Run.prompt(agent, "+gated ".repeat(100), { session }))
+  expect([requests.length, message]).toEqual([100, expect.stringContaining("and 68 more")])
+  expect((yield* Session.get(session)).turns[0].error.requests).toEqual(requests)
+  expect((yield* (yield* Store).read(session)).at(-1).fact.error.requests).toHaveLength(32)
+})
