@@ -20,6 +20,10 @@ export const commands: ReadonlyMap<string, Listing> = new Map<string, Listing>([
   ["reconcile", { about: "Say what became of a call in doubt", load: () => import("./commands/reconcile.js") }],
   ["sessions", { about: "List sessions, newest first", load: () => import("./commands/sessions.js") }],
   ["show", { about: "Print a session, and what it waits for", load: () => import("./commands/show.js") }],
+  [
+    "spending",
+    { about: "Report spending by day, tenant, agent and model", load: () => import("./commands/spending.js") }
+  ],
   ["cancel", { about: "Close a session's open turn, from any process", load: () => import("./commands/cancel.js") }],
   ["fork", { about: "Copy a session up to a closed turn", load: () => import("./commands/fork.js") }],
   ["erase", { about: "Erase an owner's sessions and memory for good", load: () => import("./commands/erase.js") }],

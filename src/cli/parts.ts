@@ -1,6 +1,6 @@
 import * as Memory from "../memory/store/parts.js"
 import type { DatabaseService } from "../stores/Database.js"
-import { type Part, sessions, snapshots, tenants } from "../stores/transfer/Part.js"
+import { type Part, sessions, snapshots, spending, tenants } from "../stores/transfer/Part.js"
 import * as BusLog from "../team/bus/Log.js"
 import * as Pools from "../team/pool/inDatabase.js"
 import * as StoredWorkspaces from "../workspace/stored/tables.js"
@@ -23,6 +23,7 @@ export const parts: ReadonlyArray<Part> = [
   sessions,
   tenants,
   snapshots,
+  spending,
   plain("workspaces", StoredWorkspaces.scripts),
   plain("pools", () => Pools.migrations),
   plain("bus", () => BusLog.migrations),

@@ -1,3 +1,4 @@
+export type { SpendingReport } from "../domain/Spent.js"
 export type { Action } from "../journal/actions.js"
 export type { Grant } from "../journal/State.js"
 export { type ActorOptions, cancel, type Outcome, reconcile, remove, revoke, signal, steer } from "./session/control.js"
@@ -13,3 +14,4 @@ export {
   type ReadError
 } from "./session/inspect.js"
 export { exportTo as export, importFrom as import, type ImportOptions } from "./session/transfer.js"
+export { spending, type SpendingOptions } from "./spending/report.js"

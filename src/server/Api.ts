@@ -6,6 +6,7 @@ import * as OpenApi from "@effect/platform/OpenApi"
 import * as Schema from "effect/Schema"
 import { EncodedError } from "../domain/errors/codec.js"
 import { JsonObject } from "../domain/Json.js"
+import { SpendingReport } from "../domain/Spent.js"
 import * as AgUi from "./frontEnds/AgUi.js"
 import * as AiSdk from "./frontEnds/AiSdk.js"
 import * as Body from "./http/bodies.js"
@@ -67,6 +68,12 @@ export const group = HttpApiGroup.make("surefoot")
       )
       .addSuccess(Body.Page)
       .annotate(about, "A page of the sessions that the actor may read, newest first.")
+  )
+  .add(
+    get("spending")`/v1/spending`
+      .setUrlParams(Schema.Struct({ from: text, to: text, by: text }))
+      .addSuccess(SpendingReport)
+      .annotate(about, "What the actor's tenant has spent. `by` is some of `day,tenant,agent,model`.")
   )
   .add(get("get")`/v1/sessions/${session}`.addSuccess(Body.Info))
   .add(del("remove")`/v1/sessions/${session}`)

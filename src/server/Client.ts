@@ -13,6 +13,7 @@ import type { RunEvent, SessionEvent } from "../domain/Event.js"
 import { type Json, JsonObject } from "../domain/Json.js"
 import type { PartialReport, Report } from "../domain/Report.js"
 import { positiveMillis } from "../domain/Settings.js"
+import { SpendingReport } from "../domain/Spent.js"
 import type { Page } from "../domain/Stored.js"
 import type { Agent, Manifest } from "../agent/Agent.js"
 import { codecOf } from "../schema/Codec.js"
@@ -63,6 +64,8 @@ interface RemoteContext {
 
 type RemotePrompt = Omit<PromptOptions, "owner" | "tenant"> & RemoteContext
 
+type RemoteSpending = Omit<Session.SpendingOptions, "tenant">
+
 type RemoteResume = Omit<ResumeOptions, "actor"> & RemoteContext
 
 /** The remote twin of a function that takes an `actor`, which the server fills in. */
@@ -101,6 +104,8 @@ export interface ClientService {
     readonly cancel: AsActor<typeof Session.cancel, [session: string]>
     readonly reconcile: AsActor<typeof Session.reconcile, [session: string, call: string, outcome: Session.Outcome]>
     readonly revoke: AsActor<typeof Session.revoke, [session: string, tool: string]>
+    /** What the actor's own tenant has spent. */
+    readonly spending: Remote<(options?: RemoteSpending) => ReturnType<typeof Session.spending>>
     /** It also has the deltas of a turn that this server is running. */
     readonly events: (
       session: string,
@@ -221,6 +226,8 @@ export const make = (options: Options): ClientService => {
       get: getSession,
       list: (query: Session.ListOptions = {}): Effect.Effect<Page<Session.Item>, unknown> =>
         sendFor(options, { method: "GET", path: "/sessions", query }, Body.Page),
+      spending: ({ by, from, to }: RemoteSpending = {}): Effect.Effect<SpendingReport, unknown> =>
+        sendFor(options, { method: "GET", path: "/spending", query: { from, to, by: by?.join() } }, SpendingReport),
       events: (session: string, { after = "0.0", follow: more = true }: Session.EventsOptions = {}) =>
         follow(options, { session, after, until: more ? "never" : "now", patienceMs }),
       steer: (session: string, input: Input) => act(session, "steer", { input: encoded(input) }),

@@ -61,6 +61,8 @@ export type Attempt = { readonly actor: Actor } & (
   | (SessionAction & { readonly session: PolicySession })
   /** Looking through the sessions of others. Each that is listed needs `read` too. */
   | { readonly action: "list"; readonly session?: undefined }
+  /** Reading what the whole tenant has spent. */
+  | { readonly action: "spending"; readonly session?: undefined }
   | { readonly action: "manifest"; readonly agent: string; readonly session?: undefined }
 )
 
@@ -94,11 +96,12 @@ const inOwnSession: Record<keyof Roles, "always" | "role" | "never"> = {
   signal: "role",
   export: "role",
   remove: "role",
-  manifest: "role"
+  manifest: "role",
+  spending: "role"
 }
 
 const allowedByRole = (roles: Roles) => {
-  const { manifest: _, ...onSessions } = roles
+  const { manifest: _, spending: __, ...onSessions } = roles
   const readers = Object.values(onSessions).flatMap((names) => names ?? [])
   return ({ actor, action, session }: Attempt): boolean => {
     const hasOneOf = (names: ReadonlyArray<string> = []) => actor.roles?.some((role) => names.includes(role)) === true

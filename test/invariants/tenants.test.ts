@@ -35,7 +35,8 @@ const actors = tenants.flatMap((tenant) =>
     token: Redacted.make(tokenOf(tenant, id))
   }))
 )
-const actions = "approve edit grant revoke settle signal reconcile export remove override manifest cancel resume"
+const actions =
+  "approve edit grant revoke settle signal reconcile export remove override manifest spending cancel resume"
 const roles = Object.fromEntries(actions.split(" ").map((action) => [action, ["boss"]]))
 
 const open = async () => {
@@ -117,6 +118,10 @@ const routes = {
       "GET",
       `/sessions?${pick(["", "limit=2", "needsPerson=true", "owner=ann", "parent=a", "tenant=acme"])}`
     ]
+  ],
+  spending: [
+    ["spending"],
+    ({ pick }) => ["GET", `/spending?by=${pick(["tenant,agent,model", "", "agent&tenant=acme"])}`]
   ],
   prompt: [
     ["prompt"],

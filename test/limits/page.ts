@@ -26,6 +26,8 @@ The table does not try these.
 - A tool gets 5 seconds [to stop](durability.md#a-tool-that-will-not-stop), and a hook or a provider 10.
 - [\`Run.wake\`](pauses.md#runwake) runs 2,000 turns at once (\`concurrency\`), and a tenth of them for one tenant. It rests at
   most a minute between a session's tries. A [suspect](durability.md#suspects) holds other effects back for at most 21 seconds at a time.
+- A [spending report](budgets.md#reporting-what-was-spent) names up to 100 sessions that it cannot read. A process labels its
+  [metrics](tracing.md#metrics) with its first 1,000 tenants, and with \`_OTHER\` for the rest.
 - A retry waits 5 seconds for its [reservation](budgets.md#what-a-reservation-covers) before it starts again outside the provider.
 
 ## What has no limit

@@ -98,6 +98,19 @@ export class Access {
     )
   }
 
+  /** What the actor's tenant has spent. An actor with no tenant sees the sessions that have none. */
+  spending(
+    options: Omit<Session.SpendingOptions, "tenant">
+  ): Effect.Effect<Session.SpendingReport, ActorForbidden | InvalidInput | StoreUnavailable> {
+    return Effect.gen(this, function* () {
+      const { actor, decide, view } = this
+      const { tenant = null } = actor
+      yield* permit(decide, { action: "spending", actor })
+      const report = yield* Session.spending({ ...options, tenant })
+      return { ...report, unreadable: report.unreadable.map(view.id) }
+    }).pipe(Effect.provideService(Store, this.store))
+  }
+
   /** A page of the sessions that the actor may read. It reads on past those that it may not, to fill the page. */
   list(
     options: Session.ListOptions

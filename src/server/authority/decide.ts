@@ -48,7 +48,7 @@ const refusal = (attempt: Attempt): ActorForbidden => {
   const message =
     action === "read"
       ? `Session ${session.id} is not ${actor.id}'s.`
-      : `The policy refuses ${actor.id} the action "${action}" in session ${session?.id}${request}.`
+      : `The policy refuses ${actor.id} the action "${action}"${session ? ` in session ${session.id}` : ""}${request}.`
   return new ActorForbidden({ actor: actor.id, message })
 }
 

@@ -28,6 +28,7 @@ const callers: Record<RouteName, "anyone" | "actor" | "reader"> = {
   ready: "anyone",
   agents: "actor",
   list: "actor",
+  spending: "actor",
   prompt: "actor",
   agUi: "actor",
   aiSdk: "actor",

@@ -100,6 +100,11 @@ const handlers = (host: Host) => {
         // Session.list checks its options itself.
         return Effect.flatMap(CurrentAccess, (access) => Effect.map(access.list(options as Session.ListOptions), json))
       })
+      .handle("spending", ({ urlParams: { by, ...rest } }) => {
+        // Session.spending checks its options itself.
+        const options = { ...rest, by: by?.split(",").filter(Boolean) } as Session.SpendingOptions
+        return Effect.flatMap(CurrentAccess, (access) => Effect.map(access.spending(options), json))
+      })
       .handle("get", () =>
         Effect.flatMap(CurrentSession, ({ access, use }) =>
           Effect.map(use(Session.get), (info) => json(access.view.info(info)))

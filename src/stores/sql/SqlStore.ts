@@ -7,6 +7,7 @@ import * as Batches from "../../domain/Batches.js"
 import { StoreCorrupt, StoreUnavailable } from "../../domain/Errors.js"
 import type { Entry, Posted, Summary } from "../../domain/Stored.js"
 import { type Restore, withSnapshots } from "../../services/Snapshots.js"
+import { bindSpendingIndex } from "../../services/SpendingIndex.js"
 import { type Journal, Store, type StoreService } from "../../services/Store.js"
 import * as ChangeNotifier from "../ChangeNotifier.js"
 import { Database, type DatabaseError } from "../Database.js"
@@ -17,6 +18,7 @@ import { list, type Lookups } from "./listing.js"
 import { migrate } from "./migrate.js"
 import { seal, type Sealed, unseal } from "./rows.js"
 import { createSnapshots, offerSnapshot, snapshotSaver } from "./snapshots.js"
+import { spendingIndex } from "./spending.js"
 import * as SqlDatabase from "./SqlDatabase.js"
 import { deleteLastEntries } from "./tables.js"
 
@@ -331,6 +333,7 @@ export const make = (
     yield* migrate(driver, "tenants", dialect.migrations.tenants)
     yield* migrate(driver, "snapshots", [createSnapshots(driver.sql)])
     const store = makeStore(driver, dialect, yield* Leases.make(driver, leaseMillis))
+    bindSpendingIndex(store, spendingIndex(driver))
     return Context.make(Store, store).pipe(
       Context.add(Database, SqlDatabase.make(driver)),
       Context.add(CurrentDriver, driver)

@@ -43,13 +43,17 @@ export const tenants: Part = {
   omitIfEmpty: true
 }
 
-/** They are only a cache, so none is moved. */
-export const snapshots: Part = {
-  component: "snapshots",
+/** It follows from the journals, so no archive holds it. */
+const cache = (component: string): Part => ({
+  component,
   migrate: () => Effect.void,
   tables: () => [],
   omitIfEmpty: true
-}
+})
+
+export const snapshots = cache("snapshots")
+
+export const spending = cache("spending")
 
 /** One statement moves at most this many rows, and stops at the row that passes this many bytes. */
 export const batch = { rows: 500, bytes: 2 * 1024 * 1024 }

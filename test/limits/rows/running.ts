@@ -175,6 +175,20 @@ export const turns = {
     limit("The `limit` of `Session.list`, which is 100 unless given", "1,000", fails("InvalidInput options"), (n) =>
       Session.list({ limit: n }).pipe(scripted())
     ),
+    limit("Rows of a spending report", "100,000", fails("InvalidInput too-large"), (n) =>
+      Effect.gen(function* () {
+        yield* Run.prompt(Agent.make({ name: "a" }), "Go", { session: "s" })
+        const { entries, append } = yield* (yield* Store).open("s")
+        const reply = entries.find(({ fact }) => fact._tag === "Replied")
+        const more = Array.from({ length: n - 1 }, (_, at) => ({
+          ...reply,
+          seq: entries.length + at + 1,
+          fact: { ...reply.fact, model: `model ${at}` }
+        }))
+        yield* append(more, { summary: { status: "completed", agent: "a", title: "", needsPerson: false } })
+        return (yield* Session.spending()).rows.length === n
+      }).pipe(Effect.scoped, scripted())
+    ),
     limit(
       "An error's `message`, except a `ToolFailure`'s",
       "64 Ki characters",
