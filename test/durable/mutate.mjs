@@ -49,8 +49,8 @@ const mutations = [
     5,
     "an interruption ends a call",
     "turn/execute.ts",
-    "yield* inTime ? Fiber.await(fiber) :",
-    'yield* inTime ? Effect.onInterrupt(Fiber.await(fiber), () => Effect.ignore(finishCall(work, call, errorResult("Stopped.")))) :'
+    "attempt.run(measureCall(attempt, input, encoded), tool.timeoutMs)",
+    'Effect.onInterrupt(attempt.run(measureCall(attempt, input, encoded), tool.timeoutMs), () => Effect.ignore(finishCall(work, call, errorResult("Stopped."))))'
   ],
   [5, "a cancel hides an unknown outcome", "journal/closing.ts", "call.began || call.memo", "false"],
   [
@@ -67,7 +67,7 @@ const mutations = [
     "journal.stage(abandon(openCalls(journal.state), why))",
     "(journal.state.unfinished = 0)"
   ],
-  [8, "a prompt closes a call in doubt", "turn/start.ts", "yield* clearDoubts(turn)", ""],
+  [8, "a prompt closes a call in doubt", "turn/start.ts", "clearDoubts(turn))", "Effect.void)"],
   [8, "a prompt closes a child's call in doubt", "turn/start.ts", "below.length > 0", "false"],
   [8, "a prompt closes a suspended turn", "turn/start.ts", 'state.turn.status === "suspended"', "false"]
 ]
