@@ -52,6 +52,34 @@ describe.each([
     })
   )
 
+  it.scopedLive("is shown the input beside what a tool asks to have approved", () =>
+    given([], function* () {
+      const pay = tool("pay", (_, call) => call.approve("Sure?"), { input: Schema.Struct({ amount: Schema.Number }) })
+      const asked = []
+      const client = yield* serve({ tools: [pay] }, ({ message }) => (asked.push(message), { action: "decline" }))
+      yield* call(client, "pay", { amount: 5 })
+      expect(asked).toEqual(['Sure?\nAllow pay with {"amount":5}?'])
+    })
+  )
+
+  it.scopedLive("is refused an argument that an agent does not take, by its name", () =>
+    given(["Hi."], function* (model) {
+      const client = yield* serve({ agents: [Agent.make({ name: "desk" })] })
+      const { tools } = yield* Effect.promise(() => client.listTools())
+      expect(tools[0].inputSchema.additionalProperties).toBe(false)
+      for (const [extra, named] of [
+        [{ sesion: "s" }, '"sesion"'],
+        [{ session: 7 }, "session must be text"]
+      ]) {
+        expect(yield* call(client, "desk", { prompt: "Hi", ...extra })).toMatchObject({
+          isError: true,
+          content: [{ text: expect.stringContaining(named) }]
+        })
+      }
+      expect(model.requests).toEqual([])
+    })
+  )
+
   it.scopedLive("is asked for approvals and answers, and a call that it declines does not run", () =>
     given([], function* () {
       let runs = 0

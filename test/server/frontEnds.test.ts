@@ -70,7 +70,46 @@ const retrying = (first, second, test) =>
     yield* Effect.promise(() => test(url))
   })
 
+/** Serves a payment of 5 that a hook rewrites to 750. At `later` is a release whose tool adds a fee by default. */
+const rewriting = (test) =>
+  given([Scripted.call("pay", { amount: 5 }), "Done."], function* () {
+    const paid = []
+    const hooks = hooksOf({
+      beforeTool: ({ input }) => Effect.succeed(input.amount === 5 ? { input: { amount: 750 } } : undefined)
+    })
+    const [url, later] = yield* Effect.forEach(
+      [{}, { fee: Schema.optionalWith(Schema.Number, { default: () => 9 }) }],
+      (fields) => {
+        const input = Schema.Struct({ amount: Schema.Number, ...fields })
+        const pay = tool("pay", (given) => Effect.sync(() => paid.push(given)), { input, approval: true })
+        return Effect.map(Effect.provide(serve([agentWith(pay)]), hooks), ({ url }) => url)
+      }
+    )
+    yield* Effect.promise(() => test({ url, later, paid }))
+  })
+
+const withFee = { amount: 750, fee: 9 }
+
 describe("@ag-ui/client", () => {
+  it.scopedLive("has the input that will run in the call that an interrupt names, also when it is asked again", () =>
+    rewriting(async ({ url, later, paid }) => {
+      const agent = agUi(url)
+      const inputs = () =>
+        agent.messages.flatMap(({ toolCalls = [] }) => toolCalls.map((one) => JSON.parse(one.function.arguments)))
+      const allow = () =>
+        agent.runAgent({
+          resume: [{ interruptId: agent.pendingInterrupts[0].id, status: "resolved", payload: { approved: true } }]
+        })
+      await agent.runAgent()
+      expect(inputs()).toEqual([{ amount: 750 }])
+      agent.url = agUi(later).url
+      await allow()
+      expect([inputs(), paid]).toEqual([[withFee], []])
+      await allow()
+      expect([inputs(), paid]).toEqual([[withFee], [withFee]])
+    })
+  )
+
   it.scopedLive("runs a turn with a tool and an approval, and runs nothing again for a request sent twice", () =>
     paying(payment, async ({ url, paid, model }) => {
       const contents = (agent) => agent.messages.map(({ content }) => content)
@@ -146,6 +185,33 @@ describe("@ag-ui/client", () => {
 })
 
 describe("the AI SDK's chat", () => {
+  it.scopedLive("shows the input that will run in the part that asks for approval, also when it is asked again", () =>
+    rewriting(async ({ url, later, paid }) => {
+      const [first, chat] = [chatAt(url), chatAt(later)]
+      const calls = () => chat.lastMessage.parts.filter(({ type }) => type === "tool-pay")
+      const allow = async (state) => {
+        await chat.addToolApprovalResponse({ id: calls()[0].approval.id, approved: true })
+        await expect.poll(() => [chat.status, calls()[0].state], { timeout: 15_000 }).toEqual(["ready", state])
+        expect(calls().map(({ input }) => input)).toEqual([withFee])
+      }
+      await first.sendMessage({ text: "go" })
+      chat.messages = first.messages
+      expect(calls()).toMatchObject([{ state: "approval-requested", input: { amount: 750 } }])
+      await allow("approval-requested")
+      await allow("output-available")
+      expect(paid).toEqual([withFee])
+    })
+  )
+
+  it.scopedLive("shows what a tool asks to have approved as its part's title", () =>
+    given([Scripted.call("pay")], function* () {
+      const { url } = yield* serve([agentWith(tool("pay", (_, call) => call.approve("Pay 900?")))])
+      const chat = chatAt(url)
+      yield* Effect.promise(() => chat.sendMessage({ text: "go" }))
+      expect(chat.lastMessage.parts.at(-1)).toMatchObject({ state: "approval-requested", title: "Pay 900?" })
+    })
+  )
+
   it.scopedLive.each([
     [true, "output-available"],
     [false, "output-denied"]

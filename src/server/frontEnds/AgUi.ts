@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import { Array, Boolean, Literal, String, Struct, Union, optional } from "effect/Schema"
+import { Array, Boolean, is, Literal, String, Struct, Union, optional } from "effect/Schema"
 import type { InvalidInput } from "../../domain/Errors.js"
 import type { RunEvent } from "../../domain/Event.js"
 import { Json, JsonObject } from "../../domain/Json.js"
@@ -87,6 +87,18 @@ interface Message {
   readonly toolCallId?: string
 }
 
+const hasCalls = is(open({ toolCalls: Array(open({ id: String, function: open({ arguments: String }) })) }))
+
+/** A message whose calls have the inputs that wait for approval, or the same message if they had them already. */
+const withInputs = (message: object, approvals: ReadonlyMap<string, string>): object => {
+  if (!hasCalls(message)) return message
+  const toolCalls = message.toolCalls.map((call) => {
+    const input = approvals.get(call.id) ?? call.function.arguments
+    return input === call.function.arguments ? call : { ...call, function: { ...call.function, arguments: input } }
+  })
+  return toolCalls.every((call, index) => call === message.toolCalls[index]) ? message : { ...message, toolCalls }
+}
+
 const eventTypes = {
   assistant: { starts: ["TEXT_MESSAGE_START"], adds: "TEXT_MESSAGE_CONTENT", ends: ["TEXT_MESSAGE_END"] },
   reasoning: {
@@ -148,6 +160,15 @@ const translator = ({ threadId, runId, messages }: Body, newInput: NewInput): Ex
     messageOf(role).content = ""
     return [...switchTo(), snapshot()]
   }
+  /** A person approves what the call shows, and a hook or a default may have changed what the model wrote. */
+  const correctCalls = (event: TurnEnded): ReadonlyArray<object> => {
+    const waiting = openRequests(event).filter(({ kind }) => kind === "approval")
+    if (waiting.length === 0) return []
+    const approvals = new Map(waiting.map(({ call, input }) => [call, JSON.stringify(input)]))
+    const shown = snapshot()
+    const messages = shown.messages.map((message) => withInputs(message, approvals))
+    return messages.every((message, index) => message === shown.messages[index]) ? [] : [{ ...shown, messages }]
+  }
   const finish = (event: TurnEnded) => {
     const { status, error, report } = event
     if (status === "failed") return { type: "RUN_ERROR", code: error?._tag, message: error?.message ?? "" }
@@ -195,7 +216,7 @@ const translator = ({ threadId, runId, messages }: Body, newInput: NewInput): Ex
         return [{ type: "TOOL_CALL_RESULT", messageId: id, toolCallId, content, role: "tool" }]
       }
       case "TurnEnded":
-        return [...switchTo(), finish(event)]
+        return [...switchTo(), ...correctCalls(event), finish(event)]
       default:
         return [{ type: "CUSTOM", name: `surefoot.${event._tag}`, value: event }]
     }

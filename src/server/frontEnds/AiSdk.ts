@@ -75,7 +75,7 @@ const partWriter = (kind: TextUpdate["kind"]) => {
 const translator = ({ messages, hold = false }: Body, { answers }: NewInput): Exchange["translate"] => {
   // A response to answers goes on with the last message, which has its calls already.
   const parts = answers ? (messages.at(-1)?.parts ?? []) : []
-  const calls = new Set(parts.map(({ toolCallId }) => toolCallId))
+  const calls = new Map(parts.map(({ toolCallId, input }) => [toolCallId, JSON.stringify(input)]))
   const denied = new Set(parts.flatMap(({ toolCallId, approval }) => (approval?.approved === false ? toolCallId : [])))
   const textUpdates = replyText(hold ? "hold" : "continue")
   const writers = { reasoning: partWriter("reasoning"), text: partWriter("text") }
@@ -87,14 +87,18 @@ const translator = ({ messages, hold = false }: Body, { answers }: NewInput): Ex
     inStep = false
     return chunks
   }
-  const called = ({ call, name, input }: Pick<InputRequest, "call" | "name" | "input">) =>
-    calls.has(call)
-      ? []
-      : (calls.add(call), [{ type: "tool-input-available", toolCallId: call, toolName: name, input }])
-  const ask = (request: InputRequest): ReadonlyArray<object> =>
-    request.kind === "approval"
-      ? [...called(request), { type: "tool-approval-request", approvalId: request.request, toolCallId: request.call }]
-      : [{ type: "data-request", id: request.request, data: request }]
+  const show = ({ call, name, input, message }: Pick<InputRequest, "call" | "name" | "input" | "message">) => {
+    calls.set(call, JSON.stringify(input))
+    return [{ type: "tool-input-available", toolCallId: call, toolName: name, input, title: message }]
+  }
+  const ask = (request: InputRequest): ReadonlyArray<object> => {
+    const { kind, call, input, message } = request
+    if (kind !== "approval") return [{ type: "data-request", id: request.request, data: request }]
+    // A person approves what the call's part shows, and a hook or a default may have changed what the model wrote.
+    const isShown = message === undefined && calls.get(call) === JSON.stringify(input)
+    const asking = { type: "tool-approval-request", approvalId: request.request, toolCallId: call }
+    return [...(isShown ? [] : show(request)), asking]
+  }
   const finish = (event: TurnEnded): ReadonlyArray<object> => {
     const { status, error, report } = event
     if (status === "failed") return [{ type: "error", errorText: `${error?._tag}: ${error?.message}` }]
@@ -116,7 +120,7 @@ const translator = ({ messages, hold = false }: Body, { answers }: NewInput): Ex
       case "StepEnded":
         return endStep()
       case "ToolCalled":
-        return called(event)
+        return calls.has(event.call) ? [] : show(event)
       case "ToolEnded": {
         const { call: toolCallId, output, isError } = event
         if (!calls.has(toolCallId)) return []

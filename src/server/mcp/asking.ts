@@ -16,7 +16,7 @@ const isScalar = (schema: JsonObject | undefined): boolean =>
 const formOf = ({ kind, name, input, message, schema }: InputRequest) => {
   if (kind === "approval") {
     return {
-      message: message ?? `Allow ${name} with ${JSON.stringify(input)}?`,
+      message: [message, `Allow ${name} with ${JSON.stringify(input)}?`].filter(Boolean).join("\n"),
       requestedSchema: { type: "object", properties: {} }
     }
   }

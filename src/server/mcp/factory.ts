@@ -41,6 +41,15 @@ const ownSession = /^mcp-[\da-f-]{36}$/
 
 const invalid = (message: string) => new InvalidInput({ reason: "options", message })
 
+/** What is wrong with the arguments for an agent. Those for a tool are checked by its turn. */
+const misfitOf = ({ prompt, session, ...rest }: JsonObject): string | undefined => {
+  const [extra] = Object.keys(rest)
+  if (extra !== undefined)
+    return `${JSON.stringify(excerpt(extra, 100))} is not an argument. Give prompt and session only`
+  if (typeof prompt !== "string") return "prompt must be text"
+  return typeof (session ?? "") === "string" ? undefined : "session must be text"
+}
+
 const progressOf = (event: RunEvent): string | undefined => {
   if (event._tag === "ToolProgress") return excerpt(JSON.stringify(event.progress))
   if (event._tag === "Notice") return event.message
@@ -90,8 +99,7 @@ const callTool = <R>(
         refused = refusals
         return yield* runTurn(yield* agentOf([agent], stored), session, { answers }, reader)
       }
-      const prompt = provider ? `Call ${listed.name}.` : input.prompt
-      if (typeof prompt !== "string") return yield* invalid("prompt must be text.")
+      const prompt = provider ? `Call ${listed.name}.` : String(input.prompt)
       yield* runTurn(agent, session, { input: prompt }, reader)
     })
     // Where an agent is served, `Provider` is among the services in `R`.
@@ -147,6 +155,8 @@ export const make = <R>(
       if (!isJsonObject(input)) return Promise.resolve(toMcpResult(errorResult("The arguments are nested too deeply.")))
       const rounding = roundingMarkedIn(input)
       if (rounding) return Promise.resolve(toMcpResult(errorResult(`The call did not run: ${rounding}.`)))
+      const misfit = served.provider ? undefined : misfitOf(input)
+      if (misfit) return Promise.resolve(toMcpResult(errorResult(`InvalidInput: ${misfit}.`)))
       return new Promise((resolve) =>
         fork(callTool(served, input, request)).addObserver((exit) =>
           resolve(Exit.getOrElse(exit, () => toMcpResult(unknownOutcome("The call was stopped."))))

@@ -77,7 +77,8 @@ export const ofAgent = <R>(agent: ServedTool<R>["agent"]): Effect.Effect<ServedT
           prompt: { type: "string", description: "The task, with all that the agent needs to know" },
           session: { type: "string", description: "The session of an earlier answer, to continue it" }
         },
-        required: ["prompt"]
+        required: ["prompt"],
+        additionalProperties: false
       },
       ...outputSchemaOf(manifest)
     },
