@@ -29,6 +29,8 @@ export interface Period {
   readonly lastDay: number
   /** A session that has not changed since this time spent nothing in the period. */
   readonly changedSince: number
+  /** Nor did one whose first entry is later than this. */
+  readonly startedBy: number
   readonly tenant: string | null | undefined
 }
 

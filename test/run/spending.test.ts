@@ -215,18 +215,19 @@ describeBoth("spending", (location) => {
   const fresh = async () => Location.layer(await location())
   onEveryStore(fresh)
 
-  it("a day's report reads no session that was idle since, and no entry twice", async () =>
+  it("a day's report reads no session that ended before it or began after it, and no entry twice", async () =>
     using(await fresh(), function* () {
       yield* on("2026-01-01")
       for (let at = 0; at < 10; at++) yield* Effect.zipRight(say(`old ${at}`), say("long"))
       yield* on("2026-06-01")
       const oneTurn = (yield* Effect.zipRight(say("long"), (yield* Store).read("old 0"))).length - 1
+      yield* Effect.all([on("2026-09-01"), say("later"), on("2026-06-01")])
       const today = Session.spending({ from: "2026-06-01", to: "2026-06-01" })
       expect(yield* entriesRead(today)).toBe(1 + 11 * oneTurn)
       expect(yield* entriesRead(today)).toBe(0)
       yield* say("long")
       expect(yield* entriesRead(today)).toBe(oneTurn)
-      expect([(yield* today).total.cost, yield* costOf()]).toEqual([2, 22])
+      expect([(yield* today).total.cost, yield* costOf()]).toEqual([2, 23])
     }))
 
   it("reports that run at once, over more sessions than a batch, count each reply once", async () =>

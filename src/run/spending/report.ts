@@ -72,7 +72,13 @@ export const spending = (
       })
     }
     const [first, last] = [Date.parse(from), Date.parse(to)]
-    const period = { firstDay: first / dayMillis, lastDay: last / dayMillis, changedSince: first - clockSlack, tenant }
+    const period = {
+      firstDay: first / dayMillis,
+      lastDay: last / dayMillis,
+      changedSince: first - clockSlack,
+      startedBy: last + dayMillis + clockSlack,
+      tenant
+    }
     const store = yield* Store
     const fresh = () => new Sums(store, period, [...new Set(by)])
     const direct = Effect.suspend(() => fromJournals(store, period, fresh()))

@@ -40,6 +40,8 @@ interface BehindRow extends Sealed {
   readonly number: number
   readonly id: Text
   readonly summary: Text
+  /** The start of its first entry, if it was created after the period. An imported session is older than its row. */
+  readonly head: Text
   readonly seq: number
 }
 
@@ -51,6 +53,8 @@ interface TallyRow extends Sealed {
 
 const isBookmark = hasShape(Bookmark)
 const isDayTally = hasShape(DayTally)
+
+const startOf = ({ head }: BehindRow): number => Number(/^\{"seq":1,"v":\d+,"at":(\d+),/.exec(textOf(head))?.[1] ?? 0)
 
 /** A test of the session that `number` names. */
 const ofTenant = ({ tenant }: Period, number: string): readonly [string, ...Array<Value>] => {
@@ -131,13 +135,16 @@ export const spendingIndex = (driver: Driver): SpendingIndex => {
         for (let after = first - 1; after < last;) {
           const end = Math.min(after + stretch, last)
           const rows = yield* repeatable<BehindRow>(
-            `SELECT s.number, ${sql.text("id")} AS id, ${sql.text("summary")} AS summary, coalesce(seq, 0) AS seq, ${sealed}
+            `SELECT s.number, ${sql.text("id")} AS id, ${sql.text("summary")} AS summary, coalesce(seq, 0) AS seq, ${sealed},
+               CASE WHEN created_at > ? THEN (SELECT ${sql.text("substr(e.body, 1, 60)")} FROM surefoot_entries e
+                 WHERE e.session = s.number AND e.seq = 1) END AS head
              FROM surefoot_sessions s LEFT JOIN surefoot_bookmarks b ON b.number = s.number AND b.number > ? AND b.number <= ?
              WHERE s.number > ? AND s.number <= ? AND updated_at >= ? AND length > coalesce(seq, 0) ${test}
              ORDER BY s.number LIMIT ${batch}`,
-            [after, end, after, end, period.changedSince, ...tenant]
+            [period.startedBy, after, end, after, end, period.changedSince, ...tenant]
           )
-          yield* Effect.zipRight(catchUp(rows, tally), giveWay)
+          const begun = rows.filter((row) => row.head === null || startOf(row) <= period.startedBy)
+          yield* Effect.zipRight(catchUp(begun, tally), giveWay)
           after = rows[batch - 1]?.number ?? end
         }
       }),
