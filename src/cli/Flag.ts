@@ -1,4 +1,5 @@
 import * as Either from "effect/Either"
+import { type Json, parseJson } from "../domain/Json.js"
 import { maxTimerMillis } from "../domain/Settings.js"
 
 /** One flag of a command. */
@@ -37,6 +38,13 @@ export const toggle = (about: string): Flag<boolean> => ({ about, read: (given) 
 
 export const text = (value: string, about: string): Flag<string | undefined> =>
   single(value, about, "cannot be blank", (text) => (text.trim() === "" ? undefined : text))
+
+export const json = (about: string): Flag<Json | undefined> =>
+  single("JSON", about, "must be JSON, with no integer that would be rounded", (text) =>
+    Either.getOrUndefined(parseJson(text))
+  )
+
+export const actor = text("NAME", "Who does this, for the session's record")
 
 export const repeated = (value: string, about: string): Flag<ReadonlyArray<string>> => ({
   value,

@@ -1,8 +1,10 @@
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import { compile } from "../agent/compile.js"
 import { memberNamed, membersOf } from "../agent/members.js"
-import { TurnCancelled } from "../domain/Errors.js"
+import { type InvalidAgent, InvalidInput, TurnCancelled } from "../domain/Errors.js"
+import type { Json } from "../domain/Json.js"
 import type { EncodedReport } from "../domain/Report.js"
 import { Answer } from "../domain/Request.js"
 import { type Reader, runTurn, type TurnRequest } from "../host/runTurn.js"
@@ -19,7 +21,7 @@ import * as Screen from "./terminal/Screen.js"
 import { counted, jsonLine, plain, seconds, spending } from "./terminal/text.js"
 import { EventPrinter } from "./terminal/EventPrinter.js"
 
-/** The flags of `run` and `resume`. */
+/** The flags of every command that runs turns. */
 export const flags = {
   ...Setup.flags,
   approve: Flag.choice(["ask", "always", "never"], "WHEN", "ask (the default), always or never"),
@@ -27,14 +29,17 @@ export const flags = {
   deadline: Flag.duration("The most time that a turn may run, as in 10m")
 }
 
+/** The flags of `run` and `resume`. */
+export const ownFlags = { ...flags, context: Flag.json("The context, for an agent that has one") }
+
 /** The flags that a printed command repeats. With `--trust`, it would accept files that have changed since. */
-export const repeated: ReadonlyArray<string> = Object.keys(flags).filter((flag) => flag !== "trust")
+export const repeated: ReadonlyArray<string> = Object.keys(ownFlags).filter((flag) => flag !== "trust")
 
 /** One use of `run` or `resume`: its session, and the flags that say how turns are run and shown. */
 export interface Invocation {
   readonly setup: Setup.Setup
   readonly session: string
-  readonly flags: Flag.Values<typeof flags> & { readonly json: boolean }
+  readonly flags: Flag.Values<typeof ownFlags> & { readonly json: boolean }
   readonly typed: Typed
 }
 
@@ -82,6 +87,22 @@ const agentFor = ({ session, flags, setup }: Invocation, handedTo: string | unde
     return agentNamed(agents, handedTo) ?? agentNamed(agents, listed.agent) ?? agents[0]
   })
 
+/** A run takes its context as a value, and the flag gives it as JSON. */
+const contextOf = (
+  agent: Setup.CliAgent,
+  json: Json | undefined
+): Effect.Effect<unknown, InvalidAgent | InvalidInput> =>
+  Effect.gen(function* () {
+    if (json === undefined) return undefined
+    const refuse = (message: string) => new InvalidInput({ reason: "options", message })
+    const { context } = (yield* compile(agent)).lead
+    if (context === undefined)
+      return yield* refuse(`The agent ${agent.name} declares no context, so leave out --context.`)
+    return yield* Effect.mapError(context.codec.decode(json), (issues) =>
+      refuse(`--context does not fit its schema: ${issues.join("; ")}.`)
+    )
+  })
+
 interface Options {
   /** A chat names its session once, and not after each turn. */
   readonly inChat?: boolean
@@ -99,6 +120,7 @@ export const run = (
     const { session, flags, setup } = invocation
     const began = yield* Clock.currentTimeMillis
     const agent = yield* Effect.mapError(agentFor(invocation, options.handedTo), (error) => new Advised(error, []))
+    const context = yield* Effect.mapError(contextOf(agent, flags.context), (error) => new Advised(error, []))
     // Where the output may be typed, stdout holds the output and nothing else.
     const isTyped = membersOf(agent).some(({ output }) => output !== undefined)
     const printer = flags.json ? undefined : printerOf(isTyped)
@@ -115,7 +137,7 @@ export const run = (
       return printer ? Screen.drained : Events.print(batch)
     }
     const bounds = { maxSteps: flags["max-steps"], deadline: flags.deadline }
-    const turn = runTurn(agent, session, { ...request, ...bounds }, { show, cancelled })
+    const turn = runTurn(agent, session, { ...request, ...bounds, context }, { show, cancelled })
     const exit = yield* Effect.exit(
       Effect.raceFirst(
         printer ? Screen.spinning(turn, printer.activities) : turn,

@@ -119,6 +119,10 @@ export const adviceAfter = (invocation: Invocation, failure: unknown): Effect.Ef
         onSuccess: (it) => adviceOn(session, typed, it)
       })
     }
+    const lacksContext =
+      (failure._tag === "InvalidState" && failure.reason === "context") ||
+      (failure._tag === "InvalidInput" && failure.message.includes("needs its context"))
+    if (lacksContext) return ["Give it with --context JSON."]
     if (failure._tag === "WorkspaceMismatch") {
       const { sessionWorkspace: id } = failure
       const own = flagsFor(id)

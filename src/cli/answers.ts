@@ -47,7 +47,15 @@ export const answersOf = (
         }
         answers.set(request, answer)
       })
-    for (const id of given.allow) yield* add(id, () => Effect.succeed(Answer.allow()))
+    for (const id of given.allow) {
+      // The call's id is also that of its first request, so a command that is run twice would allow an input unseen.
+      const again = open.find(({ call, revision }) => call === id && revision !== undefined)
+      if (again) {
+        const input = JSON.stringify(again.input)
+        return yield* refuse(`Call ${id} is asked for again, now with ${input}. To allow that, name ${again.request}.`)
+      }
+      yield* add(id, () => Effect.succeed(Answer.allow()))
+    }
     for (const id of given.deny) yield* add(id, () => Effect.succeed(Answer.deny()))
     for (const pair of given.answer) {
       const [, id, text = ""] = /^([^=]+)=(.*)$/s.exec(pair) ?? []

@@ -25,6 +25,8 @@ export const commands: ReadonlyMap<string, Listing> = new Map<string, Listing>([
     { about: "Report spending by day, tenant, agent and model", load: () => import("./commands/spending.js") }
   ],
   ["cancel", { about: "Close a session's open turn, from any process", load: () => import("./commands/cancel.js") }],
+  ["signal", { about: "Send a signal to a session", load: () => import("./commands/signal.js") }],
+  ["revoke", { about: "Withdraw a tool's grant for a session", load: () => import("./commands/revoke.js") }],
   ["fork", { about: "Copy a session up to a closed turn", load: () => import("./commands/fork.js") }],
   ["erase", { about: "Erase an owner's sessions and memory for good", load: () => import("./commands/erase.js") }],
   [

@@ -12,7 +12,7 @@ import type { Sandbox } from "../services/Sandbox.js"
 import type { Store } from "../services/Store.js"
 
 /** With `input`, a new turn. Without, the session's open turn goes on. */
-export type TurnRequest = Run.ResumeOptions & { readonly input?: Run.Input }
+export type TurnRequest = Run.ResumeOptions & { readonly input?: Run.Input; readonly context?: unknown }
 
 /** Whoever a turn is run for. */
 export interface Reader {
@@ -26,10 +26,12 @@ export interface Reader {
 export const runTurn = <E, R>(
   agent: Agent<unknown, E, R>,
   session: string,
-  { input, ...options }: TurnRequest,
+  { input, ...given }: TurnRequest,
   reader: Reader
 ): Effect.Effect<void, RunError | NoSuchSession | E, Provider | Store | Sandbox | Hooks | R> =>
   Effect.suspend(() => {
+    // The run checks the context against the agent's schema, so its type is left out here.
+    const options: Run.ResumeOptions = given
     const events: Stream.Stream<RunEvent, RunError | NoSuchSession | E, Provider | Store | Sandbox | Hooks | R> =
       input === undefined
         ? Run.streamResume(agent, session, options)

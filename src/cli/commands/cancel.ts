@@ -1,16 +1,20 @@
 import * as Effect from "effect/Effect"
 import * as Session from "../../run/Session.js"
 import * as Command from "../Command.js"
+import * as Flag from "../Flag.js"
 import { store, withStore } from "../store.js"
 import * as Screen from "../terminal/Screen.js"
 import { plain } from "../terminal/text.js"
 
 export const command: Command.Command = Command.make({
   args: ["ID"],
-  flags: { store },
+  flags: { actor: Flag.actor, store },
   run: ([session], flags) =>
     Effect.gen(function* () {
-      const { status } = yield* withStore(flags, Effect.zipRight(Session.cancel(session), Session.get(session)))
+      const { status } = yield* withStore(
+        flags,
+        Effect.zipRight(Session.cancel(session, { actor: flags.actor }), Session.get(session))
+      )
       const text = `Session ${session} is ${status}${status === "completed" ? ": there was nothing to cancel" : ""}.`
       yield* Screen.result(flags.json, { session, status }, plain(text))
     })

@@ -21,6 +21,7 @@ export const command: Command.Command = Command.make({
   flags: {
     done: Flag.text("TEXT", "It took effect, and the model is shown this as its result"),
     "not-run": Flag.toggle("It did not, so a resume runs it"),
+    actor: Flag.actor,
     store
   },
   run: ([session, call], flags) =>
@@ -33,7 +34,9 @@ export const command: Command.Command = Command.make({
       const { inDoubt } = yield* withStore(
         flags,
         Effect.zipRight(
-          Session.reconcile(session, call, ran ? { ran, output: yield* outputOf(call, done) } : { ran }),
+          Session.reconcile(session, call, ran ? { ran, output: yield* outputOf(call, done) } : { ran }, {
+            actor: flags.actor
+          }),
           Session.get(session)
         )
       )

@@ -13,7 +13,8 @@ export const command: Command.Command = Command.make({
     allow: Flag.repeated("CALL", "Let this call run; these three may be repeated"),
     deny: Flag.repeated("CALL", "Refuse this call or request"),
     answer: Flag.repeated("REQUEST=TEXT", "Answer this question"),
-    ...Turn.flags
+    actor: Flag.actor,
+    ...Turn.ownFlags
   },
   run: ([session], flags, typed) =>
     Effect.flatMap(Setup.make(flags, Location.layer(flags.store, { create: flags.store === undefined })), (setup) =>
@@ -22,7 +23,7 @@ export const command: Command.Command = Command.make({
         const answers = yield* answersOf(requests, flags)
         const error = turns.at(-1)?.error
         const handedTo = error?._tag === "Handoff" ? String(error.agent) : undefined
-        yield* Turn.run({ setup, session, flags, typed }, { answers }, { handedTo })
+        yield* Turn.run({ setup, session, flags, typed }, { answers, actor: flags.actor }, { handedTo })
       }).pipe(Effect.provide(setup.layer))
     ).pipe(Effect.scoped)
 })

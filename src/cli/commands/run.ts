@@ -11,7 +11,7 @@ import * as Turn from "../Turn.js"
 
 export const command: Command.Command = Command.make({
   args: ["[PROMPT | -]"],
-  flags: { ...Turn.flags, session: Flag.text("ID", "The session to continue, or to create") },
+  flags: { ...Turn.ownFlags, session: Flag.text("ID", "The session to continue, or to create") },
   run: ([given], flags, typed) =>
     Effect.gen(function* () {
       const setup = yield* Setup.make(flags)

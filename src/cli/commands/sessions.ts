@@ -57,8 +57,8 @@ const first = (
   })
 
 /** A crash updates no summary, so until a resume only the journal shows that a call is in doubt. */
-const crashedInDoubt = (count: number) =>
-  first(count, { status: "crashed", needsPerson: false }, ({ session }) =>
+const crashedInDoubt = (count: number, tenant: string | undefined) =>
+  first(count, { tenant, status: "crashed", needsPerson: false }, ({ session }) =>
     Session.get(session).pipe(
       Effect.map(({ inDoubt }) => inDoubt.length > 0),
       Effect.catchTag("NoSuchSession", "StoreCorrupt", () => Effect.succeed(false))
@@ -70,14 +70,15 @@ export const command: Command.Command = Command.make({
   flags: {
     status: Flag.choice(statuses, "STATUS", `Only ${statuses.slice(0, -1).join(", ")} or cancelled ones`),
     waiting: Flag.toggle("Only those that wait for a person"),
+    tenant: Flag.text("NAME", "Only this tenant's"),
     limit: Flag.count(1, "The most to list; by default, 100"),
     store
   },
   run: (_, flags) =>
     Effect.gen(function* () {
-      const { status, waiting, limit = 100 } = flags
-      const listed = yield* first(limit + 1, { status, needsPerson: waiting || undefined })
-      const crashed = waiting && (status ?? "crashed") === "crashed" ? yield* crashedInDoubt(limit + 1) : []
+      const { status, waiting, tenant, limit = 100 } = flags
+      const listed = yield* first(limit + 1, { status, tenant, needsPerson: waiting || undefined })
+      const crashed = waiting && (status ?? "crashed") === "crashed" ? yield* crashedInDoubt(limit + 1, tenant) : []
       const all = crashed.length > 0 ? [...listed, ...crashed].sort((a, b) => b.createdAt - a.createdAt) : listed
       const items = all.slice(0, limit)
 

@@ -8,7 +8,7 @@ import { headline } from "../failure.js"
 import * as Setup from "../Setup.js"
 import { store, withStore } from "../store.js"
 import * as Screen from "../terminal/Screen.js"
-import { counted, jsonLine, plain, spending } from "../terminal/text.js"
+import { columns, counted, jsonLine, oneLine, plain, spending } from "../terminal/text.js"
 import { EventPrinter } from "../terminal/EventPrinter.js"
 
 const paint = Screen.paintResult
@@ -24,6 +24,29 @@ const frame = (event: RunEvent): void => {
   const { error, report } = event
   if (error) line(headline(error, paint))
   else if (report?.output !== undefined && report.output !== report.text) line(jsonLine(report.output))
+}
+
+const deedOf = ({ action, subject = "", answer, ran }: Session.Action): string => {
+  if (answer?._tag === "Allow") {
+    const edit = answer.input ? ` as ${JSON.stringify(answer.input)}` : ""
+    return `approved ${subject}${answer.forSession ? " for the session" : ""}${edit}`
+  }
+  if (answer?._tag === "Deny") return `denied ${subject}${answer.reason ? `: ${answer.reason}` : ""}`
+  if (answer) return `answered ${subject} with ${JSON.stringify(answer.value)}`
+  if (action === "reconcile") return `reconciled ${subject}${ran === undefined ? "" : ran ? " as done" : " as not run"}`
+  const verbs: Record<string, string> = {
+    resume: "resumed",
+    signal: "signalled",
+    cancel: "cancelled",
+    revoke: "revoked"
+  }
+  return `${verbs[action] ?? action} ${subject}`
+}
+
+const section = (title: string, rows: ReadonlyArray<ReadonlyArray<string>>): void => {
+  if (rows.length === 0) return
+  line(`\n${paint("bold", title)}`)
+  for (const text of columns(rows.map((row) => row.map((cell) => oneLine(cell, 1000))))) line(`  ${text}`)
 }
 
 export const command: Command.Command = Command.make({
@@ -43,6 +66,16 @@ export const command: Command.Command = Command.make({
         frame(event)
         return Screen.drained
       })
+
+      const { actions = [], grants = [] } = info
+      section(
+        "Actions",
+        actions.map((one) => [new Date(one.at).toISOString(), `turn ${one.turn}`, one.actor, deedOf(one)])
+      )
+      section(
+        "Allowed for the session, until `surefoot revoke`",
+        grants.map(({ name, agent }) => [name, `of ${agent}`])
+      )
 
       const advice = adviceOn(session, { ...typed, ...flagsFor(info.workspace) }, info)
       for (const text of advice) Screen.note(text)
