@@ -171,13 +171,25 @@ export const makeHost = (
     const resume: Host["resume"] = ({ access, listed, permit, use }, name, { context: fromClient, ...given }) =>
       Effect.gen(function* () {
         const { actor } = access
+        if (listed.parent !== undefined && !byName.has(listed.agent)) {
+          const { id, parent } = access.describe(listed)
+          return yield* new InvalidInput({
+            reason: "options",
+            message: `Session ${id} is a subagent's, and goes on through its parent, session ${parent}.`,
+            remedy: "Answer on the parent, with the id that the parent's own requests have."
+          })
+        }
         const agent = yield* agentFor(name, listed)
         const start = yield* resumeStart(listed.session, { ...given, actor: actor.id })
         if (policy !== undefined) {
-          const answering = yield* use((session) => actionsOfAnswers(session, start.answers ?? {}))
-          const onlyAnswers = answering.length > 0 && agent === byName.get(listed.agent) && fromClient === undefined
-          if (!onlyAnswers) yield* permit({ action: "resume", agent: agent.name })
-          yield* permit(...answering, ...actionsOfOptions(given))
+          const { fresh, repeated } = yield* use((session) => actionsOfAnswers(session, start.answers ?? {}))
+          const onlyAnswers =
+            fresh.length + repeated.length > 0 && agent === byName.get(listed.agent) && fromClient === undefined
+          const mayResume = permit({ action: "resume", agent: agent.name })
+          if (!onlyAnswers) yield* mayResume
+          yield* permit(...fresh, ...actionsOfOptions(given))
+          // An answer that is recorded already decides nothing, so sending it again is no more than a resume.
+          yield* Effect.catchAll(permit(...repeated), (refusal) => Effect.mapError(mayResume, () => refusal))
         }
         // The turn keeps the context of whoever prompted, whoever answers.
         const context = fromClient && (yield* contextFor(actor, agent, access.describe(listed), fromClient))

@@ -70,6 +70,8 @@ export type Attempt = { readonly actor: Actor } & (
 export interface PolicyService {
   /** Anything but `true` refuses, and so does a failure or a wait of 10 seconds. */
   readonly allows: (attempt: Attempt) => Effect.Effect<boolean, unknown>
+  /** Why an attempt was refused, as a sentence for its actor. */
+  readonly explain?: ((attempt: Attempt) => string | undefined) | undefined
 }
 
 type Action = Attempt["action"]
@@ -112,16 +114,21 @@ const allowedByRole = (roles: Roles) => {
   }
 }
 
+const whyNot = ({ actor, action, session }: Attempt): string =>
+  action !== "list" && session?.owner === actor.id && inOwnSession[action] === "never"
+    ? "Nobody may do that in a session of their own, whatever their role."
+    : `${actor.id} has no role that is listed for it.`
+
 /** Decides each action of each actor on a server. It is optional: without it, an owner may do anything in its session. */
 export class Policy extends Context.Tag("surefoot/Policy")<Policy, PolicyService>() {
   /**
    * An owner may chat, reply, steer, cancel, fork and read. Every other action needs a role that is listed for it, and
    * nobody approves or reconciles in a session of their own. `also` can refuse what the roles allow, as by an amount.
    */
-  static readonly byRole = (
+  static readonly byRole = <R = never>(
     roles: Roles,
-    also: (attempt: Attempt) => boolean | Effect.Effect<boolean, unknown> = () => true
-  ): Layer.Layer<Policy, InvalidConfig> =>
+    also: (attempt: Attempt) => boolean | Effect.Effect<boolean, unknown, R> = () => true
+  ): Layer.Layer<Policy, InvalidConfig, R> =>
     Layer.effect(
       Policy,
       Effect.gen(function* () {
@@ -132,11 +139,16 @@ export class Policy extends Context.Tag("surefoot/Policy")<Policy, PolicyService
             return yield* invalidSetting(action, "must be a list of roles")
         }
         const isAllowed = allowedByRole(roles)
+        const services = yield* Effect.context<R>()
         return {
+          explain: (attempt) =>
+            isAllowed(attempt) ? "The roles allow it, but the policy's own rule does not." : whyNot(attempt),
           allows: (attempt) =>
             Effect.suspend(() => {
               const verdict = isAllowed(attempt) && also(attempt)
-              return Effect.isEffect(verdict) ? verdict : Effect.succeed(verdict)
+              return Effect.isEffect(verdict)
+                ? Effect.mapInputContext(verdict, (own: Context.Context<never>) => Context.merge(own, services))
+                : Effect.succeed(verdict)
             })
         }
       })

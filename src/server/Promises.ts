@@ -4,7 +4,7 @@ import * as Layer from "effect/Layer"
 import * as Runtime from "effect/Runtime"
 import * as Scope from "effect/Scope"
 import { isToolFailure } from "../domain/Errors.js"
-import type { Agent } from "../agent/Agent.js"
+import type { Agent, IsContext } from "../agent/Agent.js"
 import type { AnySchema, TypeOf } from "../schema/Codec.js"
 import * as Run from "../run/Run.js"
 import * as Session from "../run/Session.js"
@@ -21,7 +21,7 @@ type Services = Provider | Store | Sandbox | Hooks
 type AnyContext = Partial<Run.WithContext<unknown>>
 
 type LocalRun = PlainRun<
-  Agent<unknown, unknown, Services>,
+  Agent<unknown, unknown, Services | IsContext<unknown, unknown>>,
   Run.PromptOptions & AnyContext,
   Run.ResumeOptions & AnyContext
 >

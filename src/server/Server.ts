@@ -47,49 +47,77 @@ export interface ListenOptions extends Options {
   readonly inspector?: boolean | undefined
 }
 
-/** With the option `context`, the server provides its agents' context itself. */
-type Needs<Agents extends ReadonlyArray<Agent.Any>, Derived> =
-  | Authenticator
-  | Provider
-  | Store
-  | Sandbox
-  | Hooks
-  | ([Derived] extends [never]
-      ? Agent.ServicesOf<Agents[number]>
-      : Agent.WithoutContext<Agent.ServicesOf<Agents[number]>>)
+type Services = Authenticator | Provider | Store | Sandbox | Hooks
+
+type Needs<Agents extends ReadonlyArray<Agent.Any>> = Services | Agent.ServicesOf<Agents[number]>
+
+/** With the option `context`, the server provides its agents' context itself, and needs the services of `derive`. */
+type NeedsDeriving<Agents extends ReadonlyArray<Agent.Any>, R> =
+  Services | R | Agent.WithoutContext<Agent.ServicesOf<Agents[number]>>
+
+type Deriving<Given extends Options, R> = Omit<Given, "context"> & { readonly context: ContextOptions<R> }
+
+type MaybeDeriving<Given extends Options> = Given | Deriving<Given, unknown>
+
+type WithGroup<Id extends string, Groups extends HttpApiGroup.HttpApiGroup.Any, E, R> = HttpApi.HttpApi<
+  Id,
+  Groups,
+  E,
+  R
+> &
+  (typeof group.identifier extends Groups["identifier"] ? unknown : "Add Server.group to this API")
+
+type Handlers<Id extends string, R> = Layer.Layer<
+  HttpApiGroup.ApiGroup<Id, "surefoot">,
+  InvalidAgent | InvalidConfig,
+  R
+>
 
 const wire = (
   agents: ReadonlyArray<Agent.Any>,
-  options: Options
+  options: MaybeDeriving<Options>
 ): Effect.Effect<Wiring, InvalidAgent | InvalidConfig, Authenticator | Store | Scope.Scope> =>
   Effect.gen(function* () {
     yield* checkAccess(options)
     const maxBodyBytes = yield* countSetting("maxBodyBytes", options.maxBodyBytes ?? 20 * 1024 * 1024)
     const authenticator = yield* Authenticator
     const policy = Option.getOrUndefined(yield* Effect.serviceOption(Policy))
-    const host = yield* makeHost(agents, options, policy)
+    // Routes run with the services that they were built with, and the overloads put those of `derive` among them.
+    const host = yield* makeHost(agents, options as Options, policy)
     if (policy === undefined) yield* warnOfNoPolicy(authenticator.actors)
     return { maxBodyBytes, access: options, authenticator, host }
   })
 
 /** Implements `group` inside an `HttpApi` of your own. Its turns drain when the layer closes. */
-export const handlers = <
+export function handlers<
   Id extends string,
   Groups extends HttpApiGroup.HttpApiGroup.Any,
   E,
   R,
   const Agents extends ReadonlyArray<Agent.Any>,
-  Derived extends ContextOptions = never
+  Derive = never
 >(
-  yours: HttpApi.HttpApi<Id, Groups, E, R> &
-    (typeof group.identifier extends Groups["identifier"] ? unknown : "Add Server.group to this API"),
+  yours: WithGroup<Id, Groups, E, R>,
   agents: Agents,
-  options: Options & { readonly context?: Derived | undefined } = {}
-): Layer.Layer<HttpApiGroup.ApiGroup<Id, "surefoot">, InvalidAgent | InvalidConfig, Needs<Agents, Derived>> =>
+  options: Deriving<Options, Derive>
+): Handlers<Id, NeedsDeriving<Agents, Derive>>
+export function handlers<
+  Id extends string,
+  Groups extends HttpApiGroup.HttpApiGroup.Any,
+  E,
+  R,
+  const Agents extends ReadonlyArray<Agent.Any>
+>(yours: WithGroup<Id, Groups, E, R>, agents: Agents, options?: Options): Handlers<Id, Needs<Agents>>
+export function handlers(
+  yours: unknown,
+  agents: ReadonlyArray<Agent.Any>,
+  options: MaybeDeriving<Options> = {}
+): Handlers<string, unknown> {
   // The builder looks only at the group named surefoot, which the parameter's type shows to be there.
-  Layer.unwrapScoped(
-    Effect.map(wire(agents, options), (wiring) => routes(yours as unknown as typeof api, wiring))
-  ) as Layer.Layer<HttpApiGroup.ApiGroup<Id | "surefoot", "surefoot">, InvalidAgent | InvalidConfig>
+  return Layer.unwrapScoped(
+    Effect.map(wire(agents, options), (wiring) => routes(yours as typeof api, wiring))
+  ) as Handlers<string, unknown>
+}
 
 /** A server that is listening. */
 export interface Listening {
@@ -97,11 +125,19 @@ export interface Listening {
 }
 
 /** Serves the agents until the scope closes. It then refuses new turns, and waits for the running ones. */
-export const listen = <const Agents extends ReadonlyArray<Agent.Any>, Derived extends ContextOptions = never>(
+export function listen<const Agents extends ReadonlyArray<Agent.Any>, Derive = never>(
   agents: Agents,
-  options: ListenOptions & { readonly context?: Derived | undefined } = {}
-): Effect.Effect<Listening, InvalidAgent | InvalidConfig, Needs<Agents, Derived> | Scope.Scope> =>
-  Effect.gen(function* () {
+  options: Deriving<ListenOptions, Derive>
+): Effect.Effect<Listening, InvalidAgent | InvalidConfig, NeedsDeriving<Agents, Derive> | Scope.Scope>
+export function listen<const Agents extends ReadonlyArray<Agent.Any>>(
+  agents: Agents,
+  options?: ListenOptions
+): Effect.Effect<Listening, InvalidAgent | InvalidConfig, Needs<Agents> | Scope.Scope>
+export function listen(
+  agents: ReadonlyArray<Agent.Any>,
+  options: MaybeDeriving<ListenOptions> = {}
+): Effect.Effect<Listening, InvalidAgent | InvalidConfig, unknown> {
+  return Effect.gen(function* () {
     const { host = "127.0.0.1", port = 4747, origins = [] } = options
     if (!Number.isInteger(port) || port < 0 || port > 65_535)
       return yield* invalidSetting("port", "must be from 0 to 65535")
@@ -144,3 +180,4 @@ export const listen = <const Agents extends ReadonlyArray<Agent.Any>, Derived ex
       url: `http://${host.includes(":") ? `[${host}]` : host}:${address._tag === "TcpAddress" ? address.port : port}`
     }
   })
+}

@@ -137,7 +137,7 @@ test("an owner replies, steers and forks, and no role approves or reconciles in 
   const [child] = (yield* as("manager").session.get("own")).children
   expect(yield* tagOf(answering(as("manager"), "own", own, Answer.allow()))).toBe("ActorForbidden")
   const direct = as("manager").resume("desk", child, { answers: { call00001: Answer.allow() } })
-  expect(yield* tagOf(direct)).toBe("ActorForbidden")
+  expect(yield* tagOf(direct)).toBe("InvalidInput")
   const { calls } = yield* leaveInDoubt(as("finance"))
   expect(yield* tagOf(as("finance").session.reconcile("wire", calls[0].call, { ran: false }))).toBe("ActorForbidden")
 })
@@ -174,14 +174,59 @@ test("a rule sees the amount that would run, of a subagent's call and on both fr
   expect(yield* post("clerk", "ai-sdk", { id: "s", messages: [], answers: { [small]: Answer.allow() } })).toBe(403)
   expect(yield* post("manager", "ag-ui", viaAgUi(small, { approved: true, editedArgs: { amount: 500 } }))).toBe(403)
   expect(yield* post("manager", "ai-sdk", viaAiSdk(small))).toBe(200)
-  // An answer that is sent again needs the same right.
-  expect(yield* post("clerk", "ai-sdk", viaAiSdk(small))).toBe(403)
+  // The answer that is recorded may be sent again by whoever may resume, who then gets the result.
+  const again = yield* call("clerk", "POST", "/v1/agents/desk/ai-sdk", viaAiSdk(small))
+  expect(again).toMatchObject({ status: 200, text: expect.stringContaining('"finishReason":"stop"') })
+  expect(yield* post("finance", "ai-sdk", viaAiSdk(small))).toBe(403)
+  expect(yield* post("clerk", "ag-ui", viaAgUi(small, { approved: true, editedArgs: { amount: 6 } }))).toBe(403)
+  const { actions } = yield* Session.get(Server.namespaced("acme", "s"))
+  expect(actions.filter(({ action }) => action === "answer")).toMatchObject([{ actor: "manager" }])
   expect(yield* post("manager", "ai-sdk", viaAiSdk(small))).toBe(200)
 
   const large = yield* suspend(as("clerk"), "s", "delegate")
   expect(yield* post("manager", "ai-sdk", viaAiSdk(large))).toBe(403)
   expect(yield* post("manager", "ag-ui", viaAgUi(large, { approved: true, editedArgs: { amount: 6 } }))).toBe(200)
   expect(paid).toEqual([5, 6])
+})
+
+test("a refusal says whether the session is one's own, a role is missing, or the second rule refused", function* () {
+  const Limit = Context.GenericTag("Limit")
+  const policy = Server.Policy.byRole({ approve: ["manager"], signal: ["finance"] }, ({ action, input }) =>
+    Effect.map(Limit, (limit) => action !== "approve" || input.amount <= limit)
+  )
+  const { as } = yield* serveTo([deskOf()], Layer.provide(policy, Layer.succeed(Limit, 100)))
+  const why = (owner, who, amount) =>
+    Effect.gen(function* () {
+      const session = `${owner}-${who}`
+      const request = yield* suspend(as(owner), session, `refund ${amount}`)
+      return (yield* Effect.flip(answering(as(who), session, request, Answer.allow()))).message
+    })
+  expect(yield* why("manager", "manager", 5)).toContain("in a session of their own")
+  expect(yield* why("clerk", "finance", 5)).toContain("finance has no role")
+  expect(yield* why("clerk", "manager", 500)).toContain("own rule")
+})
+
+test("an answer on a subagent's session is sent to its parent", function* () {
+  const { as } = yield* serveTo([deskOf()], byRole)
+  yield* suspend(as("clerk"), "s", "delegate")
+  const [child] = yield* idsIn(as("manager"), { parent: "s" })
+  const { requests } = yield* as("manager").session.get(child)
+  expect(yield* Effect.flip(answering(as("manager"), child, requests[0].request, Answer.allow()))).toMatchObject({
+    _tag: "InvalidInput",
+    message: expect.stringContaining("through its parent, session s.")
+  })
+})
+
+test("a context may be derived with a service that the server is given", function* () {
+  const [Who, Names] = ["Who", "Names"].map((key) => Context.GenericTag(key))
+  const agent = Agent.make({
+    name: "desk",
+    context: Agent.context(Who, Schema.Struct({ name: Schema.String })),
+    instructions: Effect.map(Who, ({ name }) => name)
+  })
+  const context = { derive: ({ id }) => Effect.map(Names, (names) => ({ name: names[id] })) }
+  const { as } = yield* Effect.provideService(serveTo([agent], byRole, { context }), Names, { clerk: "The clerk" })
+  expect(yield* tagOf(as("clerk").prompt("desk", "hi"))).toBe("ok")
 })
 
 /** A policy that allows everything, but makes the first attempt at this action wait. */

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import { InvalidInput, SessionBusy } from "../../domain/Errors.js"
+import { canonicalJson } from "../../domain/Json.js"
 import type { Answer, InputRequest } from "../../domain/Request.js"
 import { excerpt } from "../../domain/Text.js"
 import { load } from "../../run/hosted.js"
@@ -24,16 +25,17 @@ const actionsOfAnswer = (request: InputRequest, answer: Answer): Array<SessionAc
   return actions
 }
 
-/** An answer that is sent again is decided as it was the first time. A request that is asked again has a new id. */
+/** `repeated` is for the answers that are recorded already, just as they are given. A request that is asked again has a new id. */
 export const actionsOfAnswers = Effect.fnUntraced(function* (
   session: string,
   answers: Readonly<Record<string, Answer>>
-): Effect.fn.Return<Array<SessionAction>, Session.ReadError | InvalidInput, Store> {
+): Effect.fn.Return<Record<"fresh" | "repeated", Array<SessionAction>>, Session.ReadError | InvalidInput, Store> {
   const asked = new Map<string, InputRequest>()
   const state = yield* load(session, ({ fact }) => {
     if (fact._tag === "Requested") asked.set(fact.request.request, fact.request)
   })
-  const actions: Array<SessionAction> = []
+  const fresh: Array<SessionAction> = []
+  const repeated: Array<SessionAction> = []
   for (const [id, answer] of Object.entries(answers)) {
     const request = asked.get(id)
     if (request === undefined) {
@@ -41,9 +43,11 @@ export const actionsOfAnswers = Effect.fnUntraced(function* (
       const message = `Session ${session} has no open request ${excerpt(id, 100)}. Its open requests: ${open}.`
       return yield* new InvalidInput({ reason: "unknown-answer", message })
     }
+    const earlier = state.requests.has(id) ? undefined : state.answers.get(id)
+    const actions = earlier && canonicalJson(earlier.answer) === canonicalJson(answer) ? repeated : fresh
     actions.push(...actionsOfAnswer(request, answer))
   }
-  return actions
+  return { fresh, repeated }
 })
 
 export const actionOfOutcome = Effect.fnUntraced(function* (

@@ -7,12 +7,12 @@ import type { PolicySession } from "../Policy.js"
 import { orRefuse } from "./decide.js"
 
 /** Where the context of a served agent comes from. */
-export interface ContextOptions {
+export interface ContextOptions<R = never> {
   /** Gives the context as JSON, which the agent's schema decodes. If it fails, the request is refused. */
   readonly derive: (
     actor: Actor,
     turn: { readonly agent: string; readonly session: PolicySession }
-  ) => JsonObject | Effect.Effect<JsonObject, unknown>
+  ) => JsonObject | Effect.Effect<JsonObject, unknown, R>
   /** The fields that a client may set, over those that were derived. By default, none. */
   readonly fromClient?: ReadonlyArray<string> | undefined
 }

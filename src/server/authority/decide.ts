@@ -5,7 +5,7 @@ import type { Actor } from "../Authenticator.js"
 import type { Attempt, PolicyService } from "../Policy.js"
 
 /** Whether an attempt is allowed. It fails if the policy could not say. */
-export type Decide = (attempt: Attempt) => Effect.Effect<boolean, ActorForbidden>
+export type Decide = ((attempt: Attempt) => Effect.Effect<boolean, ActorForbidden>) & Pick<PolicyService, "explain">
 
 const patienceMillis = 10_000
 
@@ -36,24 +36,34 @@ export const orRefuse = <A>(
 export const decider = (policy: PolicyService | undefined): Decide =>
   policy === undefined
     ? withoutPolicy
-    : (attempt) =>
-        Effect.map(
-          orRefuse("policy", attempt.actor, () => policy.allows(attempt)),
-          (verdict: unknown) => verdict === true
-        )
+    : Object.assign(
+        (attempt: Attempt) =>
+          Effect.map(
+            orRefuse("policy", attempt.actor, () => policy.allows(attempt)),
+            (verdict: unknown) => verdict === true
+          ),
+        { explain: (attempt: Attempt) => policy.explain?.(attempt) }
+      )
 
-const refusal = (attempt: Attempt): ActorForbidden => {
+const refusal = (attempt: Attempt, why: string | undefined): ActorForbidden => {
   const { actor, action, session } = attempt
   const request = "request" in attempt ? ` (request ${attempt.request.request})` : ""
   const message =
     action === "read"
       ? `Session ${session.id} is not ${actor.id}'s.`
-      : `The policy refuses ${actor.id} the action "${action}"${session ? ` in session ${session.id}` : ""}${request}.`
+      : `The policy refuses ${actor.id} the action "${action}"${session ? ` in session ${session.id}` : ""}${request}.${why ? ` ${why}` : ""}`
   return new ActorForbidden({ actor: actor.id, message })
 }
 
 export const permit = (decide: Decide, attempt: Attempt): Effect.Effect<void, ActorForbidden> =>
-  Effect.flatMap(decide(attempt), (isAllowed) => (isAllowed ? Effect.void : refusal(attempt)))
+  Effect.flatMap(decide(attempt), (isAllowed) =>
+    isAllowed
+      ? Effect.void
+      : Effect.flatMap(
+          orRefuse("policy", attempt.actor, () => Effect.succeed(decide.explain?.(attempt))),
+          (why) => refusal(attempt, why)
+        )
+  )
 
 const maxNamed = 20
 
