@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import { isAbsolute } from "node:path"
 import { isSurefootError } from "../domain/Errors.js"
 import type { CallInDoubt, InputRequest } from "../domain/Request.js"
-import * as Session from "../run/Session.js"
+import { current } from "../run/session/inspect.js"
 import type { Store } from "../services/Store.js"
 import type { Typed } from "./Command.js"
 import { commandLine, credentialNotes, flagsOf } from "./commandLine.js"
@@ -114,7 +114,7 @@ export const adviceAfter = (invocation: Invocation, failure: unknown): Effect.Ef
     if (failure._tag === "ResumeReplayBlocked")
       return adviceOn(session, typed, { requests: [], inDoubt: failure.calls })
     if (failure._tag === "InvalidState" && failure.reason === "suspended") {
-      return yield* Effect.match(Session.get(session), {
+      return yield* Effect.match(current(session), {
         onFailure: () => [],
         onSuccess: (it) => adviceOn(session, typed, it)
       })

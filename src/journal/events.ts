@@ -1,6 +1,8 @@
+import { isTagged } from "effect/Predicate"
 import type { EncodedError } from "../domain/Errors.js"
 import type { RunEvent } from "../domain/Event.js"
 import type { Fact, FactOf, JournalEntry } from "../domain/Fact.js"
+import type { Entry } from "../domain/Stored.js"
 import { errorOf, reportOf, type State } from "./State.js"
 
 /** A stored event's place: its entry, and its number among that entry's events, from 1. */
@@ -83,6 +85,9 @@ const eventsOfFact = (state: State, fact: Fact): ReadonlyArray<RunEvent> => {
       return []
   }
 }
+
+/** Whether a stored entry has at most one event, so that a cursor in it is past it. */
+export const hasOneEvent = ({ fact }: Entry): boolean => !isTagged(fact, "Replied")
 
 /** An entry's events, given the state just before it. A live run and a replay both get them here. */
 export const eventsOf = (state: State, { seq, fact }: JournalEntry): Array<Required<Published>> =>

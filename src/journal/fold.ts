@@ -385,6 +385,14 @@ export class Fold {
     this.unsaved += fact._tag === "Compacted" ? Infinity : 1
   }
 
+  /** Drops what no later event depends on. From then on the state serves only `eventsOf`. */
+  forgetHistory(): void {
+    const { messages, context, turns, children, keys, answers, providerIds, turn } = this.mutable
+    for (const list of [messages, context, turns, children]) list.length = 0
+    for (const set of [keys, answers, providerIds]) set.clear()
+    turn.input = []
+  }
+
   /** Checks and applies stored entries. `visit` sees each with the state just before it. */
   replay(
     entries: Iterable<Entry>,

@@ -77,6 +77,22 @@ describePostgres("a cluster", ({ server }) => {
       ([first]) => settled(first, 2)
     )
 
+  test("reads nothing before the snapshot for a prompt or a resume", () =>
+    Effect.gen(function* () {
+      const url = yield* database
+      const one = yield* node(url, [agentWith(tool("pay", () => Effect.succeed("Paid."), { approval: true }))])
+      yield* settled(one, 1)
+      const prompt = (text) => one.client.prompt("test", text, { session: "old" })
+      yield* Effect.repeatN(prompt("Hi"), 19)
+      // Whatever read this entry would fail.
+      yield* sql(url, "UPDATE surefoot_entries SET checksum = 0 WHERE seq = 2")
+      yield* Effect.zipRight(Effect.flip(prompt("pay")), one.client.session.cancel("old"))
+      const { requests } = yield* Effect.flip(prompt("pay"))
+      const answers = { [requests[0].request]: Answer.allow() }
+      expect((yield* one.client.resume("test", "old", { answers })).turn).toBe(22)
+      expect((yield* Effect.flip(one.client.session.get("old")))._tag).toBe("StoreCorrupt")
+    }))
+
   test("keeps the policy, the tenant, the actor and the context, whichever node has the session", () =>
     Effect.gen(function* () {
       const url = yield* database

@@ -6,6 +6,7 @@ import { realpathSync } from "node:fs"
 import { join } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
 import { Answer, Run, Sandbox, Session } from "surefoot"
+import { Database } from "surefoot/stores/Database"
 import * as InMemory from "surefoot/stores/InMemory"
 import * as Sqlite from "surefoot/stores/Sqlite"
 import { expect, it, onTestFinished } from "vitest"
@@ -327,4 +328,23 @@ it.each([
     check(runs.map(({ text }) => text).join(""), stored)
     expect(onScreen((await printed(me, ["show", session, "--store", path], dawdle)).text)).toEqual(forScreen(stored))
   })
+})
+
+it("an editor and the terminal go on with an old session without reading before its snapshot", async () => {
+  const { me, flags, inStore } = await commandLine()
+  const editor = await editorOf(me, flags)
+  const { sessionId } = await editor.agent.request("session/new", { cwd: realpathSync(me.workspace), mcpServers: [] })
+  for (let turn = 0; turn < 20; turn++) await editor.prompt(sessionId, JSON.stringify([stepOf([])]))
+  // Whatever read this entry would fail.
+  await inStore(
+    Effect.flatMap(Database, ({ query }) => query("UPDATE surefoot_entries SET checksum = 0 WHERE seq = 2"))
+  )
+  const asking = JSON.stringify([stepOf(["ask"]), stepOf([])])
+  await editor.prompt(sessionId, asking)
+  await editor.prompt(sessionId, "Ann")
+  const surefoot = (...args) => printed(me, [...args, ...me.model, ...flags, "--json"], async () => {})
+  const paused = await surefoot("run", asking, "--session", sessionId)
+  const { request } = tagged(eventsIn(paused.text), "InputRequested")[0]
+  const { text } = await surefoot("resume", sessionId, "--answer", `${request}=Ann`)
+  expect(eventsIn(text).at(-1)).toMatchObject({ status: "completed", report: { turn: 22 } })
 })

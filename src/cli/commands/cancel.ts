@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Session from "../../run/Session.js"
+import { current } from "../../run/session/inspect.js"
 import * as Command from "../Command.js"
 import * as Flag from "../Flag.js"
 import { store, withStore } from "../store.js"
@@ -13,7 +14,7 @@ export const command: Command.Command = Command.make({
     Effect.gen(function* () {
       const { status } = yield* withStore(
         flags,
-        Effect.zipRight(Session.cancel(session, { actor: flags.actor }), Session.get(session))
+        Effect.zipRight(Session.cancel(session, { actor: flags.actor }), current(session))
       )
       const text = `Session ${session} is ${status}${status === "completed" ? ": there was nothing to cancel" : ""}.`
       yield* Screen.result(flags.json, { session, status }, plain(text))

@@ -3,6 +3,7 @@ import * as Either from "effect/Either"
 import { InvalidInput } from "../../domain/Errors.js"
 import { type Json, parseJsonOrText } from "../../domain/Json.js"
 import * as Session from "../../run/Session.js"
+import { current } from "../../run/session/inspect.js"
 import * as Command from "../Command.js"
 import * as Flag from "../Flag.js"
 import { store, withStore } from "../store.js"
@@ -37,7 +38,7 @@ export const command: Command.Command = Command.make({
           Session.reconcile(session, call, ran ? { ran, output: yield* outputOf(call, done) } : { ran }, {
             actor: flags.actor
           }),
-          Session.get(session)
+          current(session)
         )
       )
       const left = inDoubt.map((doubt) => doubt.call)

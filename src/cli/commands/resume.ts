@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import * as Session from "../../run/Session.js"
+import { current } from "../../run/session/inspect.js"
 import * as Location from "../../stores/Location.js"
 import { answersOf } from "../answers.js"
 import * as Command from "../Command.js"
@@ -19,9 +19,8 @@ export const command: Command.Command = Command.make({
   run: ([session], flags, typed) =>
     Effect.flatMap(Setup.make(flags, Location.layer(flags.store, { create: flags.store === undefined })), (setup) =>
       Effect.gen(function* () {
-        const { requests, turns } = yield* Session.get(session)
+        const { requests, error } = yield* current(session)
         const answers = yield* answersOf(requests, flags)
-        const error = turns.at(-1)?.error
         const handedTo = error?._tag === "Handoff" ? String(error.agent) : undefined
         yield* Turn.run({ setup, session, flags, typed }, { answers, actor: flags.actor }, { handedTo })
       }).pipe(Effect.provide(setup.layer))

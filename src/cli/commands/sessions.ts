@@ -2,6 +2,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type { StoreUnavailable } from "../../domain/Errors.js"
 import * as Session from "../../run/Session.js"
+import { current } from "../../run/session/inspect.js"
 import type { Store } from "../../services/Store.js"
 import * as Command from "../Command.js"
 import * as Flag from "../Flag.js"
@@ -59,7 +60,7 @@ const first = (
 /** A crash updates no summary, so until a resume only the journal shows that a call is in doubt. */
 const crashedInDoubt = (count: number, tenant: string | undefined) =>
   first(count, { tenant, status: "crashed", needsPerson: false }, ({ session }) =>
-    Session.get(session).pipe(
+    current(session).pipe(
       Effect.map(({ inDoubt }) => inDoubt.length > 0),
       Effect.catchTag("NoSuchSession", "StoreCorrupt", () => Effect.succeed(false))
     )

@@ -2,10 +2,11 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { optional } from "effect/Schema"
 import * as Stream from "effect/Stream"
+import * as Batches from "../../domain/Batches.js"
 import {
   type EncodedError,
   InvalidInput,
-  NoSuchSession,
+  type NoSuchSession,
   type StoreCorrupt,
   type StoreUnavailable
 } from "../../domain/Errors.js"
@@ -14,15 +15,18 @@ import type { JsonObject } from "../../domain/Json.js"
 import type { Message } from "../../domain/Message.js"
 import type { EncodedReport } from "../../domain/Report.js"
 import type { CallInDoubt, InputRequest } from "../../domain/Request.js"
-import type { Entry, Listed, Page, Status } from "../../domain/Stored.js"
+import type { Listed, Page, Status } from "../../domain/Stored.js"
 import { addCost, addUsage, type Cost, noUsage, type Usage } from "../../domain/Usage.js"
 import { Store } from "../../services/Store.js"
 import { checked } from "../../agent/input.js"
 import { type Action, actionOf } from "../../journal/actions.js"
 import { doubtsBelow } from "../../journal/children.js"
-import { eventsOf, formatCursor, isBefore, parseCursor } from "../../journal/events.js"
-import { Fold, load } from "../../journal/fold.js"
-import { callsInDoubt, type Grant, openRequests, reportOf, summaryOf } from "../../journal/State.js"
+import { formatCursor, parseCursor } from "../../journal/events.js"
+import { load, loadLatest } from "../../journal/fold.js"
+import { callsInDoubt, type Grant, openRequests, reportOf, type State, summaryOf } from "../../journal/State.js"
+import { listedAs, pinOf } from "./pin.js"
+import { follower } from "./readers.js"
+import { storedAfter } from "./Replay.js"
 
 /** What reading a stored session can fail with. */
 export type ReadError = NoSuchSession | StoreUnavailable | StoreCorrupt
@@ -64,18 +68,36 @@ const itemOf = ({ held, ...listed }: Listed): Item => ({
   status: listed.status === "running" && !held ? "crashed" : listed.status
 })
 
+/** Where a session stands now, without its history. */
+export type Current = Item & Pick<Info, "requests" | "inDoubt">
+
+const currentOf = (listed: Listed, state: State): Effect.Effect<Current, ReadError, Store> =>
+  Effect.gen(function* () {
+    const item = itemOf({ ...listed, ...summaryOf(state), held: listed.held || listed.status !== "running" })
+    const inDoubt = item.status === "running" ? [] : [...callsInDoubt(state), ...(yield* doubtsBelow(state))]
+    return { ...item, requests: openRequests(state), inDoubt }
+  })
+
+/** The part of `get` that a snapshot can give, with the last turn's error. */
+export const current = (
+  session: string
+): Effect.Effect<Current & { readonly error: EncodedError | undefined }, ReadError, Store> =>
+  Effect.gen(function* () {
+    const listed = yield* listedAs(yield* Store, session)
+    const state = yield* loadLatest(session)
+    return { ...(yield* currentOf(listed, state)), error: state.turn.error }
+  })
+
 /** Reads a session. It takes no lease, so it works while a turn runs. */
 export const get = (session: string): Effect.Effect<Info, ReadError, Store> =>
   Effect.gen(function* () {
-    const store = yield* Store
-    const [listed] = (yield* store.list({ session }, { limit: 1 })).items
-    if (listed === undefined) return yield* new NoSuchSession({ session, message: `There is no session ${session}.` })
+    const listed = yield* listedAs(yield* Store, session)
     const actions: Array<Action> = []
     const state = yield* load(session, (entry, before) => {
       const action = actionOf(entry, before)
       if (action !== undefined) actions.push(action)
     })
-    const item = itemOf({ ...listed, ...summaryOf(state), held: listed.held || listed.status !== "running" })
+    const { requests, inDoubt, ...item } = yield* currentOf(listed, state)
     const turns = state.turns.map((turn) => ({
       status: turn.status,
       agent: turn.agent,
@@ -86,8 +108,8 @@ export const get = (session: string): Effect.Effect<Info, ReadError, Store> =>
       ...item,
       messages: state.messages,
       turns,
-      requests: openRequests(state),
-      inDoubt: item.status === "running" ? [] : [...callsInDoubt(state), ...(yield* doubtsBelow(state))],
+      requests,
+      inDoubt,
       children: state.children,
       ...(state.grants.length > 0 && { grants: state.grants }),
       ...(actions.length > 0 && { actions }),
@@ -149,24 +171,15 @@ export const events = (
   session: string,
   { after = "0.0", follow = true }: EventsOptions = {}
 ): Stream.Stream<SessionEvent, ReadError | InvalidInput, Store> =>
-  Stream.unwrap(
+  Stream.unwrapScoped(
     Effect.gen(function* () {
       const from = parseCursor(after)
       if (from === undefined) {
         return yield* new InvalidInput({ reason: "options", message: "The cursor is not one that Session gave." })
       }
       const store = yield* Store
-      const fold = new Fold(session)
-      const replay = (entries: Iterable<Entry>): Effect.Effect<Array<SessionEvent>, StoreCorrupt> => {
-        const found: Array<SessionEvent> = []
-        const replayed = fold.replay(entries, (entry, state) => {
-          for (const { event, cursor } of entry.seq < from.seq ? [] : eventsOf(state, entry)) {
-            if (isBefore(from, cursor)) found.push({ ...event, cursor: formatCursor(cursor) })
-          }
-        })
-        return Effect.as(replayed, found)
-      }
-      const entries = follow ? store.changes(session, 0) : Stream.fromIterableEffect(store.read(session))
-      return Stream.flattenIterables(Stream.mapEffect(Stream.chunks(entries), replay))
+      if (!follow) return Stream.fromIterable(yield* storedAfter(store, session, from))
+      const { next } = yield* follower(store, session, pinOf(yield* listedAs(store, session)), from)
+      return Batches.toStream(next)
     })
   )

@@ -20,6 +20,7 @@ import type { InputPart } from "../../agent/input.js"
 import { runTurn, type TurnRequest } from "../../host/runTurn.js"
 import { agentOf, listingOf } from "../../host/sessions.js"
 import * as Session from "../../run/Session.js"
+import { current } from "../../run/session/inspect.js"
 import { Approver } from "../../services/Approver.js"
 import type { Hooks } from "../../services/Hooks.js"
 import type { Provider } from "../../services/Provider.js"
@@ -120,7 +121,7 @@ export const make = (editor: AgentContext, sessionId: string, project: Project):
     Effect.gen(function* () {
       const parts = yield* Effect.forEach(blocks, partOf)
       if ((yield* listingOf(sessionId))?.status === "suspended") {
-        const question = (yield* Session.get(sessionId)).requests.find(({ kind }) => kind === "question")
+        const question = (yield* current(sessionId)).requests.find(({ kind }) => kind === "question")
         if (question) return { answers: { [question.request]: yield* project.replyTo(question, textOf(parts)) } }
         // An editor has no way to resume, so the person's new prompt replaces the waiting turn.
         yield* Session.cancel(sessionId)

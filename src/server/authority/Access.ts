@@ -3,12 +3,12 @@ import type { ActorForbidden, InvalidInput, NoSuchSession, StoreUnavailable } fr
 import type { Listed, Page } from "../../domain/Stored.js"
 import { listingOf } from "../../host/sessions.js"
 import * as Session from "../../run/Session.js"
+import { noSuchSession, pinned } from "../../run/session/pin.js"
 import { Store, type StoreService } from "../../services/Store.js"
 import type { Actor } from "../Authenticator.js"
 import type { PolicySession, SessionAction } from "../Policy.js"
 import { type Decide, permit } from "./decide.js"
 import { namespaced, newSessionId, reserved, type View, viewOf } from "./namespace.js"
-import { noSuchSession, pinned } from "./pin.js"
 
 /** A session that an actor may read. */
 export interface Opened {

@@ -3,9 +3,10 @@ import { InvalidInput, SessionBusy } from "../../domain/Errors.js"
 import { canonicalJson } from "../../domain/Json.js"
 import type { Answer, InputRequest } from "../../domain/Request.js"
 import { excerpt } from "../../domain/Text.js"
-import { load } from "../../run/hosted.js"
+import { load, loadLatest } from "../../run/hosted.js"
 import type { PromptOptions } from "../../run/options.js"
-import * as Session from "../../run/Session.js"
+import type * as Session from "../../run/Session.js"
+import { current } from "../../run/session/inspect.js"
 import type { Store } from "../../services/Store.js"
 import type { SessionAction } from "../Policy.js"
 
@@ -30,10 +31,15 @@ export const actionsOfAnswers = Effect.fnUntraced(function* (
   session: string,
   answers: Readonly<Record<string, Answer>>
 ): Effect.fn.Return<Record<"fresh" | "repeated", Array<SessionAction>>, Session.ReadError | InvalidInput, Store> {
-  const asked = new Map<string, InputRequest>()
-  const state = yield* load(session, ({ fact }) => {
-    if (fact._tag === "Requested") asked.set(fact.request.request, fact.request)
-  })
+  const latest = yield* loadLatest(session)
+  const ids = Object.keys(answers)
+  const asked = new Map(ids.map((id) => [id, (latest.requests.get(id) ?? latest.answers.get(id)?.asked)?.request]))
+  // Only the whole journal has a request of an earlier turn, or one that was withdrawn.
+  const state = ids.every((id) => asked.get(id) !== undefined)
+    ? latest
+    : yield* load(session, ({ fact }) => {
+        if (fact._tag === "Requested") asked.set(fact.request.request, fact.request)
+      })
   const fresh: Array<SessionAction> = []
   const repeated: Array<SessionAction> = []
   for (const [id, answer] of Object.entries(answers)) {
@@ -55,7 +61,7 @@ export const actionOfOutcome = Effect.fnUntraced(function* (
   id: string,
   outcome: Session.Outcome
 ): Effect.fn.Return<SessionAction, Session.ReadError | SessionBusy | InvalidInput, Store> {
-  const { status, inDoubt } = yield* Session.get(session)
+  const { status, inDoubt } = yield* current(session)
   const call = inDoubt.find((one) => one.call === id)
   if (call !== undefined) return { action: "reconcile", call, outcome }
   if (status === "running")

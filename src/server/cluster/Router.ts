@@ -11,6 +11,7 @@ import { EncodedError } from "../../domain/errors/codec.js"
 import { decode, ServerUnavailable, type SurefootError } from "../../domain/Errors.js"
 import { lockstep } from "../../domain/lockstep.js"
 import { isOutage } from "../../run/hosted.js"
+import { snapshotsOf } from "../../services/Snapshots.js"
 import type { StoreService } from "../../services/Store.js"
 import type { Numbered } from "../live/RunLog.js"
 import type { Turns } from "../live/Turns.js"
@@ -45,6 +46,14 @@ const isPassing = (error: SurefootError): boolean =>
   isOutage(error) ||
   (error._tag === "ServerUnavailable" && error.reason !== "busy") ||
   (error._tag === "SessionBusy" && error.reason === "lease-lost")
+
+/** It folds nothing, since the entries may be a later release's. */
+const lengthOf = (store: StoreService, session: string): Effect.Effect<number, SurefootError> =>
+  Effect.suspend(() => {
+    let skipped = 0
+    const rest = snapshotsOf(store).read(session, ({ seq }) => ((skipped = seq), true))
+    return Effect.map(rest, ({ length }) => skipped + length)
+  })
 
 /** What this node does itself, where the session's node is of an earlier release and cannot. */
 export interface Fallback {
@@ -85,7 +94,7 @@ export const makeRouter = (
           agent: addressOf(agent.team?.members[0]?.name ?? agent.name, given),
           start: ownKey ? { ...given, prompt: { ...prompt, key: `delivery-${randomUUID()}` } } : given,
           ownKey,
-          since: prompt === undefined ? (yield* store.read(session)).length : 0
+          since: prompt === undefined ? yield* lengthOf(store, session) : 0
         }
         return yield* Effect.retry(
           ask(session, lease, (client) => client.Start(delivery)).pipe(

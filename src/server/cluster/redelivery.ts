@@ -3,8 +3,8 @@ import * as Schema from "effect/Schema"
 import { type NoSuchSession, SessionBusy, type StoreCorrupt, type StoreUnavailable } from "../../domain/Errors.js"
 import { JournalEntry } from "../../domain/Fact.js"
 import { canonicalJson } from "../../domain/Json.js"
-import { digestOf, type Start } from "../../run/hosted.js"
-import type { StoreService } from "../../services/Store.js"
+import { digestOf, loadLatest, type Start } from "../../run/hosted.js"
+import { Store, type StoreService } from "../../services/Store.js"
 import type { Delivery } from "./protocol.js"
 
 type Found = Effect.Effect<number | undefined, NoSuchSession | SessionBusy | StoreUnavailable | StoreCorrupt>
@@ -19,7 +19,9 @@ const prompted = (store: StoreService, session: string, prompt: NonNullable<Star
     if (listed === undefined || listed.status === "completed" || listed.owner !== prompt.owner) return undefined
     const running = listed.status === "running"
     if (!running && !ownKey) return undefined
-    const entries = yield* entriesOf(store, session)
+    // Most deliveries come once, and the snapshot can tell that their key is new.
+    const { keys } = yield* Effect.provideService(loadLatest(session, { key: prompt.key }), Store, store)
+    const entries = prompt.key === undefined || keys.has(prompt.key) ? yield* entriesOf(store, session) : []
     const first = entries.find(({ fact }) => fact._tag === "TurnStarted" && fact.key === prompt.key)
     if (first?.fact._tag !== "TurnStarted") {
       // Between two nodes nobody holds the turn, and the prompt would close it as one that had crashed.

@@ -7,6 +7,8 @@ import type { RunEvent } from "../../domain/Event.js"
 import type { Answer, InputRequest } from "../../domain/Request.js"
 import type { Input, InputPart } from "../../agent/input.js"
 import * as Session from "../../run/Session.js"
+import { cursorBefore } from "../../run/session/Replay.js"
+import { Store } from "../../services/Store.js"
 import type { Access, Opened } from "../authority/Access.js"
 import type { Host } from "../Host.js"
 
@@ -45,7 +47,12 @@ export const openRequests = ({ error }: TurnEnded): ReadonlyArray<InputRequest> 
 /** A turn's events up to a cursor, without its pauses: from its start, or from the run that took these answers. */
 const storedEvents = ({ access, use }: Opened, turn: number, { answers }: NewInput, upTo?: string) =>
   Effect.map(
-    use((session) => Stream.runCollect(Session.events(session, { follow: false }))),
+    use((session) =>
+      Effect.flatMap(
+        Effect.flatMap(Store, (store) => cursorBefore(store, session, turn)),
+        (after) => Stream.runCollect(Session.events(session, { after, follow: false }))
+      )
+    ),
     (chunk) => {
       const kept: Array<RunEvent> = []
       let current = 0

@@ -1,13 +1,15 @@
 import * as Effect from "effect/Effect"
-import * as Stream from "effect/Stream"
+import type * as Stream from "effect/Stream"
 import type { Take } from "../../domain/Batches.js"
 import type { InvalidInput } from "../../domain/Errors.js"
 import type { SessionEvent } from "../../domain/Event.js"
 import { formatCursor, isBefore } from "../../run/hosted.js"
 import { lockstep } from "../../domain/lockstep.js"
-import { events, type ReadError } from "../../run/session/inspect.js"
+import type { ReadError } from "../../run/session/inspect.js"
+import { checkPin, listedAs, type Pin, pinned } from "../../run/session/pin.js"
+import { follower } from "../../run/session/readers.js"
+import { storedAfter } from "../../run/session/Replay.js"
 import { Store } from "../../services/Store.js"
-import { checkPin, type Pin, pinned } from "../authority/pin.js"
 import type { Logs } from "./Logs.js"
 import { parsePosition, type Position } from "./Position.js"
 import type { Numbered, RunLog } from "./RunLog.js"
@@ -49,13 +51,25 @@ export const feed = (
           return sent.length > 0 ? emit(sent) : Effect.void
         })
 
-      const fromJournal = (follow: boolean, upTo?: Position) =>
-        Stream.runForEachWhile(Stream.chunks(events(session, { after: formatCursor(position), follow })), (chunk) => {
-          const batch = Array.from(chunk, numbered).filter(
-            ({ id }) => upTo === undefined || !isBefore(upTo, parsePosition(id) ?? upTo)
-          )
-          return Effect.map(send(batch), () => !finished)
-        }).pipe(Effect.provideService(Store, pinned(store, session, pin)))
+      const fromJournal = (upTo?: Position) =>
+        Effect.flatMap(
+          storedAfter(pinned(store, session, pin), session, position, upTo?.index === 0 ? upTo.seq - 1 : upTo?.seq),
+          (events) =>
+            send(
+              events.map(numbered).filter(({ id }) => upTo === undefined || !isBefore(upTo, parsePosition(id) ?? upTo))
+            )
+        )
+
+      const followJournal = Effect.gen(function* () {
+        const { next, passed } = yield* follower(store, session, pin ?? (yield* listedAs(store, session)), position)
+        // A reader that is known to have all before the next run's log need not ask the journal again.
+        yield* Effect.addFinalizer(() => Effect.sync(() => isBefore(position, passed()) && (position = passed())))
+        while (!finished) {
+          const events = yield* next
+          if (events.length === 0) return
+          yield* send(events.map(numbered))
+        }
+      }).pipe(Effect.scoped)
 
       const fromLog = (log: RunLog, start: number) =>
         Effect.gen(function* () {
@@ -82,13 +96,13 @@ export const feed = (
           yield* send([{ id: formatCursor(position), event: { _tag: "StepRetried", step: position.live.step } }])
         }
         if (log === undefined || log === spent) {
-          if (until === "now") return yield* fromJournal(false)
+          if (until === "now") return yield* fromJournal()
           // A reader of a run's log hears that run's end first, so only here does it need to be stopped.
           const stopped = Effect.map(stop, () => void (finished = true))
-          yield* Effect.raceFirst(fromJournal(true), Effect.race(logs.next(session, log), stopped))
+          yield* Effect.raceFirst(followJournal, Effect.race(logs.next(session, log), stopped))
         } else if (exact === undefined && isBefore(position, log.floor)) {
           const { floor } = log
-          yield* fromJournal(false, floor)
+          yield* fromJournal(floor)
           position = floor
         } else {
           const start = exact ?? log.upTo(position)

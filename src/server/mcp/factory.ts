@@ -24,6 +24,7 @@ import { unknownOutcome } from "../../domain/Result.js"
 import { type Reader, runTurn } from "../../host/runTurn.js"
 import { agentOf } from "../../host/sessions.js"
 import * as Session from "../../run/Session.js"
+import { current } from "../../run/session/inspect.js"
 import type { Hooks } from "../../services/Hooks.js"
 import { Provider } from "../../services/Provider.js"
 import type { Sandbox } from "../../services/Sandbox.js"
@@ -94,7 +95,7 @@ const callTool = <R>(
       const agent = yield* latest
       if (!ownSession.test(session)) return yield* invalid("The session is not one that this server gave out.")
       if (request.requestState() !== undefined) {
-        const stored = yield* Session.get(session)
+        const stored = yield* current(session)
         const { answers, refusals } = answersIn(request.inputResponses, stored.requests)
         refused = refusals
         return yield* runTurn(yield* agentOf([agent], stored), session, { answers }, reader)

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { NoSuchSession, SessionBusy, type StoreUnavailable } from "../../domain/Errors.js"
 import type { Listed } from "../../domain/Stored.js"
+import { type Restore, type Snapshot, snapshotsOf, withSnapshots } from "../../services/Snapshots.js"
 import type { Journal, StoreService } from "../../services/Store.js"
 
 /** Tells a session from a later one with its id. What was allowed for one must not be done to the other. */
@@ -12,14 +13,22 @@ export const pinOf = ({ createdAt, owner, tenant }: Pin): Pin => ({ createdAt, o
 export const noSuchSession = (session: string): NoSuchSession =>
   new NoSuchSession({ session, message: `There is no session ${session}.` })
 
+export const listedAs = (
+  store: StoreService,
+  session: string
+): Effect.Effect<Listed, NoSuchSession | StoreUnavailable> =>
+  Effect.flatMap(store.list({ session }, { limit: 1 }), ({ items: [listed] }) =>
+    listed === undefined ? noSuchSession(session) : Effect.succeed(listed)
+  )
+
 /** Fails if the session has been removed, even if another has its id now. */
 export const checkPin = (
   store: StoreService,
   session: string,
   pin: Pin
 ): Effect.Effect<void, NoSuchSession | StoreUnavailable> =>
-  Effect.flatMap(store.list({ session }, { limit: 1 }), ({ items: [now] }) =>
-    now?.createdAt === pin.createdAt && now.owner === pin.owner && now.tenant === pin.tenant
+  Effect.flatMap(listedAs(store, session), (now) =>
+    now.createdAt === pin.createdAt && now.owner === pin.owner && now.tenant === pin.tenant
       ? Effect.void
       : noSuchSession(session)
   )
@@ -37,7 +46,7 @@ const absent = (session: string): Journal => ({
 export const pinned = (store: StoreService, session: string, pin: Pin | undefined): StoreService => {
   if (pin === undefined) return store
   const check = (id: string) => (id === session ? checkPin(store, session, pin) : Effect.void)
-  return {
+  const wrapper: StoreService = {
     list: (filter, page) => store.list(filter, page),
     read: (id, after) => Effect.zipLeft(store.read(id, after), check(id)),
     post: (id, message) => Effect.flatMap(check(id), () => store.post(id, message)),
@@ -55,4 +64,16 @@ export const pinned = (store: StoreService, session: string, pin: Pin | undefine
         )
       )
   }
+  const snapshots = snapshotsOf(store)
+  const open = Effect.fnUntraced(function* (id: string, restore: Restore) {
+    // The caller sees the snapshot only after the check, since it could be a later session's.
+    const offered: Array<Snapshot> = []
+    const journal = yield* snapshots.open(id, (snapshot) => offered.push(snapshot) > 0)
+    yield* check(id)
+    return offered.every(restore) ? journal : { ...journal, entries: yield* store.read(id) }
+  })
+  return withSnapshots(wrapper, {
+    open: (id, restore) => Effect.catchTag(open(id, restore), "NoSuchSession", () => Effect.succeed(absent(id))),
+    read: (id, restore) => Effect.zipLeft(snapshots.read(id, restore), check(id))
+  })
 }
