@@ -2,7 +2,8 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
-import * as Stream from "effect/Stream"
+import type * as Stream from "effect/Stream"
+import * as Batches from "../domain/Batches.js"
 import {
   type ActorForbidden,
   type InvalidAgent,
@@ -11,6 +12,7 @@ import {
   type SurefootError
 } from "../domain/Errors.js"
 import type { JsonObject } from "../domain/Json.js"
+import { lockstep } from "../domain/lockstep.js"
 import { countSetting, durationSetting } from "../domain/Settings.js"
 import type { Listed } from "../domain/Stored.js"
 import { excerpt } from "../domain/Text.js"
@@ -216,14 +218,17 @@ export const makeHost = (
           Effect.suspend(() => subscribers.take(actor.tenant) ?? Effect.void),
           () => Effect.sync(() => subscribers.release(actor.tenant))
         )
-        const stored = Stream.provideService(
-          events({ session: listed.session, pin: pinOf(listed), from, until }),
-          Store,
-          store
+        const stored = events({ session: listed.session, pin: pinOf(listed), from, until })
+        const shown = (batch: ReadonlyArray<Numbered>) =>
+          actor.tenant === undefined ? batch : batch.map(({ id, event }) => ({ id, event: view.event(event) }))
+        // An operator of `Stream` would make each reader run one.
+        return lockstep((emit: Batches.Take<Numbered>) =>
+          Effect.provideService(
+            Batches.drain(stored, (batch) => emit(shown(batch))),
+            Store,
+            store
+          )
         )
-        return actor.tenant === undefined
-          ? stored
-          : Stream.map(stored, ({ id, event }) => ({ id, event: view.event(event) }))
       })
 
     return {

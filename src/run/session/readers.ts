@@ -26,9 +26,8 @@ class Tail {
   end: Cursor
   ending: Exit.Exit<void, Failure> | undefined
   readers = 0
-  private waiting = 0
+  readonly waiting = new Set<() => void>()
   private readonly wanted = Effect.unsafeMakeLatch()
-  private grown = Effect.unsafeMakeLatch()
   fiber: Fiber.Fiber<void> = Fiber.void
 
   constructor(public floor: Cursor) {
@@ -59,19 +58,16 @@ class Tail {
   }
 
   private wake(): void {
-    const { grown } = this
-    this.grown = Effect.unsafeMakeLatch()
-    this.waiting = 0
+    const waiting = [...this.waiting]
+    this.waiting.clear()
     this.wanted.unsafeClose()
-    grown.unsafeOpen()
+    for (const notify of waiting) notify()
   }
 
   /** A reader that has all there is asks for more. Once every reader has, nothing needs to be kept. */
-  more(): Effect.Effect<void> {
-    const { grown } = this
-    if (++this.waiting >= this.readers) [this.events, this.floor] = [[], this.end]
+  ask(notify: () => void): void {
+    if (this.waiting.add(notify).size === this.readers) [this.events, this.floor] = [[], this.end]
     this.wanted.unsafeOpen()
-    return grown.await
   }
 }
 
@@ -81,8 +77,10 @@ const tailsOf = new WeakMap<StoreService, Map<string, Set<Tail>>>()
 /** A place in a session, from which its events are followed. */
 export interface Follower {
   readonly next: Batches.Pull<SessionEvent, Failure>
-  /** It has given every event before this, and been asked for more. */
-  readonly passed: () => Cursor
+  /** It has given every event up to here. */
+  readonly at: () => Cursor
+  /** Makes `next` give nothing, even if it is waiting. */
+  readonly end: () => void
 }
 
 /** Follows a session from a cursor, until the scope closes. */
@@ -97,10 +95,14 @@ export const follower = (
     tailsOf.set(store, sessions)
     const key = JSON.stringify([session, pin.createdAt, pin.owner, pin.tenant])
     let at = from
-    let passed = from
+    let ended = false
     let own: Tail | undefined
 
+    const woken = Effect.unsafeMakeLatch()
+    const notify = () => woken.unsafeOpen()
+
     const leave = (tail: Tail | undefined) => {
+      tail?.waiting.delete(notify)
       if (tail === undefined || --tail.readers > 0) return Effect.void
       sessions.get(key)?.delete(tail)
       if (sessions.get(key)?.size === 0) sessions.delete(key)
@@ -129,20 +131,22 @@ export const follower = (
     }).pipe(Effect.uninterruptible)
 
     const next: Follower["next"] = Effect.suspend(() => {
-      passed = at
+      if (ended) return Effect.succeed([])
       if (own === undefined) return Effect.zipRight(move, next)
       // The session may have been removed while this reader was behind.
       if (!own.covers(at)) return Effect.zipRight(Effect.zipRight(move, checkPin(store, session, pin)), next)
       const unseen = own.events.slice(own.events.findLastIndex(({ cursor }) => !isBefore(at, cursor)) + 1)
       at = own.end
       if (unseen.length > 0) return Effect.succeed(unseen.map(withCursor))
-      passed = at
       if (own.ending !== undefined) return Effect.as(own.ending, [])
-      return Effect.zipRight(best() === own ? own.more() : move, next)
+      if (best() !== own) return Effect.zipRight(move, next)
+      woken.unsafeClose()
+      own.ask(notify)
+      return Effect.zipRight(woken.await, next)
     })
 
     return Effect.as(
       Effect.addFinalizer(() => leave(own)),
-      { next, passed: () => passed }
+      { next, at: () => at, end: () => ((ended = true), notify()) }
     )
   })

@@ -49,7 +49,7 @@ const handlers = (host: Host) => {
   const frontEnd = (agent: string, exchange: Exchange) =>
     Effect.gen(function* () {
       const frames = yield* converse(host, yield* CurrentAccess, agent, exchange)
-      return eventStream((write) => Batches.drain(frames, write), exchange.headers)
+      return yield* eventStream((write) => Batches.drain(frames, write), exchange.headers)
     })
 
   return HttpApiBuilder.group(privateApi, "surefoot", (routes) =>
@@ -88,7 +88,7 @@ const handlers = (host: Host) => {
           }
           const events = yield* host.follow(yield* CurrentSession, headers["last-event-id"] ?? after, until)
           const { view } = yield* CurrentAccess
-          return eventStream((write) =>
+          return yield* eventStream((write) =>
             Batches.drain(events, (batch) => write(batch.map(({ id, event }) => frame(event, id)))).pipe(
               Effect.catchAll((error) => write([`event: failure\n${frame(view.error(encode(error)))}`]))
             )

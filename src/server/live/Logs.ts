@@ -1,4 +1,3 @@
-import * as Effect from "effect/Effect"
 import { RunLog } from "./RunLog.js"
 
 /** How long an ended run's deltas wait for a reader that is still connecting. */
@@ -31,15 +30,11 @@ export class Logs {
     this.logs.delete(session)
   }
 
-  /** Waits until the session has a log other than this one. */
-  next(session: string, known: RunLog | undefined): Effect.Effect<void> {
-    return Effect.async((resume) => {
-      if ((this.logs.get(session) ?? known) !== known) return resume(Effect.void)
-      const listeners = this.waiting.get(session) ?? new Set()
-      const stop = () => void (listeners.delete(notify) && listeners.size === 0 && this.waiting.delete(session))
-      const notify = () => resume(Effect.succeed(stop()))
-      this.waiting.set(session, listeners.add(notify))
-      return Effect.sync(stop)
-    })
+  /** Calls back when the session has a log other than this one. It gives the function that stops listening. */
+  onNext(session: string, known: RunLog | undefined, notify: () => void): () => void {
+    const listeners = this.waiting.get(session) ?? new Set()
+    this.waiting.set(session, listeners.add(notify))
+    if ((this.logs.get(session) ?? known) !== known) notify()
+    return () => void (listeners.delete(notify) && listeners.size === 0 && this.waiting.delete(session))
   }
 }

@@ -60,16 +60,22 @@ export const feed = (
             )
         )
 
-      const followJournal = Effect.gen(function* () {
-        const { next, passed } = yield* follower(store, session, pin ?? (yield* listedAs(store, session)), position)
-        // A reader that is known to have all before the next run's log need not ask the journal again.
-        yield* Effect.addFinalizer(() => Effect.sync(() => isBefore(position, passed()) && (position = passed())))
-        while (!finished) {
-          const events = yield* next
-          if (events.length === 0) return
-          yield* send(events.map(numbered))
-        }
-      }).pipe(Effect.scoped)
+      /** Follows the journal until this process begins a run. A race would cost each idle reader four fibers. */
+      const followJournal = (known: RunLog | undefined) =>
+        Effect.gen(function* () {
+          const reader = yield* follower(store, session, pin ?? (yield* listedAs(store, session)), position)
+          const unlisten = logs.onNext(session, known, reader.end)
+          yield* Effect.addFinalizer(() => Effect.sync(unlisten))
+          // A reader of a run's log hears that run's end first, so only here does it need to be stopped.
+          yield* Effect.forkScoped(Effect.map(stop, () => ((finished = true), reader.end())))
+          while (!finished) {
+            const events = yield* reader.next
+            if (events.length === 0) break
+            yield* send(events.map(numbered))
+          }
+          // A reader that is known to have all before the run's log need not ask the journal again.
+          if (isBefore(position, reader.at())) position = reader.at()
+        }).pipe(Effect.scoped)
 
       const fromLog = (log: RunLog, start: number) =>
         Effect.gen(function* () {
@@ -97,9 +103,7 @@ export const feed = (
         }
         if (log === undefined || log === spent) {
           if (until === "now") return yield* fromJournal()
-          // A reader of a run's log hears that run's end first, so only here does it need to be stopped.
-          const stopped = Effect.map(stop, () => void (finished = true))
-          yield* Effect.raceFirst(followJournal, Effect.race(logs.next(session, log), stopped))
+          yield* followJournal(log)
         } else if (exact === undefined && isBefore(position, log.floor)) {
           const { floor } = log
           yield* fromJournal(floor)
