@@ -334,17 +334,18 @@ it("an editor and the terminal go on with an old session without reading before 
   const { me, flags, inStore } = await commandLine()
   const editor = await editorOf(me, flags)
   const { sessionId } = await editor.agent.request("session/new", { cwd: realpathSync(me.workspace), mcpServers: [] })
-  for (let turn = 0; turn < 20; turn++) await editor.prompt(sessionId, JSON.stringify([stepOf([])]))
+  const asking = JSON.stringify([stepOf(["ask"]), stepOf([])])
+  const askAndAnswer = () => editor.prompt(sessionId, asking).then(() => editor.prompt(sessionId, "Ann"))
+  for (let turn = 0; turn < 10; turn++) await askAndAnswer()
   // Whatever read this entry would fail.
   await inStore(
     Effect.flatMap(Database, ({ query }) => query("UPDATE surefoot_entries SET checksum = 0 WHERE seq = 2"))
   )
-  const asking = JSON.stringify([stepOf(["ask"]), stepOf([])])
-  await editor.prompt(sessionId, asking)
-  await editor.prompt(sessionId, "Ann")
+  await askAndAnswer()
   const surefoot = (...args) => printed(me, [...args, ...me.model, ...flags, "--json"], async () => {})
   const paused = await surefoot("run", asking, "--session", sessionId)
+  expect(paused.status, paused.text).toBe(4)
   const { request } = tagged(eventsIn(paused.text), "InputRequested")[0]
   const { text } = await surefoot("resume", sessionId, "--answer", `${request}=Ann`)
-  expect(eventsIn(text).at(-1)).toMatchObject({ status: "completed", report: { turn: 22 } })
+  expect(eventsIn(text).at(-1)).toMatchObject({ status: "completed", report: { turn: 12 } })
 })
