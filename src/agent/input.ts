@@ -78,7 +78,7 @@ const toPart = (part: InputPart | AssistantPart): unknown => {
 const listOf = <A>(content: string | ReadonlyArray<A>): ReadonlyArray<A | string> =>
   typeof content === "object" && content !== null && Symbol.iterator in content ? content : [content]
 
-const mediaProblem = (part: Message["content"][number]): string | undefined => {
+const partProblem = (part: Message["content"][number]): string | undefined => {
   if (part.type !== "image" && part.type !== "file") return undefined
   const type = part.type === "image" ? /^image\/[\w.+-]+$/ : /^[\w.+-]+\/[\w.+-]+$/
   if (!type.test(part.mediaType)) return `its mediaType is not that of ${part.type === "image" ? "an image" : "a file"}`
@@ -86,12 +86,17 @@ const mediaProblem = (part: Message["content"][number]): string | undefined => {
   return part.data !== "" && isBase64 ? undefined : "its data is empty, or is not base64"
 }
 
-export const checkMedia = (parts: Message["content"], what: string): Effect.Effect<void, InvalidInput> => {
+export const mediaProblem = (parts: Message["content"], what: string): string | undefined => {
   for (const [index, part] of parts.entries()) {
-    const problem = mediaProblem(part)
-    if (problem !== undefined) return invalid(`Part ${index} of ${what} is not valid: ${problem}.`)
+    const problem = partProblem(part)
+    if (problem !== undefined) return `Part ${index} of ${what} is not valid: ${problem}.`
   }
-  return Effect.void
+  return undefined
+}
+
+const checkMedia = (parts: Message["content"], what: string): Effect.Effect<void, InvalidInput> => {
+  const problem = mediaProblem(parts, what)
+  return problem === undefined ? Effect.void : invalid(problem)
 }
 
 const asJson = (value: unknown, what: string) => Either.mapLeft(toJson(value), (why) => invalid(`In ${what}, ${why}.`))

@@ -42,10 +42,12 @@ const forked = <A, E, R>(produce: Batches.Push<A, E, R>): Stream.Stream<A, E, R>
 
     const untilWanted = Effect.suspend(() => (reader !== undefined && waiting.length === 0 ? Effect.void : wait))
 
-    // The batch is taken at once, so an interruption of the wait cannot lose it.
+    // The batch is taken at once, and reaches the reader even if the wait is interrupted or never run.
     const emit = (batch: ReadonlyArray<A>): Effect.Effect<void> => {
+      if (batch.length === 0) return Effect.void
+      if (waiting.length === 0) void Promise.resolve().then(wakeReader)
       waiting = waiting.length === 0 ? batch : [...waiting, ...batch]
-      return batch.length === 0 ? Effect.void : untilWanted
+      return untilWanted
     }
 
     const pull: Batches.Pull<A, E> = Effect.async((resume) => {

@@ -1,7 +1,6 @@
 import type * as Cause from "effect/Cause"
 import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import type * as Scope from "effect/Scope"
 import { InvalidState, type SessionBusy, type StoreCorrupt, type StoreUnavailable } from "../domain/Errors.js"
 import type { RunEvent } from "../domain/Event.js"
@@ -23,6 +22,8 @@ export type Reader = (batch: ReadonlyArray<Published>) => Effect.Effect<void>
 export class Outbox {
   /** Returns when the observers and the reader have had every event that was added. */
   readonly deliver: Effect.Effect<void>
+  /** The same without the wait for the reader, who gets these events with the next if those come at once. */
+  readonly pass: Effect.Effect<void>
   private readonly queue: Array<Published> = []
   private waitForReader = Effect.void
 
@@ -31,6 +32,7 @@ export class Outbox {
     private readonly reader: Reader | undefined
   ) {
     this.deliver = observe ? this.observed(observe) : Effect.suspend(() => this.hand(this.queue.length))
+    this.pass = observe ? this.deliver : Effect.sync(() => void this.hand(this.queue.length))
   }
 
   add(batch: ReadonlyArray<Published>): void {
@@ -166,6 +168,10 @@ export class Writer {
     return this.outbox?.deliver ?? Effect.void
   }
 
+  get pass(): Effect.Effect<void> {
+    return this.outbox?.pass ?? Effect.void
+  }
+
   /** Queues events that depend on nothing staged, such as deltas, at once, and gives their delivery. */
   publish(events: ReadonlyArray<RunEvent>): Effect.Effect<void> {
     this.outbox?.add(events.map((event) => ({ event })))
@@ -177,25 +183,25 @@ export class Writer {
     if (this.broken) return Effect.failCause(this.broken)
     const { entries, events, ack } = this.staged
     this.staged = nothingStaged()
-    if (entries.length + ack.length === 0) {
-      this.outbox?.add(events)
-      return Effect.void
-    }
+    if (entries.length + ack.length === 0) return Effect.sync(() => this.outbox?.add(events))
     const options = { summary: summaryOf(this.state), ack, sync: entries.some(({ fact }) => mustOutlastPower(fact)) }
     const writing = Effect.unsafeMakeLatch()
-    const settle = (exit: Exit.Exit<void, WriteError>) => {
-      if (Exit.isFailure(exit)) this.broken = exit.cause
-      else {
+    const settle = (failure: Cause.Cause<WriteError> | undefined) => {
+      this.broken = failure
+      if (failure === undefined) {
         this.ended = entries.at(-1)?.fact._tag === "TurnEnded"
         this.outbox?.add(events)
       }
       this.writing = undefined
       writing.unsafeOpen()
-      return this.ended && Exit.isSuccess(exit) ? this.saveSnapshot() : exit
+      return failure ? Effect.failCause(failure) : this.ended ? this.saveSnapshot() : Effect.void
     }
     this.writing = writing
     this.touched = true
-    return Effect.flatMap(Effect.exit(Effect.suspend(() => this.journal.append(entries, options))), settle)
+    return Effect.matchCauseEffect(
+      Effect.suspend(() => this.journal.append(entries, options)),
+      { onSuccess: () => settle(undefined), onFailure: settle }
+    )
   })
 
   /** A run that has ended leaves a snapshot, once there is enough for the next one to skip. */
@@ -211,8 +217,9 @@ export class Writer {
     return Effect.suspend(() => {
       this.stage(facts)
       const { entries, events, ack } = this.staged
-      const isIdle = entries.length + events.length + ack.length === 0 && !this.writing && !this.broken
-      return isIdle ? Effect.void : Effect.uninterruptible(this.write)
+      if (entries.length + ack.length > 0 || this.writing || this.broken) return Effect.uninterruptible(this.write)
+      this.outbox?.add(events.splice(0))
+      return Effect.void
     })
   }
 

@@ -99,7 +99,7 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
           stored.updatedAt = now
           if (ack?.length) stored.inbox = stored.inbox.filter(({ id }) => !ack.includes(id))
           appended.notify(session)
-          return giveWay
+          return giveWay()
         })
     }
     leases.set(session, journal)
@@ -107,7 +107,7 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
   }
 
   const open = (session: string, restore?: Restore) =>
-    Effect.flatMap(Effect.zipRight(giveWay, posted.listen(session)), (notified) =>
+    Effect.flatMap(Effect.zipRight(Effect.suspend(giveWay), posted.listen(session)), (notified) =>
       Effect.acquireRelease(
         Effect.suspend(() => take(session, notified, restore)),
         () => Effect.sync(() => leases.delete(session))

@@ -15,16 +15,20 @@ const realClock = Context.get(DefaultServices.liveServices, Clock.Clock)
 
 const nextTurn = Effect.async<void>((resume) => void setImmediate(resume, Effect.void))
 
+const yieldIfReal = Effect.withFiberRuntime<void>((fiber) =>
+  Effect.clockWith((clock) =>
+    clock === realClock && fiber.currentScheduler === Scheduler.defaultScheduler ? nextTurn : Effect.void
+  )
+)
+
 /**
  * For a store that never waits: lets the event loop turn once it has been kept for a whole slice. A fiber with a test's
  * clock, or one that `runSync` runs, is expected to get as far as it can without the event loop, so it goes on.
  */
-export const giveWay: Effect.Effect<void> = Effect.withFiberRuntime((fiber) => {
+export const giveWay = (): Effect.Effect<void> => {
   if (sliceStart === undefined) {
     sliceStart = performance.now()
     setImmediate(() => (sliceStart = undefined))
   }
-  if (performance.now() - sliceStart < sliceMillis || fiber.currentScheduler !== Scheduler.defaultScheduler)
-    return Effect.void
-  return Effect.clockWith((clock) => (clock === realClock ? nextTurn : Effect.void))
-})
+  return performance.now() - sliceStart < sliceMillis ? Effect.void : yieldIfReal
+}

@@ -8,7 +8,7 @@ import * as Option from "effect/Option"
 import type { Call, PauseOptions } from "../agent/Call.js"
 import type { AnySchema, Issues } from "../schema/Codec.js"
 import type { CompiledTool } from "../agent/compile.js"
-import { checkMedia, maxContent } from "../agent/input.js"
+import { maxContent, mediaProblem } from "../agent/input.js"
 import type { ToolError } from "../agent/ToolError.js"
 import { encode, type HookFailed, type RunError, SandboxUnavailable, type ToolFailure } from "../domain/Errors.js"
 import type { Fact } from "../domain/Fact.js"
@@ -51,20 +51,28 @@ export const decodeInput = (
 export const badArguments = (issues: Issues): string =>
   `The arguments do not fit the tool's schema, so it did not run:\n${issues.map((issue) => `- ${issue}`).join("\n")}`
 
-const sendable = (output: Json): Effect.Effect<Json, Issues> => {
+/** Why a result cannot be sent to a model, if it cannot. */
+const problemOf = (output: Json): string | undefined => {
   const parts = shownOf(output)
   const size = parts.reduce((sum, part) => sum + (part.type === "text" ? part.text : part.data).length, 0)
-  return size > maxContent
-    ? Effect.fail([`it is over the limit of ${maxContent} characters`])
-    : Effect.mapBoth(checkMedia(parts, "it"), { onSuccess: () => output, onFailure: ({ message }) => [message] })
+  return size > maxContent ? `it is over the limit of ${maxContent} characters` : mediaProblem(parts, "it")
+}
+
+const invalidResult = (why: string) => errorResult(`The tool ran, but its result is not valid: ${why}`)
+
+const resultOf = (output: Json): CallResult => {
+  const problem = problemOf(output)
+  return problem === undefined ? { output, isError: false } : invalidResult(problem)
 }
 
 /** What a tool returned, as JSON, or an error result that says why it cannot be. */
-export const encodeResult = (tool: CompiledTool, value: unknown): Effect.Effect<CallResult> =>
-  Effect.match(Effect.flatMap(tool.output?.encode(value) ?? Either.mapLeft(toJson(value), (why) => [why]), sendable), {
-    onSuccess: (output) => ({ output, isError: false }),
-    onFailure: (issues) => errorResult(`The tool ran, but its result is not valid: ${issues.join("; ")}`)
-  })
+export const encodeResult = ({ output }: CompiledTool, value: unknown): Effect.Effect<CallResult> =>
+  output
+    ? Effect.match(output.encode(value), {
+        onSuccess: resultOf,
+        onFailure: (issues) => invalidResult(issues.join("; "))
+      })
+    : Effect.succeed(Either.match(toJson(value), { onRight: resultOf, onLeft: invalidResult }))
 
 /** Ends a call, with the calls and the children that it leaves open. */
 export const recordResult = (
@@ -74,7 +82,9 @@ export const recordResult = (
 ): Effect.Effect<void, WriteError, Store> => {
   const children = call.memo ? childrenWithin(journal.state, call) : []
   const facts = endCall(journal.state, call, result)
-  if (children.length === 0) return journal.record(facts)
+  // After a step's last result no call can start, and the next step waits for the reader.
+  const isLast = call.parent === undefined && journal.state.unfinished === 1
+  if (children.length === 0) return Effect.zipRight(journal.commit(facts), isLast ? journal.pass : journal.deliver)
   return Effect.all([journal.commit(facts), cancelChildren(children), journal.deliver], { discard: true })
 }
 

@@ -57,8 +57,8 @@ const mutations = [
     6,
     "a failed append is ignored",
     "journal/Writer.ts",
-    "if (Exit.isFailure(exit)) this.broken = exit.cause",
-    "if (exit.cause?._tag === 'Fail') exit = Exit.void; else if (exit.cause) this.broken = exit.cause"
+    "this.broken = failure\n",
+    "if (failure?._tag === 'Fail') failure = undefined\nthis.broken = failure\n"
   ],
   [
     7,

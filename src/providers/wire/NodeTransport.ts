@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Http from "node:http"
 import type { Readable } from "node:stream"
+import { urlToHttpOptions } from "node:url"
 import type { Dispatcher } from "undici"
 import type { InvalidConfig } from "../../domain/Errors.js"
 import { byProtocol, makeDispatcher, type Proxy, proxyFor } from "./Proxy.js"
@@ -34,6 +35,17 @@ const pooling = { keepAlive: true, maxFreeSockets: 1024, timeout: 30_000 }
 const pools = new Map<string, Http.Agent>()
 const proxies = new Map<string, Dispatcher>()
 
+const converted = new WeakMap<URL, Http.RequestOptions>()
+
+/** Node would take the URL apart anew for each request, and copy all its parts twice. */
+const optionsOf = (url: URL): Http.RequestOptions => {
+  const known = converted.get(url)
+  if (known !== undefined) return known
+  const { protocol, hostname, port, path, auth } = urlToHttpOptions(url)
+  converted.set(url, { protocol, hostname, port, path, auth })
+  return optionsOf(url)
+}
+
 const direct = (protocol: string, { Agent, request }: Pick<typeof Http, "Agent" | "request">): TransportService => {
   const pool = pools.get(protocol) ?? new Agent(pooling)
   pools.set(protocol, pool)
@@ -46,7 +58,7 @@ const direct = (protocol: string, { Agent, request }: Pick<typeof Http, "Agent" 
           sent.destroy()
         })
         const start = (agent: Http.Agent | false): Http.ClientRequest =>
-          request(url, { method: "POST", agent, headers }, (response) => {
+          request({ ...optionsOf(url), method: "POST", agent, headers }, (response) => {
             mayResend = false
             listener.head(response.statusCode ?? 0, response.headers)
             connection.read(response)

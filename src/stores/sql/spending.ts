@@ -114,7 +114,7 @@ export const spendingIndex = (driver: Driver): SpendingIndex => {
         const { session } = parseObject(row.summary) ?? {}
         const tallied = yield* tally(typeof session === "string" ? session : textOf(row.id), bookmark)
         if (tallied !== undefined && tallied.bookmark.seq > row.seq) found.push([row, tallied])
-        yield* giveWay
+        yield* giveWay()
       }
       if (found.length === 0) return
       const transaction = yield* driver.begin
@@ -144,7 +144,7 @@ export const spendingIndex = (driver: Driver): SpendingIndex => {
             [period.startedBy, after, end, after, end, period.changedSince, ...tenant]
           )
           const begun = rows.filter((row) => row.head === null || startOf(row) <= period.startedBy)
-          yield* Effect.zipRight(catchUp(begun, tally), giveWay)
+          yield* Effect.zipRight(catchUp(begun, tally), Effect.suspend(giveWay))
           after = rows[batch - 1]?.number ?? end
         }
       }),
@@ -165,7 +165,7 @@ export const spendingIndex = (driver: Driver): SpendingIndex => {
           const last = rows[batch - 1]
           if (last === undefined) return
           after = [last.day, last.number, last.seq]
-          yield* giveWay
+          yield* giveWay()
         }
       })
   }
