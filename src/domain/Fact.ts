@@ -84,7 +84,9 @@ export const Fact = Schema.Union(
     key: optional(String),
     forced: optional(Boolean),
     /** It takes the place of a request that has an answer. */
-    again: optional(Boolean)
+    again: optional(Boolean),
+    /** The input to decode, where the request shows a default that no input could give. */
+    input: optional(JsonObject)
   }),
   TaggedStruct("Answered", {
     request: String,
@@ -130,7 +132,7 @@ export const versionOf = (fact: Fact): 1 | 2 => {
     case "TurnResumed":
       return fact.context === undefined ? 1 : 2
     case "Requested":
-      return fact.again || canLapse(fact.request) ? 2 : 1
+      return fact.again || fact.input || canLapse(fact.request) ? 2 : 1
     case "OnceStarted":
       return fact.key === undefined ? 1 : 2
     case "Revoked":

@@ -24,7 +24,8 @@ export interface MutableCall {
   /** Its latest request for approval, and the answer. */
   gate?: OpenRequest
   verdict?: Answer | undefined
-  /** The input that a person gave it. */
+  /** The input as it was approved, and as a person gave it. */
+  approved?: JsonObject
   edited?: JsonObject
   /** Its approvals that lapse unless it starts in time. */
   lapsing?: Array<InputRequest> | undefined
@@ -42,8 +43,8 @@ export interface Memo {
 
 export type NewRequest = Omit<FactOf<"Requested">, "_tag">
 
-/** A request, with the agent that had the turn when it was made. */
-export type OpenRequest = NewRequest & { readonly agent: string }
+/** A request, with the agent and the context that the turn had when it was made. */
+export type OpenRequest = NewRequest & { readonly agent: string; readonly context: Json | undefined }
 
 export interface Answered extends Omit<FactOf<"Answered">, "_tag" | "request"> {
   readonly asked: OpenRequest

@@ -5,7 +5,7 @@ import type { Store } from "../services/Store.js"
 import { abandonDoubts, turnEnded } from "./closing.js"
 import { loadLatest } from "./fold.js"
 import { childPrefix, isWithin } from "./ids.js"
-import { callsInDoubt, type CallState, openCalls, reportOf, type State } from "./State.js"
+import { callsInDoubt, type CallState, isClosed, openCalls, reportOf, type State } from "./State.js"
 import { hold, type Writer } from "./Writer.js"
 
 /** The child sessions that these calls have started. */
@@ -31,6 +31,18 @@ export const doubtsBelow = Effect.fnUntraced(function* (
     }
   }
   return doubts
+})
+
+/** A session's state, and those of the children that its open calls have, at any depth. */
+export const withOpenChildren = Effect.fnUntraced(function* (
+  state: State
+): Effect.fn.Return<Array<State>, StoreUnavailable | StoreCorrupt, Store> {
+  const family = [state]
+  for (const session of childrenOf(openCalls(state))) {
+    const child = yield* Effect.catchTag(loadLatest(session), "NoSuchSession", () => Effect.succeed(undefined))
+    if (child && child.depth > state.depth && !isClosed(child)) family.push(...(yield* withOpenChildren(child)))
+  }
+  return family
 })
 
 /**

@@ -133,7 +133,7 @@ const requested = (state: MutableState, open: OpenRequest): void => {
   state.requests.set(request.request, open)
   const call = state.calls.get(holder)
   if (call === undefined || isInChild(request.request)) return
-  if (request.kind === "approval") call.input = request.input
+  if (request.kind === "approval") call.input = open.input ?? request.input
   if (key !== undefined) memoOf(call).requests.set(key, request.request)
   else if (isGate(request)) {
     call.gate = open
@@ -153,7 +153,10 @@ const answered = (state: MutableState, turn: MutableTurn, fact: FactOf<"Answered
   wake(state, asked.holder)
   const call = state.calls.get(asked.holder)
   if (call === undefined || isInChild(id)) return
-  if (call.gate === asked) call.verdict = answer
+  if (call.gate === asked) {
+    call.verdict = answer
+    if (answer._tag === "Allow") call.approved = answer.input ?? asked.request.input
+  }
   if (answer._tag !== "Allow") call.lapsing = call.lapsing?.filter(({ request }) => request !== id)
   else {
     if (canLapse(asked.request)) call.lapsing = [...(call.lapsing ?? []), asked.request]
@@ -200,8 +203,10 @@ const applyToCall = (state: MutableState, call: MutableCall, fact: Extract<Fact,
       call.phase = requestsOf(state, call).length > 0 ? "paused" : "ready"
       return
     case "CallReleased":
-      if (fact.name === undefined) call.phase = "ready"
-      else call.memo?.effects.delete(fact.name)
+      if (fact.name !== undefined) return void call.memo?.effects.delete(fact.name)
+      call.phase = "ready"
+      // It had no effect, so its approval is still to be used.
+      if (call.gate && call.verdict?._tag === "Allow" && canLapse(call.gate.request)) call.lapsing = [call.gate.request]
       return
     case "CallEnded":
       if (call.result !== undefined) return
@@ -277,7 +282,7 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
       return addCall(state, { ...fact, id: fact.call })
     }
     case "Requested":
-      return requested(state, { ...fact, agent: turn.agent })
+      return requested(state, { ...fact, agent: turn.agent, context: turn.context })
     case "Answered":
       return answered(state, turn, fact, at)
     case "Revoked":

@@ -7,7 +7,7 @@ import * as Option from "effect/Option"
 import { type InvalidAgent, type InvalidConfig, isStoreError } from "../domain/Errors.js"
 import { countSetting, durationSetting } from "../domain/Settings.js"
 import type { Filter, Listed } from "../domain/Stored.js"
-import { load } from "../journal/fold.js"
+import { loadLatest } from "../journal/fold.js"
 import type { Hooks } from "../services/Hooks.js"
 import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"
@@ -141,7 +141,7 @@ export const wakeWith = (
       const attempt = Effect.fnUntraced(function* (isFirst: boolean) {
         const listed = isFirst ? found : yield* lookAgain(session)
         if (listed === undefined) return
-        const stored = listed.status === "running" ? yield* Effect.flatMap(load(session), attemptsOf) : 0
+        const stored = listed.status === "running" ? yield* Effect.flatMap(loadLatest(session), attemptsOf) : 0
         attempts = Math.min(stored, recovery.beforeOutage ?? stored)
         yield* resume(listed, attempts, recovery)
       })

@@ -7,9 +7,9 @@ import { createHash } from "node:crypto"
 import { unwrap } from "../agent/ToolError.js"
 import { type RunError, ToolFailure } from "../domain/Errors.js"
 import type { Fact } from "../domain/Fact.js"
-import type { JsonObject } from "../domain/Json.js"
 import type { CallState, NewRequest } from "../journal/State.js"
 import { graceMs, Task, waitAtMost } from "./Task.js"
+import type { Resolved } from "./approval.js"
 import type { Failure, Work } from "./Turn.js"
 
 /** Why a tool was stopped before its end. */
@@ -45,7 +45,7 @@ export class Attempt {
     readonly work: Work,
     readonly call: CallState,
     /** The input as an approval shows it. */
-    readonly resolvedInput: Effect.Effect<JsonObject>
+    readonly resolvedInput: Effect.Effect<Resolved>
   ) {}
 
   /**

@@ -1,7 +1,9 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import { identity } from "effect/Function"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
+import * as Struct from "effect/Struct"
 import { isDeepStrictEqual } from "node:util"
 import type { CompiledTool } from "../agent/compile.js"
 import type { FactOf } from "../domain/Fact.js"
@@ -21,29 +23,61 @@ const withKeysOf = (json: Json | undefined, value: unknown): Json | undefined =>
   return Object.fromEntries(entries.filter(([, field]) => field !== undefined))
 }
 
+/** A call's input as it will really run: what a person is shown, and what is decoded. */
+export interface Resolved {
+  readonly shown: JsonObject
+  readonly input: JsonObject
+}
+
 /**
- * A call's input as it will really run, given the value that it decoded to. Its defaults are written out, so that they
- * are shown and stay as they were shown. Not every schema runs backwards, so a form counts only if it decodes to that value.
+ * Writes out an input's defaults, given the value that it decoded to, so that they are shown and stay as they were shown.
+ * Not every schema runs backwards, so a form counts only if it decodes to that value.
  */
 export const resolveInput = Effect.fnUntraced(function* (
   { input: codec }: CompiledTool,
-  input: JsonObject,
+  given: JsonObject,
   value: unknown
-): Effect.fn.Return<JsonObject> {
+): Effect.fn.Return<Resolved> {
+  const decodesTo = (form: JsonObject, pick: (value: unknown) => unknown = identity) =>
+    Effect.map(
+      Effect.option(codec.decode(form)),
+      Option.exists((again) => isDeepStrictEqual(pick(again), pick(value)))
+    )
   const encoded = Option.getOrUndefined(yield* Effect.option(codec.encode(value)))
-  for (const form of [encoded, withKeysOf(input, value)]) {
+  const shown = withKeysOf(given, value)
+  for (const form of [encoded, shown]) {
     if (!isJsonObject(form)) continue
-    if (isDeepStrictEqual(form, input)) return input
-    const decoded = yield* Effect.option(codec.decode(form))
-    if (Option.exists(decoded, (again) => isDeepStrictEqual(again, value))) return form
+    if (isDeepStrictEqual(form, given)) return { shown: given, input: given }
+    if (yield* decodesTo(form)) return { shown: form, input: form }
   }
-  return input
+  if (!isJsonObject(shown)) return { shown: given, input: given }
+  // A default of a field that transforms is no input. It is shown all the same, and compared at each start.
+  let input = given
+  for (const [key, field] of Object.entries(shown)) {
+    if (isDeepStrictEqual(field, given[key])) continue
+    const form = { ...input, [key]: field }
+    if (yield* decodesTo(form, (value) => (Predicate.isRecord(value) ? value[key] : value))) input = form
+  }
+  // A key that is not in the value was either dropped or renamed.
+  const renamed = yield* Effect.filter(Object.entries(given), ([key]) =>
+    key in shown ? Effect.succeed(false) : Effect.negate(decodesTo(Struct.omit(input, key)))
+  )
+  return { shown: { ...Object.fromEntries(renamed), ...shown }, input }
 })
 
-/** Whether an approval covers this agent's running this input. An edit may leave out a default that was shown. */
-export const covers = ({ agent }: Turn, asked: OpenRequest, approved: JsonObject, input: JsonObject): boolean => {
-  const shown = Object.entries(asked.request.input).filter(([key]) => Object.hasOwn(input, key))
-  return asked.agent === agent.name && isDeepStrictEqual({ ...Object.fromEntries(shown), ...approved }, { ...input })
+/** Whether an approval covers what would run now. An edit may leave out a default that was shown. */
+export const covers = (
+  { agent, journal }: Turn,
+  asked: OpenRequest,
+  approved: JsonObject,
+  { shown }: Resolved
+): boolean => {
+  const kept = Object.entries(asked.request.input).filter(([key]) => Object.hasOwn(shown, key))
+  return (
+    asked.agent === agent.name &&
+    (asked.context === undefined || isDeepStrictEqual(asked.context, journal.state.turn.context)) &&
+    isDeepStrictEqual({ ...Object.fromEntries(kept), ...approved }, { ...shown })
+  )
 }
 
 /** Asks for a call's approval. Each time has an id of its own, so that no answer reaches a form that was not shown. */
@@ -51,7 +85,7 @@ export const approvalRequest = (
   { journal }: Turn,
   { approvalTimeoutMs }: CompiledTool,
   { id, name, gate }: CallState,
-  input: JsonObject,
+  { shown, input }: Resolved,
   forced: boolean
 ): FactOf<"Requested"> => {
   const revision = gate ? (gate.request.revision ?? 1) + 1 : 1
@@ -60,9 +94,16 @@ export const approvalRequest = (
     kind: "approval",
     call: id,
     name,
-    input,
+    input: shown,
     ...(approvalTimeoutMs !== undefined && { wakeAt: Math.ceil(journal.now() + approvalTimeoutMs) }),
     ...(gate && { revision })
   } as const
-  return { _tag: "Requested", request, holder: id, ...(forced && { forced }), ...(gate && { again: true }) }
+  return {
+    _tag: "Requested",
+    request,
+    holder: id,
+    ...(input !== shown && { input }),
+    ...(forced && { forced }),
+    ...(gate && { again: true })
+  }
 }

@@ -35,7 +35,13 @@ export const givenContext = Effect.fnUntraced(function* (
   let json = start.context
   if (json === undefined) {
     const service = yield* Effect.serviceOption(Context.GenericTag<never, unknown>(declared.key))
-    if (Option.isNone(service)) return yield* refuse(`The agent ${agent.name} needs its context, ${declared.key}.`)
+    if (Option.isNone(service)) {
+      const message = `The agent ${agent.name} needs its context, ${declared.key}.`
+      const remedy = start.parent
+        ? "Declare the same context on the parent, or provide that service around the run, and resume."
+        : "Give the prompt a `context`, or provide that service."
+      return yield* new InvalidInput({ reason: "options", message, remedy })
+    }
     json = yield* encodeContext(agent, service.value)
   }
   return { json, provided: yield* Effect.mapError(decode(declared, json), misfit) }

@@ -62,9 +62,10 @@ export const gate = Effect.fnUntraced(function* <E, R>(
     if (!needed.right) return yield* unlessLapsed(turn, call, input)
   }
   const resolved = yield* resolveInput(tool, input, value.right)
-  turn.decoded.set(resolved, value.right)
-  if (approved && call.gate && covers(turn, call.gate, approved, resolved))
-    return yield* unlessLapsed(turn, call, resolved)
+  turn.decoded.set(resolved.input, value.right)
+  if (approved && call.gate && covers(turn, call.gate, call.approved ?? approved, resolved)) {
+    return yield* unlessLapsed(turn, call, resolved.input)
+  }
   return yield* journal.record([approvalRequest(turn, tool, call, resolved, forced)])
 })
 

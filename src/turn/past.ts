@@ -56,7 +56,7 @@ const patience = 15
  * Looks at a session that another run holds, for a prompt with a key. It gives that key's turn once it has ended, and
  * nothing when the caller should try the lease again.
  */
-export const joiner = ({ session, prompt }: Start) => {
+export const joiner = ({ session, prompt, context }: Start) => {
   let attempt = 0
   let running: State | undefined
   return (busy: SessionBusy): Effect.Effect<Joined | undefined, RunError, Store> =>
@@ -65,7 +65,7 @@ export const joiner = ({ session, prompt }: Start) => {
       yield* backOff(attempt++)
       if (running && !(yield* hasGained(running, "TurnEnded"))) return undefined
       const state = yield* loadLatest(session, prompt)
-      const turn = yield* keyedTurn(state, prompt)
+      const turn = yield* keyedTurn(state, prompt, context)
       // The holder may be a twin of this prompt that has not written its turn yet.
       if (turn === undefined) return state.turn.status === "running" || attempt > patience ? yield* busy : undefined
       if (isClosed(state, turn) || (running && turn.status !== "running")) return { state, turn }

@@ -51,7 +51,8 @@ const pause = Effect.fnUntraced(function* <A>(
   if (asked.message !== undefined && !/\S/.test(asked.message)) return yield* failure(`The tool's ${kind} is blank.`)
   const message = asked.message?.toWellFormed()
   const first = attempt.key(kind, message ?? "")
-  const input = kind === "approval" ? yield* attempt.resolvedInput : call.input
+  const resolved = kind === "approval" ? yield* attempt.resolvedInput : { shown: call.input, input: call.input }
+  const { shown, input } = resolved
 
   let key = first
   let refused: ToolFailure | undefined
@@ -63,7 +64,7 @@ const pause = Effect.fnUntraced(function* <A>(
     const { answer, asked: before } = answered
     if (answer._tag === "Deny")
       return yield* failure(`The ${kind} was denied.${answer.reason ? ` ${answer.reason}` : ""}`)
-    if (kind === "approval" && !covers(work, before, before.request.input, input)) break
+    if (kind === "approval" && !covers(work, before, before.request.input, resolved)) break
     const value = yield* Effect.either(read(answer._tag === "Reply" ? answer.value : null))
     if (Either.isRight(value)) return value.right
     refused = misfit("The answer")(value.left)
@@ -81,9 +82,10 @@ const pause = Effect.fnUntraced(function* <A>(
     ...(wakeAt !== undefined && { wakeAt }),
     call: call.id,
     name: call.name,
-    input
+    input: shown
   }
-  return yield* attempt.halt({ requests: [{ request, holder: call.id, key, ...(key !== first && { again: true }) }] })
+  const more = { ...(key !== first && { again: true }), ...(input !== shown && { input }) }
+  return yield* attempt.halt({ requests: [{ request, holder: call.id, key, ...more }] })
 })
 
 export const pauseFor = <S extends AnySchema>(

@@ -10,7 +10,7 @@ import {
   WorkspaceMismatch
 } from "../domain/Errors.js"
 import type { FactOf } from "../domain/Fact.js"
-import { canonicalJson } from "../domain/Json.js"
+import { canonicalJson, type Json } from "../domain/Json.js"
 import type { Content } from "../domain/Message.js"
 import { closeCalls } from "../journal/cancel.js"
 import { doubtsBelow } from "../journal/children.js"
@@ -45,15 +45,18 @@ export const digestOf = (input: ReadonlyArray<Content>): string =>
 /** The turn that has used this prompt's key, if one has. */
 export const keyedTurn = (
   state: State,
-  { key, input, owner, tenant }: Prompt
+  { key, input, owner, tenant }: Prompt,
+  context: Json | undefined
 ): Effect.Effect<TurnState | undefined, InvalidInput | InvalidState> => {
   if (state.seq > 0 && ((owner ?? state.owner) !== state.owner || (tenant ?? state.tenant) !== state.tenant)) {
     return new InvalidState({ reason: "exists", message: `Session ${state.session} exists, and has another owner.` })
   }
   const keyed = key === undefined ? undefined : state.keys.get(key)
-  return keyed === undefined || keyed.digest === digestOf(input)
+  const hasOtherContext =
+    context !== undefined && keyed?.context !== undefined && canonicalJson(context) !== canonicalJson(keyed.context)
+  return keyed === undefined || (keyed.digest === digestOf(input) && !hasOtherContext)
     ? Effect.succeed(keyed)
-    : new InvalidInput({ reason: "key-reused", message: `The key ${key} was used with other input.` })
+    : new InvalidInput({ reason: "key-reused", message: `The key ${key} was used with other input or context.` })
 }
 
 export const runFields = Effect.fnUntraced(function* (
@@ -139,7 +142,7 @@ export const beginPrompt = Effect.fnUntraced(function* <E, R>(
   start: PromptStart
 ): Effect.fn.Return<Begun, RunError, Services | R> {
   const { state } = turn.journal
-  const keyed = yield* keyedTurn(state, start.prompt)
+  const keyed = yield* keyedTurn(state, start.prompt, start.context)
   const fields = yield* runFields(turn, start)
   if (keyed === undefined) return yield* newTurn(turn, start, fields)
   // A parent that is resumed wants its child to try again, whatever stopped it.

@@ -1,6 +1,6 @@
 // What was approved is what runs. Each seed changes agents, schemas, hooks, clocks and answers between a request and its resume.
 import { it } from "@effect/vitest"
-import { Clock, Effect, Logger, Random, Schema, TestClock } from "effect"
+import { Clock, Effect, Logger, Random, Schema } from "effect"
 import { Agent, Answer, Errors, Run, Session, Store, Tool } from "surefoot"
 import { Scripted } from "surefoot/testing"
 import { expect } from "vitest"
@@ -9,10 +9,20 @@ import { hooksOf } from "../support/agents.js"
 
 const session = "s"
 let counter = 0
+
+// Adjusting a TestClock waits for every fiber, which would be most of this test's time.
+let time = 0
+const clock = Object.assign(Clock.make(), {
+  unsafeCurrentTimeMillis: () => time,
+  unsafeCurrentTimeNanos: () => BigInt(time) * 1_000_000n
+})
 const fallback = (value) => Schema.optionalWith(Schema.Number, { default: value })
 
 /** Each schema, with what its decoded value says as JSON. */
 const schemas = [
+  ...[true, false].map((live) => [
+    z.object({ amount: z.number(), live: z.stringbool().default(live), nonce: z.number().default(() => ++counter) })
+  ]),
   [Schema.Struct({ amount: Schema.Number })],
   [Schema.Struct({ amount: Schema.Number, fee: fallback(() => 1) })],
   [Schema.Struct({ amount: Schema.Number, fee: fallback(() => 2) })],
@@ -104,7 +114,7 @@ const story = Effect.gen(function* () {
     if (status === "completed") break
     for (const request of requests) seen.set(request.request, request)
     if (yield* Random.nextBoolean) ({ agent, hooks } = yield* deploy)
-    yield* TestClock.adjust(yield* Random.choice([0, 0, 0, 400, 1000]))
+    time += yield* Random.choice([0, 0, 0, 400, 1000])
 
     // Now and then it is an earlier request that is answered, as from a stale page.
     const request = yield* Random.choice([...requests, ...requests, ...requests, ...seen.values(), undefined])
@@ -141,6 +151,7 @@ it.effect("whatever ran was shown to a person in exactly that form, and approved
     for (let seed = 0; seed < 500; seed++) {
       const counts = yield* story.pipe(
         Effect.provide([model.layer, Logger.remove(Logger.defaultLogger)]),
+        Effect.withClock(clock),
         Effect.withRandom(Random.make(seed)),
         Effect.tapErrorCause(() => Effect.sync(() => console.error(`Seed ${seed}`)))
       )

@@ -4,6 +4,7 @@ import * as Audit from "surefoot/hooks/Audit"
 import * as Team from "surefoot/team/Team"
 import { Scripted } from "surefoot/testing"
 import { expect } from "vitest"
+import { z } from "zod"
 import { agentOf, barrier, fails, scene, session, tool } from "../durable/support/scene.js"
 import { collect, hooksOf } from "../support/agents.js"
 
@@ -253,4 +254,48 @@ scene("a grant does not pass to the next member of a team", function* () {
   const run = Effect.provideService(Run.prompt(team, "Go"), Approver, { ask: () => Effect.succeed(answers.shift()) })
   yield* fails(Effect.provide(run, model.providerLayer), { _tag: "Suspended" })
   expect(gated.keys).toHaveLength(1)
+})
+
+scene("a default of a field that transforms is shown, and asked for again when it changes", function* () {
+  const withFee = (fee) =>
+    desk(
+      z.object({
+        amount: z.number(),
+        fee: z
+          .number()
+          .transform((n) => n * 100)
+          .default(fee)
+      })
+    )
+  const first = yield* suspended(refunding(withFee(7).agent))
+  const { agent, ran } = withFee(9000)
+  const second = yield* suspended(Run.resume(agent, session, answering(first)))
+  yield* Run.resume(agent, session, answering(second))
+  expect([first.input.fee, second.input.fee, ran]).toEqual([7, 9000, [{ amount: 250, fee: 9000 }]])
+})
+
+scene("a call that is reconciled as not run does not start under an approval that has lapsed since", function* () {
+  const point = barrier()
+  const pay = tool("pay", () => point.wait, { approval: true, approvalTimeout: 1000 })
+  const request = yield* suspended(Run.prompt(agentOf(pay), "+pay", { session }))
+  yield* point.crash(Run.resume(agentOf(pay), session, answering(request)))
+  yield* Effect.zipRight(TestClock.adjust(1000), Session.reconcile(session, request.call, { ran: false }))
+  expect([(yield* Run.resume(agentOf(pay), session)).output, pay.keys.length]).toEqual([
+    expect.stringContaining("time ran out"),
+    1
+  ])
+})
+
+scene("a subagent's grant is listed and withdrawn on the root, where it was given", function* () {
+  const gated = tool("t", undefined, { approval: true })
+  const child = Agent.make({
+    name: "child",
+    tools: [gated, tool("q", (call) => call.ask("More?"), { sequential: true })]
+  })
+  const agent = agentOf(tool("hire", (call) => Effect.as(call.delegate(child, "+t +q"), 1), { sideEffect: "none" }))
+  const request = yield* suspended(Run.prompt(agent, "+hire", { session }))
+  yield* suspended(Run.resume(agent, session, answering(request, Answer.allow({ forSession: true }))))
+  expect((yield* Session.get(session)).grants).toMatchObject([{ agent: "child", name: "t" }])
+  yield* Session.revoke(session, "t")
+  expect((yield* Session.get(session)).grants).toBeUndefined()
 })

@@ -71,8 +71,16 @@ scene("a resume may give a context only where the stored one is absent or no lon
   })
   for (const id of ["absent", "older"]) {
     yield* fails(Run.resume(agent, id, allow), { _tag: "InvalidState", reason: "context" })
-    expect((yield* Run.resume(agent, id, bob)).output).toBe("bob 0")
   }
+  expect((yield* Run.resume(agent, "absent", bob)).output).toBe("bob 0")
+  // That request was made for another customer.
+  yield* fails(Run.resume(agent, "older", bob), { _tag: "Suspended", requests: [{ revision: 2 }] })
+})
+
+scene("a key that was used with another context is refused", function* () {
+  const agent = Agent.make({ name: "desk", context, tools: [who] })
+  yield* Effect.repeatN(Run.prompt(agent, "+who", { key: "k", context: ann }), 1)
+  yield* fails(Run.prompt(agent, "+who", { key: "k", context: { ...ann, id: "bob" } }), { reason: "key-reused" })
 })
 
 scene("a waker and a lookup have the context of the turn that crashed", function* () {

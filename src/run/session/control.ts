@@ -13,7 +13,7 @@ import { type Json, toJson } from "../../domain/Json.js"
 import { Store } from "../../services/Store.js"
 import { checked, type Input, maxContent, Name, toContent, tooLarge } from "../../agent/input.js"
 import { cancel as cancelTurn, cancelChildren, hasGained, holdOrPost } from "../../journal/cancel.js"
-import { childrenOf, childrenWithin } from "../../journal/children.js"
+import { childrenOf, childrenWithin, withOpenChildren } from "../../journal/children.js"
 import { endCall } from "../../journal/closing.js"
 import { loadLatest } from "../../journal/fold.js"
 import { childPrefix, ownerOf } from "../../journal/ids.js"
@@ -40,7 +40,7 @@ export interface ActorOptions {
 
 // `cancel` has no InvalidInput in its type, so a name is kept whatever it is. An index from `Effect.forEach` is none.
 const actorOf = (options: ActorOptions | undefined): string | undefined =>
-  options?.actor === undefined ? undefined : String(options.actor).toWellFormed()
+  options?.actor ? String(options.actor).toWellFormed() : undefined
 
 /**
  * Closes the open turn, from any process, and returns when the session is free for a new prompt. The model is told
@@ -51,26 +51,35 @@ export const cancel: {
   (session: string): Effect.Effect<void, ReadError, Store>
 } = (session: string, options?: ActorOptions) => cancelTurn(session, actorOf(options))
 
-/** Withdraws what `forSession` allowed for this tool, from any process. Once it returns, each call is asked for again. */
+const revokeIn = (seen: State, name: string, actor: string | undefined): Effect.Effect<void, ReadError, Store> => {
+  const record = (journal: Writer) =>
+    hasGrant(journal.state, name) ? journal.commit([{ _tag: "Revoked", name, actor }]) : Effect.void
+  const isDone = Effect.flatMap(hasGained(seen, "Revoked"), (has) =>
+    has ? Effect.map(loadLatest(seen.session), (state) => !hasGrant(state, name)) : Effect.succeed(false)
+  )
+  return holdOrPost(seen.session, record, { _tag: "Revoke", name, actor }, isDone)
+}
+
+const hasGrant = ({ grants }: State, name: string): boolean => grants.some((grant) => grant.name === name)
+
+/**
+ * Withdraws what `forSession` allowed for this tool, in a session and its open subagents, from any process. Once it
+ * returns, each call is asked for again.
+ */
 export const revoke = (
   session: string,
   name: string,
   options?: ActorOptions
 ): Effect.Effect<void, ReadError | InvalidInput, Store> =>
   Effect.gen(function* () {
-    const seen = yield* loadLatest(session)
-    if (!seen.grants.some((grant) => grant.name === name)) {
-      const message = `Session ${session} has no grant for ${name}. Its grants: ${seen.grants.map((grant) => grant.name).join(", ") || "none"}.`
+    const family = yield* withOpenChildren(yield* loadLatest(session))
+    const granting = family.filter((state) => hasGrant(state, name))
+    if (granting.length === 0) {
+      const names = family.flatMap(({ grants }) => grants.map((grant) => grant.name)).join(", ") || "none"
+      const message = `Session ${session} has no grant for ${name}. Its grants: ${names}.`
       return yield* new InvalidInput({ reason: "options", message })
     }
-    const actor = actorOf(options)
-    const isGranted = ({ grants }: State) => grants.some((grant) => grant.name === name)
-    const record = (journal: Writer) =>
-      isGranted(journal.state) ? journal.commit([{ _tag: "Revoked", name, actor }]) : Effect.void
-    const isDone = Effect.flatMap(hasGained(seen, "Revoked"), (has) =>
-      has ? Effect.map(loadLatest(session), (state) => !isGranted(state)) : Effect.succeed(false)
-    )
-    yield* holdOrPost(session, record, { _tag: "Revoke", name, actor }, isDone)
+    for (const state of granting) yield* revokeIn(state, name, actorOf(options))
   })
 
 /** Adds a message to the open turn at its next step. It is dropped if that turn is cancelled first. */

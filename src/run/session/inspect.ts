@@ -20,7 +20,7 @@ import { addCost, addUsage, type Cost, noUsage, type Usage } from "../../domain/
 import { Store } from "../../services/Store.js"
 import { checked } from "../../agent/input.js"
 import { type Action, actionOf } from "../../journal/actions.js"
-import { doubtsBelow } from "../../journal/children.js"
+import { doubtsBelow, withOpenChildren } from "../../journal/children.js"
 import { formatCursor, parseCursor } from "../../journal/events.js"
 import { load, loadLatest } from "../../journal/fold.js"
 import { callsInDoubt, type Grant, openRequests, reportOf, type State, summaryOf } from "../../journal/State.js"
@@ -51,7 +51,7 @@ export interface Info extends Item {
   /** What must be reconciled before it can go on. */
   readonly inDoubt: ReadonlyArray<CallInDoubt>
   readonly children: ReadonlyArray<string>
-  /** What `forSession` has allowed, if anything. */
+  /** What `forSession` has allowed, if anything, here or in a subagent that is still at work. */
   readonly grants?: ReadonlyArray<Grant>
   /** What named actors have done, if any, oldest first. */
   readonly actions?: ReadonlyArray<Action>
@@ -98,6 +98,7 @@ export const get = (session: string): Effect.Effect<Info, ReadError, Store> =>
       if (action !== undefined) actions.push(action)
     })
     const { requests, inDoubt, ...item } = yield* currentOf(listed, state)
+    const grants = (yield* withOpenChildren(state)).flatMap(({ grants }) => grants)
     const turns = state.turns.map((turn) => ({
       status: turn.status,
       agent: turn.agent,
@@ -111,7 +112,7 @@ export const get = (session: string): Effect.Effect<Info, ReadError, Store> =>
       requests,
       inDoubt,
       children: state.children,
-      ...(state.grants.length > 0 && { grants: state.grants }),
+      ...(grants.length > 0 && { grants }),
       ...(actions.length > 0 && { actions }),
       state: state.hookState,
       usage: turns.reduce((sum, { report }) => addUsage(sum, report.usage), noUsage),
