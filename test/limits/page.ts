@@ -19,6 +19,7 @@ The table does not try these.
 - Without ripgrep, \`grep\` passes over a file of more than 64 MiB, and gives an error result after 2 seconds on one file.
 - A 2025 MCP server's call is held open for an hour while it waits for an answer.
 - A session's state has a [snapshot](stores.md#snapshots) while it is under 128 MiB.
+- A [follower](stores.md#readers) that is 1,000 stored events behind the others of its session reads the journal by itself.
 - The server keeps at least a turn's last 5,000 events in memory, and a reader that is further behind reads the journal.
   Node bounds a request's line and headers at 16 KiB. A message between nodes of over 256 MiB is dropped.
 - The [inspector](inspector.md#limits) bounds what it draws, and a [local model](local-models.md) its context.
