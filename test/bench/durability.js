@@ -36,7 +36,7 @@ const withStore = (steps, effect) => {
   )
 }
 
-// Under a key that was used, a prompt takes the lease, reads, checks and folds the whole journal, and does no more.
+// Under a key that was used, a prompt takes the lease, reads the snapshot, and does no more. Nothing was compacted.
 const prompt = Run.prompt(agent, "Go.", { session: "long", key: "go" })
 
 /** Processor time, since it includes the collector's threads and leaves out other programs. */

@@ -167,6 +167,7 @@ onSqlite("a key from before the snapshot still gives its turn's result", functio
 for (const [what, statement] of Object.entries({
   deleted: "DELETE FROM surefoot_snapshots",
   damaged: "UPDATE surefoot_snapshots SET body = substr(body, 1, 200)",
+  "no longer bytes": "UPDATE surefoot_snapshots SET body = body || 'x', checksum = body || 'x'",
   "not ours": "UPDATE surefoot_snapshots SET body = x'', checksum = 0",
   "of another entry": "UPDATE surefoot_snapshots SET seq = seq - 4",
   "ahead of the journal": "UPDATE surefoot_snapshots SET seq = 9999"

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
-import { load } from "../../journal/fold.js"
+import { loadLatest } from "../../journal/fold.js"
 import type { Store } from "../../services/Store.js"
 import { hasEffectsInFlight, holdEffects, trial } from "../../turn/quarantine.js"
 import { attemptsOf } from "../../turn/recovery.js"
@@ -51,7 +51,7 @@ export const runApart = Effect.fnUntraced(function* <A, E>(
   turn: Effect.Effect<A, E>,
   admit: (turn: Effect.Effect<A, E, Store>) => Effect.Effect<A, E, Store>
 ): Effect.fn.Return<A, E, Store> {
-  const hasGained = Effect.match(Effect.flatMap(load(session), attemptsOf), {
+  const hasGained = Effect.match(Effect.flatMap(loadLatest(session), attemptsOf), {
     onSuccess: (now) => now === 0,
     onFailure: () => false
   })

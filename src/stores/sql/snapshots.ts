@@ -29,10 +29,12 @@ export const offerSnapshot = (
   restore: Restore
 ): Effect.Effect<number> =>
   driver
-    .repeatable<Row>("SELECT seq, checksum, body FROM surefoot_snapshots WHERE session = ? AND seq <= ?", [
-      number,
-      length
-    ])
+    .repeatable<Row>(
+      // Damage can turn any column of SQLite's into text that is not UTF-8, on which its driver aborts the process.
+      `SELECT seq, CAST(checksum AS BIGINT) AS checksum, ${driver.sql.text("body")} AS body
+       FROM surefoot_snapshots WHERE session = ? AND seq <= ?`,
+      [number, length]
+    )
     .pipe(
       Effect.map(([row]) => {
         const isWhole = row?.body instanceof Uint8Array && crc32(row.body) === row.checksum
