@@ -8,7 +8,7 @@ import type { Json } from "../domain/Json.js"
 import type { EncodedReport } from "../domain/Report.js"
 import { Answer } from "../domain/Request.js"
 import { type Reader, runTurn, type TurnRequest } from "../host/runTurn.js"
-import { agentNamed, agentOf, listingOf } from "../host/sessions.js"
+import { agentNamed, agentOf, checkNotForeignChild, listingOf } from "../host/sessions.js"
 import { Approver, type ApproverService } from "../services/Approver.js"
 import type { Typed } from "./Command.js"
 import * as Events from "./Events.js"
@@ -77,12 +77,13 @@ const printerOf = (isTyped: boolean): EventPrinter =>
     streams: (isTyped ? process.stderr : process.stdout).isTTY
   })
 
-/** The agent that goes on with the session. Only a module that `--agent` names may take over another agent's. */
+/** The agent that goes on with the session. Only a module that `--agent` names may take over another agent's, and never a subagent's. */
 const agentFor = ({ session, flags, setup }: Invocation, handedTo: string | undefined) =>
   Effect.gen(function* () {
     const agents = yield* setup.latest
     const listed = yield* listingOf(session)
     if (listed === undefined) return agents[0]
+    yield* checkNotForeignChild(agents, listed)
     if (flags.agent === undefined) return yield* agentOf(agents, listed, "Give that agent's module with --agent.")
     return agentNamed(agents, handedTo) ?? agentNamed(agents, listed.agent) ?? agents[0]
   })

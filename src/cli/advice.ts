@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import { isAbsolute } from "node:path"
-import { isSurefootError } from "../domain/Errors.js"
+import { type EncodedError, isSurefootError } from "../domain/Errors.js"
 import type { CallInDoubt, InputRequest } from "../domain/Request.js"
 import { current } from "../run/session/inspect.js"
 import type { Store } from "../services/Store.js"
@@ -8,7 +8,7 @@ import type { Typed } from "./Command.js"
 import { commandLine, credentialNotes, flagsOf } from "./commandLine.js"
 import { inputLines, textLines } from "./terminal/request.js"
 import { paint } from "./terminal/Screen.js"
-import { exact } from "./terminal/text.js"
+import { exact, plain } from "./terminal/text.js"
 import { type Invocation, repeated } from "./Turn.js"
 
 type Extra = ReadonlyArray<readonly [flag: string, value?: string]>
@@ -99,6 +99,19 @@ export const adviceOn = (
   if (open.requests.length > 0) return ["", ...forRequests(session, typed, open.requests), ...credentialNotes(typed)]
   return []
 }
+
+/** The remedy and the way on, if this is the error of a turn that recovery gave up on. */
+export const adviceOnStopped = (session: string, typed: Typed, error: EncodedError | undefined): Array<string> =>
+  error?._tag === "InvalidState" && error.reason === "no-progress"
+    ? ["", plain(String(error.remedy)), ...step("To resume it:", resume(session, typed)), ...credentialNotes(typed)]
+    : []
+
+/** A subagent's requests and doubts are settled on its parent, where they have other ids. */
+export const adviceOnChild = (parent: string, typed: Typed): Array<string> => [
+  "",
+  ...step("To see how to go on:", commandLine("show", [parent], typed, ["store", "model"])),
+  ...credentialNotes(typed)
+]
 
 /** How to go on after a turn has failed in this way. */
 export const adviceAfter = (invocation: Invocation, failure: unknown): Effect.Effect<Array<string>, never, Store> =>

@@ -13,6 +13,21 @@ export const listingOf = (session: string): Effect.Effect<Listed | undefined, St
 export const agentNamed = <A extends Agent.Any>(agents: ReadonlyArray<A>, name: string | undefined): A | undefined =>
   agents.find((agent) => memberNamed(agent, name))
 
+type Named = Pick<Listed, "session" | "agent" | "parent">
+
+/** Refuses a subagent's session unless its own agent is among these. Under any other it would gain that one's tools. */
+export const checkNotForeignChild = (
+  agents: ReadonlyArray<Agent.Any>,
+  { session, agent, parent }: Named
+): Effect.Effect<void, InvalidInput> =>
+  parent === undefined || agentNamed(agents, agent) !== undefined
+    ? Effect.void
+    : new InvalidInput({
+        reason: "options",
+        message: `Session ${session} is a subagent's, and goes on through its parent, session ${parent}.`,
+        remedy: "Resume the parent, and answer there with the ids that the parent's own requests have."
+      })
+
 /** The one of these agents that a session belongs to. Another's session must not get their tools without its own hooks. */
 export const agentOf = <A extends Agent.Any>(
   agents: ReadonlyArray<A>,

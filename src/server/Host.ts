@@ -25,7 +25,7 @@ import { byMemberName } from "../run/hosted.js"
 import * as Session from "../run/Session.js"
 import { pinOf } from "../run/session/pin.js"
 import { checkMaxRecoveries } from "../run/wake.js"
-import { agentOf } from "../host/sessions.js"
+import { agentOf, checkNotForeignChild } from "../host/sessions.js"
 import { Store } from "../services/Store.js"
 import type { Actor } from "./Authenticator.js"
 import { Access, type Opened } from "./authority/Access.js"
@@ -145,6 +145,12 @@ export const makeHost = (
         return yield* deriveContext(options.context, actor, { agent: agent.name, session }, given)
       })
 
+    const shown = ({ view }: Access, { session, agent, parent }: Listed) => ({
+      session: view.id(session),
+      agent,
+      parent: parent && view.id(parent)
+    })
+
     const begin = ({ actor, view }: Access, agent: Agent.Any, start: Admitted) =>
       Effect.map(turns.start(agent, { ...start, share: actor.tenant }), (started): Started => ({
         ...started,
@@ -157,6 +163,7 @@ export const makeHost = (
         const { actor } = access
         const { tenant } = actor
         const named = given.session === undefined ? undefined : yield* access.openIfExists(given.session)
+        if (named !== undefined) yield* checkNotForeignChild(agents, shown(access, named.listed))
         const agent = yield* agentFor(name, named?.listed)
         // The run checks the owner again under its lease, so a session that is made meanwhile is refused too.
         const owner = named === undefined ? access.owner : named.listed.owner
@@ -173,14 +180,7 @@ export const makeHost = (
     const resume: Host["resume"] = ({ access, listed, permit, use }, name, { context: fromClient, ...given }) =>
       Effect.gen(function* () {
         const { actor } = access
-        if (listed.parent !== undefined && !byName.has(listed.agent)) {
-          const { id, parent } = access.describe(listed)
-          return yield* new InvalidInput({
-            reason: "options",
-            message: `Session ${id} is a subagent's, and goes on through its parent, session ${parent}.`,
-            remedy: "Answer on the parent, with the id that the parent's own requests have."
-          })
-        }
+        yield* checkNotForeignChild(agents, shown(access, listed))
         const agent = yield* agentFor(name, listed)
         const start = yield* resumeStart(listed.session, { ...given, actor: actor.id })
         if (policy !== undefined) {

@@ -4,7 +4,7 @@ import { realpathSync } from "node:fs"
 import { given, tool } from "../support/agents.js"
 import { bundle } from "../support/bundle.js"
 import { mcpEndpoint } from "../support/mcp.js"
-import { user } from "./cli.js"
+import { bash, commandAfter, user } from "./cli.js"
 import { editorOf } from "./editor.js"
 
 const desk = () => ["--agent", bundle(new URL("fixtures/desk.ts", import.meta.url))]
@@ -24,6 +24,27 @@ it("of a module's list, resume takes the agent that the turn was handed to, and 
   expect((await run("run", "go", "--session", "s")).events.at(-1).error._tag).toBe("Handoff")
   expect((await run("resume", "s")).events.at(-1).error?._tag).toBe("Suspended")
   expect((await run("resume", "s", "--allow", "call00002")).events.at(-1).report.output).toBe("Paid.")
+})
+
+it("a subagent's session is shown with its parent, and no other agent goes on with it", async () => {
+  const me = await user([{ calls: [{ name: "delegate", input: { task: "Tidy up." } }] }, bash("true"), "Done."])
+  const { surefoot, model, paste } = me
+  expect((await surefoot(["run", "go", "--session", "top", ...model])).status).toBe(4)
+  const [child] = (await surefoot(["show", "top", "--json"])).events[0].children
+  const message = expect.stringContaining("is a subagent's, and goes on through its parent, session top.")
+  for (const args of [
+    ["resume", child],
+    ["run", "more", "--session", child]
+  ]) {
+    expect(await surefoot([...args, ...model, ...desk()])).toMatchObject({ status: 2, stderr: message })
+  }
+  const load = { cwd: realpathSync(me.workspace), mcpServers: [], sessionId: child }
+  await expect((await editorOf(me)).agent.request("session/load", load)).rejects.toMatchObject({ message })
+
+  expect((await surefoot(["sessions"])).stdout).toMatch(/PARENT.*\n.* subagent +top /)
+  const shown = await surefoot(["show", child])
+  expect(shown.stdout).toContain("through its parent, session top.")
+  expect((await paste(commandAfter("To see how", shown.stderr))).stderr).toContain("resume top")
 })
 
 it("--output-schema binds every member of a team", async () => {

@@ -215,6 +215,8 @@ test("an answer on a subagent's session is sent to its parent", function* () {
     _tag: "InvalidInput",
     message: expect.stringContaining("through its parent, session s.")
   })
+  const prompted = yield* Effect.flip(as("clerk").prompt("desk", "Hi", { session: child }))
+  expect(prompted.message).toContain("through its parent, session s.")
 })
 
 test("a context may be derived with a service that the server is given", function* () {

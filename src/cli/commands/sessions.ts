@@ -22,12 +22,14 @@ const ago = (millis: number): string => {
 const table = (items: ReadonlyArray<Session.Item>, now: number): string => {
   const hasTenants = items.some(({ tenant }) => tenant !== undefined)
   const hasCosts = items.some(({ cost }) => cost)
-  const extra = [...(hasTenants ? ["TENANT"] : []), ...(hasCosts ? ["COST"] : [])]
-  const rows = items.map(({ session, status, updatedAt, agent, tenant, cost, title }) => [
+  const hasChildren = items.some(({ parent }) => parent !== undefined)
+  const extra = [...(hasChildren ? ["PARENT"] : []), ...(hasTenants ? ["TENANT"] : []), ...(hasCosts ? ["COST"] : [])]
+  const rows = items.map(({ session, status, updatedAt, agent, parent, tenant, cost, title }) => [
     oneLine(session, 1000),
     status,
     ago(now - updatedAt),
     oneLine(agent, 20),
+    ...(hasChildren ? [oneLine(parent ?? "", 1000)] : []),
     ...(hasTenants ? [oneLine(tenant ?? "", 40)] : []),
     ...(hasCosts ? [cost === null ? "unpriced" : cost === undefined ? "" : dollars(cost)] : []),
     oneLine(title, 200)

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import type { RunEvent } from "../../domain/Event.js"
 import * as Session from "../../run/Session.js"
-import { adviceOn, flagsFor } from "../advice.js"
+import { adviceOn, adviceOnChild, adviceOnStopped, flagsFor } from "../advice.js"
 import * as Command from "../Command.js"
 import { headline } from "../failure.js"
 import * as Setup from "../Setup.js"
@@ -60,6 +60,8 @@ export const command: Command.Command = Command.make({
       const about = [info.status, info.agent, counted(info.turns.length, "turn"), ...spending(info)]
       line(paint("bold", plain(session)))
       line(paint("dim", plain([...about, ...(info.workspace ? [info.workspace] : [])].join(" · "))))
+      if (info.parent !== undefined)
+        line(plain(`It is a subagent's, and goes on through its parent, session ${info.parent}.`))
       const printer = new EventPrinter({ ...Screen, text: Screen.write, line, paint, streams: false })
       yield* Stream.runForEach(Session.events(session, { follow: false }), (event) => {
         printer.show(event)
@@ -77,8 +79,12 @@ export const command: Command.Command = Command.make({
         grants.map(({ name, agent }) => [name, `of ${agent}`])
       )
 
-      const advice = adviceOn(session, { ...typed, ...flagsFor(info.workspace) }, info)
+      const given = { ...typed, ...flagsFor(info.workspace) }
+      const waits = adviceOn(session, given, info)
+      const advice = waits.length > 0 ? waits : adviceOnStopped(session, given, info.turns.at(-1)?.error)
+      if (advice.length === 0) return
+      if (info.parent !== undefined) return adviceOnChild(info.parent, typed).forEach((text) => Screen.note(text))
       for (const text of advice) Screen.note(text)
-      if (advice.length > 0) Screen.note("Add to `resume` the flags that the turn was run with, such as --model.")
+      Screen.note("Add to `resume` the flags that the turn was run with, such as --model.")
     }).pipe((effect) => withStore(flags, effect))
 })

@@ -18,7 +18,7 @@ import { Answer, type InputRequest, isGate } from "../../domain/Request.js"
 import type * as Agent from "../../agent/Agent.js"
 import type { InputPart } from "../../agent/input.js"
 import { runTurn, type TurnRequest } from "../../host/runTurn.js"
-import { agentOf, listingOf } from "../../host/sessions.js"
+import { agentOf, checkNotForeignChild, listingOf } from "../../host/sessions.js"
 import * as Session from "../../run/Session.js"
 import { current } from "../../run/session/inspect.js"
 import { Approver } from "../../services/Approver.js"
@@ -163,7 +163,10 @@ export const make = (editor: AgentContext, sessionId: string, project: Project):
 
   const replay = Effect.gen(function* () {
     const listed = yield* listingOf(sessionId)
-    if (listed !== undefined) yield* agentOf([yield* project.agent], listed)
+    if (listed !== undefined) {
+      const agents = [yield* project.agent]
+      yield* Effect.zipRight(checkNotForeignChild(agents, listed), agentOf(agents, listed))
+    }
     const events = Session.events(sessionId, { follow: false })
     yield* Stream.runForEach(Stream.mapConcat(events, translator("replay")), notify)
   }).pipe(Effect.provide(project.services))
