@@ -15,7 +15,7 @@ import * as Location from "surefoot/stores/Location"
 import * as Retention from "surefoot/stores/Retention"
 import * as Sqlite from "surefoot/stores/Sqlite"
 import { describe, expect, it, onTestFinished } from "vitest"
-import { main, user } from "../cli/cli.js"
+import { commandAfter, main, user } from "../cli/cli.js"
 import { agentOf, echo, tool } from "../durable/support/scene.js"
 import { connect, describeBoth, run, summary, testFile, worker } from "./support/harness.js"
 import { converse, filesWith, wordOf } from "./support/people.js"
@@ -179,10 +179,20 @@ describeBoth("erasure", (fresh) => {
     const others = await names({ owner: "bob" })
     expect(others).toHaveLength(2)
 
-    expect(await use(Erasure.erase({ owner: "ann" }))).toEqual({ sessions: 3, facts: 2, inOtherTenants: 0 })
+    expect(await use(Erasure.erase({ owner: "ann" }))).toEqual({
+      sessions: 3,
+      facts: 2,
+      inOtherTenants: 0,
+      factsLeft: 0
+    })
     expect([await names(), await use(recall("ann")), (await use(recall("bob"))).length]).toEqual([others, [], 2])
     if (!location.startsWith("postgres:")) expect(filesWith(dirname(location), "ann")).toEqual([])
-    expect(await use(Erasure.erase({ owner: "ann" }))).toEqual({ sessions: 0, facts: 0, inOtherTenants: 0 })
+    expect(await use(Erasure.erase({ owner: "ann" }))).toEqual({
+      sessions: 0,
+      facts: 0,
+      inOtherTenants: 0,
+      factsLeft: 0
+    })
   })
 
   it("keeps to one tenant, and the command says what it left", async () => {
@@ -200,7 +210,10 @@ describeBoth("erasure", (fresh) => {
     })
     expect(await names()).toEqual(["none", "globex"])
     const { stdout } = await surefoot(["erase", "ann", "--json", "--store", location])
-    expect([JSON.parse(stdout), await names()]).toEqual([{ sessions: 1, facts: 0, inOtherTenants: 1 }, ["globex"]])
+    expect([JSON.parse(stdout), await names()]).toEqual([
+      { sessions: 1, facts: 0, inOtherTenants: 1, factsLeft: 0 },
+      ["globex"]
+    ])
   })
 
   it("finds what a server stored for a tenant's actor, by the actor's own name", async () => {
@@ -217,11 +230,46 @@ describeBoth("erasure", (fresh) => {
     })
     await use(Effect.provide(Effect.scoped(chat), Server.Authenticator.tokens(actors)))
     await use(remember(stored, 1))
-    const one = { sessions: 1, facts: 1, inOtherTenants: 0 }
-    expect(await use(Erasure.erase({ owner: "ann", tenant: "acme" }))).toEqual({ ...one, inOtherTenants: 1 })
+    expect(await use(Erasure.erase({ owner: "an" }))).toMatchObject({ sessions: 0, inOtherTenants: 0 })
+    const one = { sessions: 1, facts: 1, inOtherTenants: 0, factsLeft: 0 }
+    expect(await use(Erasure.erase({ owner: "ann", tenant: "acme" }))).toEqual({
+      ...one,
+      inOtherTenants: 2,
+      factsLeft: 1
+    })
     expect(await names()).toEqual(["s", Server.namespaced("globex", "s")])
-    expect(await use(Erasure.erase({ owner: stored[1] }))).toEqual(one)
+    expect(await use(Erasure.erase({ owner: stored[1] }))).toEqual({ ...one, inOtherTenants: 1 })
     expect([await names(), (await use(recall("ann"))).length]).toEqual([["s"], 1])
+  })
+
+  it("takes memory with the sessions, and leaves and reports what may be another tenant's", async () => {
+    const location = await fresh()
+    const { use } = await open(Location.layer(location))
+    const served = Server.namespaced("acme", "dov")
+    const owners = [
+      ["ann", "acme"],
+      ["bob", "acme"],
+      ["bob", "globex"],
+      [served, "acme"]
+    ]
+    for (const [owner, tenant] of owners) await use(Run.prompt(agentOf(), "Hi", { owner, tenant }))
+    await use(remember(["ann", "bob", "dov"], 1))
+    const erase = async (owner, tenant?) => {
+      const { sessions, facts, inOtherTenants, factsLeft } = await use(Erasure.erase({ owner, tenant }))
+      expect(await use(recall(owner))).toHaveLength(factsLeft)
+      return [sessions, facts, inOtherTenants, factsLeft]
+    }
+    expect(await erase("ann", null)).toEqual([0, 0, 1, 1])
+    expect(await erase("ann", "acme")).toEqual([1, 1, 0, 0])
+    expect(await erase("bob", "acme")).toEqual([1, 0, 1, 1])
+    expect(await erase("bob", "globex")).toEqual([1, 1, 0, 0])
+
+    const { paste, surefoot } = await user()
+    const other = await surefoot(["erase", "dov", "--tenant", "globex", "--store", location])
+    expect(other.stderr).toContain("Left 1 session of that name in other tenants. See --tenant.")
+    expect(await erase("dov", "acme")).toEqual([1, 0, 0, 1])
+    const again = await paste(commandAfter("Left 1 fact", other.stderr), { SUREFOOT_STORE: location })
+    expect(again.stdout).toBe("Erased 0 sessions and 1 fact.\n")
   })
 
   it("erases the rest around a session that is held, and then fails", async () => {
@@ -240,6 +288,8 @@ describeBoth("erasure", (fresh) => {
     for (const [field, options] of [
       ["owner", {}],
       ["owner", { owner: "" }],
+      ["tenant", { owner: "ann", tenant: "" }],
+      ["tenant", { owner: Server.namespaced("acme", "ann"), tenant: "globex" }],
       ["memory", { owner: "ann", memory: [{}] }]
     ]) {
       expect(await use(Effect.flip(Erasure.erase(options)))).toMatchObject({ _tag: "InvalidConfig", field })

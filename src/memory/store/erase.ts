@@ -32,6 +32,21 @@ const mergeWords = ({ query, transaction }: DatabaseService, pages: number) => {
   return Effect.zipRight(whole, whole)
 }
 
+const hasMemory = ({ query }: DatabaseService) =>
+  Effect.map(query("SELECT version FROM surefoot_versions WHERE component = 'memory'"), (rows) => rows.length > 0)
+
+/** How many facts the named scopes hold. */
+export const countFacts = (
+  database: DatabaseService,
+  names: ReadonlyArray<string>
+): Effect.Effect<number, DatabaseError> =>
+  Effect.gen(function* () {
+    if (names.length === 0 || !(yield* hasMemory(database))) return 0
+    let facts = 0
+    for (const name of names) facts += (yield* headOf(database, name))?.facts ?? 0
+    return facts
+  })
+
 /** Removes the named scopes, with their words in the index, and gives how many facts they held. */
 export const eraseScopes = (
   database: DatabaseService,
@@ -39,8 +54,7 @@ export const eraseScopes = (
   names: ReadonlyArray<string>
 ): Effect.Effect<number, DatabaseError> =>
   Effect.gen(function* () {
-    if ((yield* database.query("SELECT version FROM surefoot_versions WHERE component = 'memory'")).length === 0)
-      return 0
+    if (!(yield* hasMemory(database))) return 0
     let facts = 0
     for (const name of names) {
       const head = yield* headOf(database, name)

@@ -14,6 +14,9 @@ const prefixOf = (tenant: string): string =>
 
 export const hasPrefix = (id: string): boolean => /^[\w-]{0,16}~[\da-f]{24}\//.test(id)
 
+/** An id as its tenant knows it. */
+export const withoutPrefix = (id: string): string => (hasPrefix(id) ? id.slice(id.indexOf("/") + 1) : id)
+
 /** What a server stores for a tenant's session id or actor id. With no tenant, it is the id itself. */
 export const namespaced = (tenant: string | undefined, id: string): string =>
   tenant === undefined ? id : prefixOf(tenant) + id
