@@ -23,6 +23,14 @@ const text = Schema.optional(
     { decode: (given) => (typeof given === "string" ? given : (given.at(-1) ?? "")), encode: (one) => one }
   )
 )
+/** A list with commas, which may also be given in several parameters. */
+const list = Schema.optional(
+  Schema.transform(
+    Schema.Union(Schema.String, Schema.Array(Schema.String)).annotations({ jsonSchema: { type: "string" } }),
+    Schema.String,
+    { decode: (given) => (typeof given === "string" ? given : given.join()), encode: (one) => one }
+  )
+)
 const eventStream = HttpApiSchema.Text({ contentType: "text/event-stream" })
 const about = OpenApi.Description
 
@@ -71,9 +79,12 @@ export const group = HttpApiGroup.make("surefoot")
   )
   .add(
     get("spending")`/v1/spending`
-      .setUrlParams(Schema.Struct({ from: text, to: text, by: text }))
+      .setUrlParams(Schema.Struct({ from: text, to: text, by: list, tenant: text }))
       .addSuccess(SpendingReport)
-      .annotate(about, "What the actor's tenant has spent. `by` is some of `day,tenant,agent,model`.")
+      .annotate(
+        about,
+        "What the actor's tenant has spent. `by` is some of `day,tenant,agent,model`. Another `tenant` is refused."
+      )
   )
   .add(get("get")`/v1/sessions/${session}`.addSuccess(Body.Info))
   .add(del("remove")`/v1/sessions/${session}`)

@@ -19,7 +19,7 @@ const test = (name, policy, body) =>
     )
   )
 
-const refused = { _tag: "ActorForbidden", message: expect.stringMatching(/the action "spending"\.$/) }
+const refused = { _tag: "ActorForbidden", message: expect.stringMatching(/the action "spending"\./) }
 
 test(
   "a role reads its own tenant's spending, and no session",
@@ -35,6 +35,14 @@ test(
     expect((yield* as("clerk").session.list()).items).toMatchObject([{ tenant: "acme", cost: 1 }])
   }
 )
+
+test("the query takes every `by`, and refuses another tenant", Layer.empty, function* ({ call }) {
+  const get = (query) => Effect.map(call("root", "GET", `/v1/spending?${query}`), ({ text }) => text)
+  const { rows } = JSON.parse(yield* get("by=agent&by=day,tenant&tenant=acme"))
+  expect(rows).toMatchObject([{ agent: "desk", day: expect.any(String), tenant: "acme", cost: 3 }])
+  expect(yield* get("tenant=globex")).toContain("only the spending of the caller's own tenant")
+  expect(yield* get("by=owner")).toContain("one of day, tenant, agent, model")
+})
 
 test("with no policy only an operator reads it, and its options are checked", Layer.empty, function* ({ as }) {
   const { spending } = as("root").session

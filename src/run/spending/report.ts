@@ -21,7 +21,11 @@ const SpendingOptions = Schema.Struct({
   /** Only this tenant's sessions or, with `null`, only those that have none. */
   tenant: optional(Schema.NullOr(Schema.String)),
   /** What each row is of. By default, all four. */
-  by: optional(Schema.Array(Dimension))
+  by: optional(
+    Schema.Array(
+      Dimension.annotations({ message: () => ({ message: `must be one of ${dimensions.join(", ")}`, override: true }) })
+    )
+  )
 })
 
 /** Which days and tenant to report, and how finely. */

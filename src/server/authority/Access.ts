@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import type { ActorForbidden, InvalidInput, NoSuchSession, StoreUnavailable } from "../../domain/Errors.js"
+import { type ActorForbidden, InvalidInput, type NoSuchSession, type StoreUnavailable } from "../../domain/Errors.js"
 import type { Listed, Page } from "../../domain/Stored.js"
 import { listingOf } from "../../host/sessions.js"
 import * as Session from "../../run/Session.js"
@@ -100,12 +100,19 @@ export class Access {
 
   /** What the actor's tenant has spent. An actor with no tenant sees the sessions that have none. */
   spending(
-    options: Omit<Session.SpendingOptions, "tenant">
+    options: Session.SpendingOptions
   ): Effect.Effect<Session.SpendingReport, ActorForbidden | InvalidInput | StoreUnavailable> {
     return Effect.gen(this, function* () {
       const { actor, decide, view } = this
       const { tenant = null } = actor
       yield* permit(decide, { action: "spending", actor })
+      if (options.tenant !== undefined && options.tenant !== tenant) {
+        return yield* new InvalidInput({
+          reason: "options",
+          message: "A server reports only the spending of the caller's own tenant.",
+          remedy: "Leave out `tenant`. For another's, run `surefoot spending --tenant NAME` on the store."
+        })
+      }
       const report = yield* Session.spending({ ...options, tenant })
       return { ...report, unreadable: report.unreadable.map(view.id) }
     }).pipe(Effect.provideService(Store, this.store))
