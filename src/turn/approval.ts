@@ -54,15 +54,19 @@ export const resolveInput = Effect.fnUntraced(function* (
   // A default of a field that transforms is no input. It is shown all the same, and compared at each start.
   let input = given
   for (const [key, field] of Object.entries(shown)) {
-    if (isDeepStrictEqual(field, given[key])) continue
+    if (isDeepStrictEqual(field, given[key]) || !Predicate.hasProperty(codec.jsonSchema.properties, key)) continue
     const form = { ...input, [key]: field }
     if (yield* decodesTo(form, (value) => (Predicate.isRecord(value) ? value[key] : value))) input = form
   }
-  // A key that is not in the value was either dropped or renamed.
+  // A key that is not in the value was either dropped, or renamed and is shown as it was written.
   const renamed = yield* Effect.filter(Object.entries(given), ([key]) =>
     key in shown ? Effect.succeed(false) : Effect.negate(decodesTo(Struct.omit(input, key)))
   )
-  return { shown: { ...Object.fromEntries(renamed), ...shown }, input }
+  const others = Object.entries(shown).filter(
+    ([key, field]) => key in given || !renamed.some(([, written]) => isDeepStrictEqual(written, field))
+  )
+  const whole = Object.fromEntries([...renamed, ...others])
+  return { shown: isDeepStrictEqual(whole, input) ? input : whole, input }
 })
 
 /** Whether an approval covers what would run now. An edit may leave out a default that was shown. */

@@ -75,8 +75,7 @@ const Request = ({ info, request }: { readonly info: Info; readonly request: Inp
         <CallInput name={name} input={input} />
         <div class="controls">
           {button("Approve", Answer.allow(), "primary")}
-          {isGate(request) &&
-            button(`Allow every ${name} in this session`, Answer.allow({ forSession: true }))}
+          {isGate(request) && button(`Allow every ${name} in this session`, Answer.allow({ forSession: true }))}
           {deny}
         </div>
       </Card>
