@@ -264,6 +264,33 @@ describe("a turn on the server", () => {
       yield* Fiber.join(closing)
     })
   )
+
+  it.scopedLive("has its idle streams ended cleanly by a drain, though the first reader has left", () =>
+    given(["hello"], function* () {
+      yield* Run.prompt(plain, "go", { session: "s", owner: "ann" })
+      const scope = yield* Scope.make()
+      const { call } = yield* Scope.extend(serve([plain]), scope)
+      const read = (body, last) =>
+        Effect.promise(async () => {
+          let text = ""
+          for await (const bytes of body.values({ preventCancel: true })) {
+            text += Buffer.from(bytes)
+            if (last && text.includes(last)) break
+          }
+          return text
+        })
+      const idle = call("GET", "/v1/sessions/s/events").pipe(
+        Effect.map(({ body }) => body),
+        Effect.tap((body) => read(body, "TurnEnded"))
+      )
+      const [first, ...others] = yield* Effect.replicateEffect(idle, 3)
+      yield* Effect.promise(() => first.cancel())
+      yield* call("GET", "/v1/health")
+      yield* Scope.close(scope, Exit.void)
+      // A connection that was cut would make the read fail.
+      expect(yield* Effect.forEach(others, (body) => read(body, undefined))).toEqual(["", ""])
+    })
+  )
 })
 
 describe("access", () => {

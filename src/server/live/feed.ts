@@ -11,6 +11,7 @@ import { follower } from "../../run/session/readers.js"
 import { storedAfter } from "../../run/session/Replay.js"
 import { Store } from "../../services/Store.js"
 import type { Logs } from "./Logs.js"
+import { onStop } from "./onStop.js"
 import { parsePosition, type Position } from "./Position.js"
 import type { Numbered, RunLog } from "./RunLog.js"
 
@@ -67,7 +68,7 @@ export const feed = (
           const unlisten = logs.onNext(session, known, reader.end)
           yield* Effect.addFinalizer(() => Effect.sync(unlisten))
           // A reader of a run's log hears that run's end first, so only here does it need to be stopped.
-          yield* Effect.forkScoped(Effect.map(stop, () => ((finished = true), reader.end())))
+          yield* onStop(stop, () => ((finished = true), reader.end()))
           while (!finished) {
             const events = yield* reader.next
             if (events.length === 0) break
