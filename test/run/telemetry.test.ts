@@ -120,7 +120,7 @@ it.live("a turn whose child pauses counts each token once, has no error, and is 
       // Each run has a connection and a tracer of its own, so only the file joins them.
       const path = testFile()
       const apart = (run) =>
-        spansOf(run.pipe(Effect.provide(Sqlite.layer({ path })), Effect.tagMetrics("test", "pause")))
+        spansOf(run.pipe(Effect.provide(Sqlite.layer({ path })), Effect.tagMetrics("test", "paused child")))
       const first = yield* apart(Run.prompt(boss, "go", { session: "s", tenant: "acme" }))
       const second = yield* apart(allow)
       const spans = [...first, ...second]
@@ -140,12 +140,12 @@ it.live("a turn whose child pauses counts each token once, has no error, and is 
       expect(runs(first).map(({ links }) => links)).toEqual([[], []])
       expect(runs(second).map(({ links }) => links)).toEqual(runs(first).map(({ id }) => [id]))
 
-      expect(seriesOf("surefoot.cost", "pause")).toMatchObject([
+      expect(seriesOf("surefoot.cost", "paused child")).toMatchObject([
         { "gen_ai.agent.name": "boss", "surefoot.tenant": "acme", count: 1001 },
         { "gen_ai.agent.name": "child", "surefoot.tenant": "acme", count: 110 }
       ])
       for (const name of ["gen_ai.invoke_agent.duration", "gen_ai.execute_tool.duration"]) {
-        expect(seriesOf(name, "pause").map((one) => [one.count, one["error.type"]])).toEqual([
+        expect(seriesOf(name, "paused child").map((one) => [one.count, one["error.type"]])).toEqual([
           [2, undefined],
           [2, undefined]
         ])
