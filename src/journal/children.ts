@@ -16,6 +16,16 @@ export const childrenOf = (calls: ReadonlyArray<CallState>): Array<string> =>
 export const childrenWithin = (state: State, call: CallState): Array<string> =>
   childrenOf(Array.from(state.calls.values()).filter(({ id }) => isWithin(id, call.id)))
 
+/** A child's state, if it is stored. One that is no deeper than its parent is left out, so that a walk down always ends. */
+export const loadChild = (
+  parent: State,
+  session: string
+): Effect.Effect<State | undefined, StoreUnavailable | StoreCorrupt, Store> =>
+  loadLatest(session).pipe(
+    Effect.map((child) => (child.depth > parent.depth ? child : undefined)),
+    Effect.catchTag("NoSuchSession", () => Effect.succeed(undefined))
+  )
+
 /** The calls in doubt in the children of a session that is not running, at any depth, under the parent's ids. */
 export const doubtsBelow = Effect.fnUntraced(function* (
   state: State
@@ -23,8 +33,8 @@ export const doubtsBelow = Effect.fnUntraced(function* (
   const doubts: Array<CallInDoubt> = []
   for (const call of openCalls(state)) {
     for (const session of childrenOf([call])) {
-      const child = yield* Effect.catchTag(loadLatest(session), "NoSuchSession", () => Effect.succeed(undefined))
-      if (child === undefined || child.depth <= state.depth) continue
+      const child = yield* loadChild(state, session)
+      if (child === undefined) continue
       for (const doubt of [...callsInDoubt(child), ...(yield* doubtsBelow(child))]) {
         doubts.push({ ...doubt, call: childPrefix(call.id, session) + doubt.call })
       }
@@ -39,8 +49,8 @@ export const withOpenChildren = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Array<State>, StoreUnavailable | StoreCorrupt, Store> {
   const family = [state]
   for (const session of childrenOf(openCalls(state))) {
-    const child = yield* Effect.catchTag(loadLatest(session), "NoSuchSession", () => Effect.succeed(undefined))
-    if (child && child.depth > state.depth && !isClosed(child)) family.push(...(yield* withOpenChildren(child)))
+    const child = yield* loadChild(state, session)
+    if (child && !isClosed(child)) family.push(...(yield* withOpenChildren(child)))
   }
   return family
 })

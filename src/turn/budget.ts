@@ -25,6 +25,14 @@ const spenderOf = ({ journal: { state } }: Turn) => ({
   tenant: state.tenant
 })
 
+/** Counts one tool call against the budget, if there is one. */
+export const chargeCall = (turn: Turn): Effect.Effect<void, Refusal> => {
+  const budget = budgetOf(turn)
+  if (budget === undefined) return Effect.void
+  const one = { tokens: 0, cost: 0, toolCalls: 1 }
+  return Effect.scoped(Effect.flatMap(budget.reserve(one, spenderOf(turn)), ({ settle }) => settle(one)))
+}
+
 /** One request to a model, in the parts that a budget comes between. */
 interface Exchange<A, E, R> {
   readonly asked: Sending

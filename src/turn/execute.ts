@@ -1,5 +1,4 @@
 import * as Cause from "effect/Cause"
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
@@ -21,11 +20,11 @@ import { endCall } from "../journal/closing.js"
 import { idempotencyKey } from "../journal/ids.js"
 import { callsInDoubt, type CallState } from "../journal/State.js"
 import type { WriteError } from "../journal/Writer.js"
-import { Budget } from "../services/Budget.js"
 import type { Hooks } from "../services/Hooks.js"
 import type { Store } from "../services/Store.js"
 import { resolveInput } from "./approval.js"
 import { Attempt } from "./Attempt.js"
+import { chargeCall } from "./budget.js"
 import { delegate } from "./delegate.js"
 import { blockedBy } from "./doubt.js"
 import { consult } from "./hooks.js"
@@ -146,16 +145,6 @@ const verbsOf = (attempt: Attempt): Call => {
   }
 }
 
-const charge = ({ services, journal }: Work) => {
-  const budget = Context.getOption(services, Budget)
-  if (Option.isNone(budget)) return Effect.void
-  const one = { tokens: 0, cost: 0, toolCalls: 1 }
-  const { session, owner, tenant } = journal.state
-  return Effect.scoped(
-    Effect.flatMap(budget.value.reserve(one, { session, owner, tenant }), ({ settle }) => settle(one))
-  )
-}
-
 /** The pause is recorded only now that the tool has stopped, because it is what takes the call out of doubt. */
 const recordHalts = ({ work, call, halts, withdrawn }: Attempt): Effect.Effect<void, RunError> => {
   const requests = halts.flatMap(({ requests = [] }) => requests.map((open): Fact => ({ _tag: "Requested", ...open })))
@@ -207,7 +196,7 @@ const runTool = Effect.fnUntraced(function* <E, R>(
   if (call.result !== undefined) return
   // The gate has decoded it.
   const value = work.decoded.get(input)
-  if (!call.began) yield* charge(work)
+  if (!call.began) yield* chargeCall(work)
   // A call's intent is on disk before it starts. A call with no effect needs none.
   const changed = input !== call.input
   if (tool.sideEffect !== "none" || changed || call.lapsing) {

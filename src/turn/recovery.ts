@@ -1,8 +1,7 @@
 import * as Effect from "effect/Effect"
 import { InvalidState, type StoreCorrupt, type StoreUnavailable } from "../domain/Errors.js"
 import type { FactOf } from "../domain/Fact.js"
-import { childrenOf } from "../journal/children.js"
-import { loadLatest } from "../journal/fold.js"
+import { childrenOf, loadChild } from "../journal/children.js"
 import { openCalls, type State } from "../journal/State.js"
 import type { Writer } from "../journal/Writer.js"
 import type { Store } from "../services/Store.js"
@@ -16,8 +15,8 @@ const progressBelow = Effect.fnUntraced(function* (
 ): Effect.fn.Return<number, StoreUnavailable | StoreCorrupt, Store> {
   let sum = 0
   for (const session of childrenOf(openCalls(state))) {
-    const child = yield* Effect.catchTag(loadLatest(session), "NoSuchSession", () => Effect.succeed(undefined))
-    if (child !== undefined && child.depth > state.depth) sum += child.turn.gainedSeq + (yield* progressBelow(child))
+    const child = yield* loadChild(state, session)
+    if (child !== undefined) sum += child.turn.gainedSeq + (yield* progressBelow(child))
   }
   return sum
 })

@@ -4,7 +4,7 @@ import {
   type EmptyPrompt,
   InvalidInput,
   InvalidState,
-  NoSuchSession,
+  type NoSuchSession,
   SessionBusy,
   type StoreUnavailable
 } from "../../domain/Errors.js"
@@ -20,6 +20,7 @@ import { childPrefix, ownerOf } from "../../journal/ids.js"
 import { doubtsOf, isClosed, type State } from "../../journal/State.js"
 import { hold, type Writer } from "../../journal/Writer.js"
 import type { ReadError } from "./inspect.js"
+import { listedAs, noSuchSession } from "./pin.js"
 
 export const checkName: (what: string, name: string) => Effect.Effect<string, InvalidInput> = (what, name) =>
   checked(Name, what, "options")(name)
@@ -137,7 +138,7 @@ export const reconcile = (
     yield* checkOutcome(outcome)
     const journal = yield* hold(session)
     const { state } = journal
-    if (state.seq === 0) return yield* new NoSuchSession({ session, message: `There is no session ${session}.` })
+    if (state.seq === 0) return yield* noSuchSession(session)
 
     const own = ownerOf(call)
     const found = state.calls.get(own)
@@ -168,7 +169,7 @@ export const reconcile = (
 /** Fails for a child of a turn that is still open, which a resume would need. */
 const checkUnneeded = (session: string): Effect.Effect<void, SessionBusy | StoreUnavailable, Store> =>
   Effect.gen(function* () {
-    const parent = (yield* (yield* Store).list({ session }, { limit: 1 })).items[0]?.parent
+    const { parent } = yield* listedAs(yield* Store, session)
     if (parent === undefined) return
     const state = yield* loadLatest(parent)
     if (isClosed(state) || !state.turn.childSpending?.has(session)) return
