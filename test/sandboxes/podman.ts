@@ -1,10 +1,11 @@
 import Docker from "dockerode"
 import { execFileSync, spawn } from "node:child_process"
-import { copyFileSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs"
+import { copyFileSync, mkdirSync, mkdtempSync, symlinkSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { dirname, join } from "node:path"
+import { removeDirectory } from "../support/directory.js"
 import { program } from "../support/needs.js"
-import { until } from "./support.js"
+import { commandLines, until } from "./support.js"
 
 export const hasPodman = program("podman") && program("runc") && program("busybox") && process.getuid?.() === 0
 
@@ -48,7 +49,9 @@ export const startPodman = async (insecureRegistry: string) => {
       await docker.getContainer(Id).remove({ force: true })
     service.kill("SIGKILL")
     await exited
-    rmSync(home, { recursive: true, force: true, maxRetries: 5 })
+    // A container's monitor outlives it, and then runs a clean-up that writes to the engine's storage.
+    await until(() => !commandLines().some((line) => line.includes(at("root"))))
+    await removeDirectory(home)
   }
   return { socket, image, docker, layer: at("image.tar"), stop }
 }

@@ -55,11 +55,11 @@ export const setEnv = (variables: Record<string, string>) => {
 
 export const until = (condition: () => unknown) => vi.waitUntil(condition, { timeout: 60_000, interval: 10 })
 
+export const commandLines = () =>
+  execFileSync("ps", ["-A", "-ww", "-o", "args"], { encoding: "utf8", maxBuffer: 2 ** 26 }).split("\n")
+
 /** Whether some process sleeps for this long. */
-export const isRunning = (seconds: string) =>
-  execFileSync("ps", ["-A", "-ww", "-o", "args"], { encoding: "utf8", maxBuffer: 2 ** 26 })
-    .split("\n")
-    .some((line) => line.startsWith(`sleep ${seconds}`))
+export const isRunning = (seconds: string) => commandLines().some((line) => line.startsWith(`sleep ${seconds}`))
 
 /** A time to sleep that no other process has been given. */
 export const uniqueSeconds = () => `600.${String(Math.random()).slice(2, 12)}`
