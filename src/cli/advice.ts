@@ -100,11 +100,19 @@ export const adviceOn = (
   return []
 }
 
-/** The remedy and the way on, if this is the error of a turn that recovery gave up on. */
-export const adviceOnStopped = (session: string, typed: Typed, error: EncodedError | undefined): Array<string> =>
-  error?._tag === "InvalidState" && error.reason === "no-progress"
-    ? ["", plain(String(error.remedy)), ...step("To resume it:", resume(session, typed)), ...credentialNotes(typed)]
-    : []
+/** The remedy and the way on for a turn that recovery gave up on, or cannot begin. */
+export const adviceOnStopped = (
+  session: string,
+  typed: Typed,
+  { message, remedy, reason }: EncodedError
+): Array<string> => [
+  "",
+  // The turn's last event has said why it was given up.
+  ...(reason === "no-progress" ? [] : [plain(message)]),
+  plain(remedy),
+  ...step("To resume it:", resume(session, typed)),
+  ...credentialNotes(typed)
+]
 
 /** A subagent's requests and doubts are settled on its parent, where they have other ids. */
 export const adviceOnChild = (parent: string, typed: Typed): Array<string> => [

@@ -59,7 +59,9 @@ export const Fact = Schema.Union(
   TaggedStruct("StateSet", {
     state: JsonObject,
     /** The latest attempt does not count. A fact of its own would lock out older nodes, just when they take over. */
-    excused: optional(Boolean)
+    excused: optional(Boolean),
+    /** Why a waker cannot resume the turn. */
+    stuck: optional(EncodedError)
   }),
   TaggedStruct("Replied", {
     content: Array(AssistantPart),

@@ -20,15 +20,17 @@ export type ContentResult = typeof ContentResult.Type
 
 const isContentResult = hasShape(ContentResult)
 
+export const isContentOutput = (output: Json): output is Json & ContentResult =>
+  isJsonObject(output) && output._tag === "surefoot/Content" && isContentResult(output)
+
 export const isBlank = (part: { readonly type: string; readonly text?: string }): boolean =>
   part.type === "text" && !/\S/.test(part.text ?? "")
 
 /** What the model is shown of a result. It is never empty, since vendors refuse that. */
 export const shownOf = (output: Json): ReadonlyArray<Content> => {
-  const parts =
-    isJsonObject(output) && output._tag === "surefoot/Content" && isContentResult(output)
-      ? output.content
-      : [textPart(typeof output === "string" ? output : JSON.stringify(output))]
+  const parts = isContentOutput(output)
+    ? output.content
+    : [textPart(typeof output === "string" ? output : JSON.stringify(output))]
   const shown = parts.filter((part) => !isBlank(part))
   return shown.length > 0 ? shown : [textPart("(no output)")]
 }

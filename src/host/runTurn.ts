@@ -4,6 +4,7 @@ import * as Stream from "effect/Stream"
 import type { Agent } from "../agent/Agent.js"
 import { type NoSuchSession, type RunError, TurnCancelled } from "../domain/Errors.js"
 import type { RunEvent } from "../domain/Event.js"
+import { cancelled } from "../run/hosted.js"
 import * as Run from "../run/Run.js"
 import * as Session from "../run/Session.js"
 import type { Hooks } from "../services/Hooks.js"
@@ -48,7 +49,6 @@ export const runTurn = <E, R>(
       Effect.raceFirst(Stream.runForEachChunk(events, reader.show), cancelling),
       // It paused or failed before the cancel reached it, and so is still open.
       (error) => isCancelled && !(error instanceof TurnCancelled),
-      (cause) =>
-        Effect.zipRight(cancel, new TurnCancelled({ message: `The turn of session ${session} was cancelled.`, cause }))
+      (cause) => Effect.zipRight(cancel, cancelled(session, cause))
     )
   })

@@ -7,6 +7,7 @@ import { type Answer, type CallInDoubt, type InputRequest, needsPerson } from ".
 import type { CallResult } from "../domain/Result.js"
 import type { Status, Summary } from "../domain/Stored.js"
 import { addCost, addUsage, type Cost, noUsage, type Usage } from "../domain/Usage.js"
+import type { Attachment, Origin } from "./attachments.js"
 import { effectId, idempotencyKey, isWithin } from "./ids.js"
 
 /** A call of the current step, or one that such a call made with `invoke`. */
@@ -87,6 +88,8 @@ export class MutableTurn {
   childSpending: Map<string, { readonly usage: Usage; readonly cost: Cost }> | undefined
   output: Json | undefined
   error: EncodedError | undefined
+  /** Why a waker cannot resume it. Another may be able to, so it stays crashed or due. */
+  stuck: EncodedError | undefined
   /** The calls in doubt inside child sessions, as the turn last found them. */
   childDoubts: ReadonlyArray<CallInDoubt> = []
   /** When a reconciliation made a blocked turn ready to go on. */
@@ -124,13 +127,15 @@ export class MutableState {
   cost: Cost = 0
   /**
    * Set where the state began as a snapshot, to the hashes of the keys that it left out. `messages`, `turns`, `keys`,
-   * `answers` and `children` then lack what came before its last turn.
+   * `answers` and `children` then lack what came before its last turn, and `answers` most of those to calls that ended.
    */
   earlierKeys: string | undefined
   /** The whole conversation. */
   readonly messages: Array<Message> = []
   /** The conversation as it is sent, after compaction. */
   context: Array<Message> = []
+  /** The images and files of the conversation, which a snapshot holds without their data. */
+  readonly attachments = new Map<Attachment, Origin>()
   /** The provider's own count of the first `messages` of the context. */
   measured: { readonly tokens: number; readonly messages: number } | undefined
   /** User messages that must wait for the open calls' results. */
@@ -183,7 +188,7 @@ export const openCalls = (state: State): Array<CallState> =>
   Array.from(state.calls.values()).filter((call) => call.result === undefined)
 
 export const openRequests = (state: State): Array<InputRequest> =>
-  Array.from(state.requests.values(), ({ request }) => request)
+  Array.from(state.requests.values()).map(({ request }) => request)
 
 /** The error of a turn's end. An entry lists only the first of many requests, since each answer writes it again. */
 export const errorOf = (state: State, { status, error }: FactOf<"TurnEnded">): EncodedError | undefined =>
@@ -237,13 +242,14 @@ export const reportOf = (state: State, turn = state.turn): PartialReport => {
 
 const wakeAtOf = (state: State, turn: TurnState): number | undefined => {
   if (turn.status === "failed") return turn.reconciledAt
-  const times = openRequests(state).flatMap(({ wakeAt }) => wakeAt ?? [])
-  return turn.status === "suspended" && times.length > 0 ? Math.min(...times) : undefined
+  const times = turn.status === "suspended" ? openRequests(state).flatMap(({ wakeAt }) => wakeAt ?? []) : []
+  return times.length > 0 ? Math.min(...times) : undefined
 }
 
-/** Recovery has given the turn up, and no person has acted since. */
-const isSetAside = ({ error, reconciledAt }: TurnState): boolean =>
-  error?._tag === "InvalidState" && error.reason === "no-progress" && reconciledAt === undefined
+/** Recovery cannot begin or has given the turn up, and no person has acted since. */
+const isSetAside = ({ error, reconciledAt, stuck }: TurnState): boolean =>
+  stuck !== undefined ||
+  (error?._tag === "InvalidState" && error.reason === "no-progress" && reconciledAt === undefined)
 
 export const summaryOf = (state: State): Summary => {
   const turn = state.turn

@@ -6,7 +6,7 @@ import { InvalidState, type SessionBusy, type StoreCorrupt, type StoreUnavailabl
 import type { RunEvent } from "../domain/Event.js"
 import { type Fact, type JournalEntry, versionOf } from "../domain/Fact.js"
 import type { Entry } from "../domain/Stored.js"
-import { type Save, snapshotsOf } from "../services/Snapshots.js"
+import { type CachedJournal, snapshotsOf } from "../services/Snapshots.js"
 import { type Journal, Store } from "../services/Store.js"
 import { eventsOf, type Published } from "./events.js"
 import { Fold } from "./fold.js"
@@ -117,7 +117,7 @@ export class Writer {
   private stagedAt: bigint | undefined
 
   constructor(
-    private readonly journal: Journal & { readonly save?: Save | undefined },
+    private readonly journal: CachedJournal,
     private readonly fold: Fold,
     private readonly clock: Clock.Clock,
     private readonly outbox?: Outbox
@@ -151,6 +151,11 @@ export class Writer {
       this.staged.entries.push(entry)
       this.fold.apply(entry)
     }
+  }
+
+  /** Reads the images and files that a snapshot left out. It must come before the conversation is shown to anyone. */
+  readAttachments(): Effect.Effect<void, WriteError | StoreCorrupt> {
+    return this.fold.readAttachments((seq) => this.journal.entryAt?.(seq) ?? Effect.succeed(undefined))
   }
 
   /** Stages the removal of a message from the inbox. */

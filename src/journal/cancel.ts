@@ -1,19 +1,17 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import { type NoSuchSession, type StoreCorrupt, type StoreUnavailable, TurnCancelled } from "../domain/Errors.js"
+import { TurnCancelled } from "../domain/Errors.js"
 import type { Control } from "../domain/Fact.js"
 import { isJsonObject } from "../domain/Json.js"
 import { Store } from "../services/Store.js"
 import { childrenOf } from "./children.js"
 import { abandon, turnEnded } from "./closing.js"
-import { loadLatest } from "./fold.js"
+import { loadLatest, type ReadError } from "./fold.js"
 import { isClosed, openCalls, type State } from "./State.js"
 import { hold, type WriteError, type Writer } from "./Writer.js"
 
-type ReadError = NoSuchSession | StoreUnavailable | StoreCorrupt
-
-export const cancelled = (session: string): TurnCancelled =>
-  new TurnCancelled({ message: `The turn of session ${session} was cancelled.` })
+export const cancelled = (session: string, cause?: unknown): TurnCancelled =>
+  new TurnCancelled({ message: `The turn of session ${session} was cancelled.`, ...(cause !== undefined && { cause }) })
 
 /** Cancels child sessions that nobody will come back for. A child that is left over harms nothing. */
 export const cancelChildren = (children: ReadonlyArray<string>): Effect.Effect<void, never, Store> =>

@@ -26,34 +26,42 @@ export const loadChild = (
     Effect.catchTag("NoSuchSession", () => Effect.succeed(undefined))
   )
 
-/** The calls in doubt in the children of a session that is not running, at any depth, under the parent's ids. */
-export const doubtsBelow = Effect.fnUntraced(function* (
+/** A session's state, and the families of the children that its open calls have. */
+export interface Family {
+  readonly state: State
+  readonly children: ReadonlyArray<Family & { readonly call: string }>
+}
+
+export const loadFamily = Effect.fnUntraced(function* (
   state: State
-): Effect.fn.Return<Array<CallInDoubt>, StoreUnavailable | StoreCorrupt, Store> {
-  const doubts: Array<CallInDoubt> = []
+): Effect.fn.Return<Family, StoreUnavailable | StoreCorrupt, Store> {
+  const children: Array<Family["children"][number]> = []
   for (const call of openCalls(state)) {
     for (const session of childrenOf([call])) {
       const child = yield* loadChild(state, session)
-      if (child === undefined) continue
-      for (const doubt of [...callsInDoubt(child), ...(yield* doubtsBelow(child))]) {
-        doubts.push({ ...doubt, call: childPrefix(call.id, session) + doubt.call })
-      }
+      if (child !== undefined) children.push({ ...(yield* loadFamily(child)), call: call.id })
     }
   }
-  return doubts
+  return { state, children }
 })
 
-/** A session's state, and those of the children that its open calls have, at any depth. */
-export const withOpenChildren = Effect.fnUntraced(function* (
-  state: State
-): Effect.fn.Return<Array<State>, StoreUnavailable | StoreCorrupt, Store> {
-  const family = [state]
-  for (const session of childrenOf(openCalls(state))) {
-    const child = yield* loadChild(state, session)
-    if (child && !isClosed(child)) family.push(...(yield* withOpenChildren(child)))
-  }
-  return family
-})
+/** The calls in doubt in the children of a session that is not running, at any depth, under the parent's ids. */
+export const doubtsIn = ({ children }: Family): Array<CallInDoubt> =>
+  children.flatMap((child) =>
+    [...callsInDoubt(child.state), ...doubtsIn(child)].map((doubt) => ({
+      ...doubt,
+      call: childPrefix(child.call, child.state.session) + doubt.call
+    }))
+  )
+
+/** A session's state, and those of its children whose turns are open, at any depth. */
+export const openIn = ({ state, children }: Family): Array<State> => [
+  state,
+  ...children.filter((child) => !isClosed(child.state)).flatMap(openIn)
+]
+
+export const doubtsBelow = (state: State): Effect.Effect<Array<CallInDoubt>, StoreUnavailable | StoreCorrupt, Store> =>
+  Effect.map(loadFamily(state), doubtsIn)
 
 /**
  * Fails the children that a parent's failure has cut short, which would otherwise look crashed. A resume of the parent

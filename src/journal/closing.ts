@@ -37,8 +37,9 @@ export const endCall = (state: State, call: CallState, result: CallResult): Arra
   callEnded(call.id, result)
 ]
 
-/** The most requests that an entry or a message names. */
-export const maxListed = 32
+/** The requests that a pause's entry and message name. Each answer writes them again, so of many they name only a few. */
+export const listedOf = <A>(requests: ReadonlyArray<A>): ReadonlyArray<A> =>
+  requests.length > 32 ? requests.slice(0, 3) : requests
 
 export const turnEnded = (
   status: "failed" | "suspended" | "cancelled",
@@ -46,9 +47,7 @@ export const turnEnded = (
   actor?: string
 ): FactOf<"TurnEnded"> => {
   const isPause = status === "suspended" && isTurnError(error) && error._tag === "Suspended"
-  const listed = isPause
-    ? new Suspended({ message: error.message, requests: error.requests.slice(0, maxListed) })
-    : error
+  const listed = isPause ? new Suspended({ message: error.message, requests: listedOf(error.requests) }) : error
   // The report is worked out from the journal, so the entry does not repeat it.
   const { report, ...encoded } = encode(listed)
   return { _tag: "TurnEnded", status, error: encoded, actor }

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { type NoSuchSession, StoreCorrupt, type StoreUnavailable } from "../domain/Errors.js"
+import { NoSuchSession, StoreCorrupt, type StoreUnavailable } from "../domain/Errors.js"
 import { entryVersion, type Fact, type FactOf, JournalEntry } from "../domain/Fact.js"
 import { type CallPart, type Content, type Message, textOf, textPart } from "../domain/Message.js"
 import { Answer, CallInDoubt, canLapse, isGate } from "../domain/Request.js"
@@ -11,6 +11,7 @@ import { excerpt } from "../domain/Text.js"
 import { addCost, addUsage, type Cost, noUsage, type Usage } from "../domain/Usage.js"
 import { type Restore, snapshotsOf } from "../services/Snapshots.js"
 import { Store } from "../services/Store.js"
+import { type Attachment, attachmentsOf } from "./attachments.js"
 import { isInChild, isWithin, ownerOf } from "./ids.js"
 import { shorten } from "./shorten.js"
 import { fromSnapshot, lacks, type Wanted } from "./snapshot.js"
@@ -25,6 +26,12 @@ import {
   requestsOf,
   type State
 } from "./State.js"
+
+/** What reading a stored session can fail with. */
+export type ReadError = NoSuchSession | StoreUnavailable | StoreCorrupt
+
+export const noSuchSession = (session: string): NoSuchSession =>
+  new NoSuchSession({ session, message: `There is no session ${session}.` })
 
 const memoOf = (call: MutableCall): Memo =>
   (call.memo ??= { effects: new Map(), requests: new Map(), calls: new Map(), children: new Map() })
@@ -86,7 +93,7 @@ const takeOver = (state: MutableState, turn: MutableTurn, fact: FactOf<"TurnStar
   if (turn.status === "failed") turn.corrections = 0
   turn.agent = fact.agent
   turn.status = "running"
-  turn.error = turn.reconciledAt = undefined
+  turn.error = turn.stuck = turn.reconciledAt = undefined
   turn.childDoubts = []
   turn.maxSteps = fact.maxSteps ?? turn.maxSteps
   turn.deadlineMs = fact.deadlineMs ?? turn.deadlineMs
@@ -244,6 +251,7 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
     case "Forked":
       Object.assign(state, { nonce: fact.nonce, parent: undefined, depth: 0, grants: [] })
       state.children.length = 0
+      turn.stuck = undefined
       for (const own of [state.signals, state.keys]) own.clear()
       // A failed turn that a later prompt closed is closed in the fork too.
       if (turn.status !== "failed") return
@@ -251,6 +259,7 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
       state.cancelled.set(turn.number, false)
       return
     case "TurnStarted": {
+      turn.stuck = undefined
       const next = new MutableTurn(turn.number + 1, fact.agent, fact.input, fact.digest)
       next.trace = fact.trace
       state.turns.push((state.turn = next))
@@ -265,6 +274,7 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
       return prepared(state, turn, fact)
     case "StateSet":
       state.hookState = { ...state.hookState, ...fact.state }
+      turn.stuck = fact.stuck ?? turn.stuck
       return
     case "Replied":
       return replied(state, turn, fact)
@@ -308,7 +318,7 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
       turn.output = fact.output
       turn.error = errorOf(state, fact)
       if (fact.status === "cancelled") state.cancelled.set(turn.number, fact.error?.superseded === true)
-      turn.reconciledAt = undefined
+      turn.stuck = turn.reconciledAt = undefined
       const blocked = fact.error?._tag === "ResumeReplayBlocked" ? blockedCalls(fact.error) : undefined
       turn.childDoubts = blocked?._tag === "Some" ? blocked.value.calls.filter(({ call }) => isInChild(call)) : []
       return
@@ -345,22 +355,28 @@ const countAttempts = (turn: MutableTurn, fact: Fact, seq: number): void => {
 
 const isJournalEntry = hasShape(JournalEntry)
 
+const damaged = (session: string, seq: number): StoreCorrupt =>
+  new StoreCorrupt({
+    reason: "integrity",
+    session,
+    message: `Entry ${seq} of session ${session} is missing or damaged.`
+  })
+
 /** Checks that a stored entry is ours, readable by this release, and the one that comes next. */
 const checkEntry = ({ session, seq }: State, entry: Entry): JournalEntry | StoreCorrupt => {
-  const where = `Entry ${seq + 1} of session ${session}`
   if (typeof entry.v === "number" && entry.v > entryVersion) {
-    const message = `${where} has format version ${entry.v}, and this release reads up to ${entryVersion}.`
+    const message = `Entry ${seq + 1} of session ${session} has format version ${entry.v}, and this release reads up to ${entryVersion}.`
     return new StoreCorrupt({ reason: "version", session, message })
   }
   return entry.seq === seq + 1 && isJournalEntry(entry) && (entry.seq === 1) === (entry.fact._tag === "SessionStarted")
     ? entry
-    : new StoreCorrupt({ reason: "integrity", session, message: `${where} is missing or damaged.` })
+    : damaged(session, seq + 1)
 }
 
 /** Builds a session's state from its entries. It changes the state in place, which keeps a long journal linear to read. */
 export class Fold {
   private mutable: MutableState
-  /** How much has happened since the last snapshot. A compaction counts for a lot, since it frees what is read. */
+  /** How much has happened since the last snapshot. A compaction or an attachment counts for a lot, since it need not be read again. */
   unsaved = 0
 
   constructor(session: string) {
@@ -387,14 +403,37 @@ export class Fold {
     countAttempts(turn, fact, seq)
     state.seq = state.turn.lastSeq = seq
     state.at = at
-    this.unsaved += fact._tag === "Compacted" ? Infinity : 1
+    const attachments = attachmentsOf(fact)
+    attachments.forEach((part, index) => state.attachments.set(part, { seq, index }))
+    this.unsaved += fact._tag === "Compacted" || attachments.length > 0 ? Infinity : 1
+  }
+
+  /** Fills in the attachments that a snapshot left out. It reads each of their entries once. */
+  readAttachments<E>(
+    entryAt: (seq: number) => Effect.Effect<Entry | undefined, E>
+  ): Effect.Effect<void, E | StoreCorrupt> {
+    return Effect.gen(this, function* () {
+      const { session, attachments } = this.mutable
+      const read = new Map<number, ReadonlyArray<Attachment>>()
+      for (const [part, { seq, index }] of attachments) {
+        if (part.data !== "") continue
+        if (!read.has(seq)) {
+          const entry = yield* entryAt(seq)
+          read.set(seq, isJournalEntry(entry) ? attachmentsOf(entry.fact) : [])
+        }
+        const stored = read.get(seq)?.[index]
+        if (stored === undefined) return yield* damaged(session, seq)
+        // Nothing has seen the part yet, and every message that holds it gets the data.
+        Object.assign(part, { data: stored.data })
+      }
+    })
   }
 
   /** Drops what no later event depends on. From then on the state serves only `eventsOf`. */
   forgetHistory(): void {
-    const { messages, context, turns, children, keys, answers, providerIds, turn } = this.mutable
+    const { messages, context, turns, children, keys, answers, providerIds, attachments, turn } = this.mutable
     for (const list of [messages, context, turns, children]) list.length = 0
-    for (const set of [keys, answers, providerIds]) set.clear()
+    for (const set of [keys, answers, providerIds, attachments]) set.clear()
     turn.input = []
   }
 
@@ -419,14 +458,14 @@ export class Fold {
 export const load = (
   session: string,
   visit?: (entry: JournalEntry, state: State) => void
-): Effect.Effect<State, NoSuchSession | StoreUnavailable | StoreCorrupt, Store> =>
+): Effect.Effect<State, ReadError, Store> =>
   Effect.flatMap(Store, (store) => Effect.flatMap(store.read(session), (all) => new Fold(session).replay(all, visit)))
 
 /** Reads a session's state from its snapshot and what follows it, unless that lacks what is `wanted`. */
 export const loadLatest = Effect.fnUntraced(function* (
   session: string,
   wanted: Wanted = {}
-): Effect.fn.Return<State, NoSuchSession | StoreUnavailable | StoreCorrupt, Store> {
+): Effect.fn.Return<State, ReadError, Store> {
   const fold = new Fold(session)
   const state = yield* fold.replay(yield* snapshotsOf(yield* Store).read(session, fold.restore))
   return lacks(state, wanted) ? yield* load(session) : state

@@ -1,12 +1,18 @@
 import * as Either from "effect/Either"
 import { createHash } from "node:crypto"
 import { deserialize, serialize } from "node:v8"
+import type { Json } from "../domain/Json.js"
+import type { Content } from "../domain/Message.js"
+import { type ContentResult, isContentOutput } from "../domain/Result.js"
 import { version } from "../domain/Version.js"
 import type { Snapshot } from "../services/Snapshots.js"
-import { MutableState, MutableTurn, type State } from "./State.js"
+import type { Attachment, Origin } from "./attachments.js"
+import { outermostOf } from "./ids.js"
+import { type CallState, MutableState, MutableTurn, type State } from "./State.js"
 
-// A snapshot is the state without its history: the latest turn, and the conversation as it is sent. V8's format keeps
-// maps and shared objects as they are. Whatever cannot read a snapshot folds the journal instead.
+// A snapshot is the state without its history: the latest turn, and the conversation as it is sent, without the data of
+// its images and files. V8's format keeps maps and shared objects as they are. Whatever cannot read a snapshot folds
+// the journal instead.
 
 /** Another release may fold differently, so a snapshot serves only the release and the shape that wrote it. */
 const format = [version, ...Object.keys(new MutableState("")), ...Object.keys(new MutableTurn(0))].join()
@@ -14,14 +20,84 @@ const format = [version, ...Object.keys(new MutableState("")), ...Object.keys(ne
 /** Six characters stand for each earlier key. One that matches by chance only costs a full fold. */
 const hashOf = (key: string): string => createHash("sha256").update(key).digest("base64url").slice(0, 6)
 
+/** Copies content without its attachments' data. What was one object stays one, since the fold compares by identity. */
+const makeStripper = (origins: State["attachments"]) => {
+  const attachments = new Map<Attachment, Origin>()
+  const parts = new Map<Attachment, Attachment>()
+  const lists = new Map<ReadonlyArray<Content>, ReadonlyArray<Content>>()
+  const stripPart = (part: Content): Content => {
+    if (part.type === "text") return part
+    const origin = origins.get(part)
+    if (origin === undefined) return part
+    const empty = parts.get(part) ?? { ...part, data: "" }
+    parts.set(part, empty)
+    attachments.set(empty, origin)
+    return empty
+  }
+  const strip = (content: ReadonlyArray<Content>): ReadonlyArray<Content> => {
+    const stripped = lists.get(content) ?? content.map(stripPart)
+    lists.set(content, stripped)
+    return stripped
+  }
+  return { strip, attachments }
+}
+
+/** The parts of the state that can hold an attachment, with only its origin in place of its data. */
+const withoutData = (state: State): Pick<State, "turn" | "context" | "deferred" | "calls" | "attachments"> => {
+  const { strip, attachments } = makeStripper(state.attachments)
+  const { input, prepared } = state.turn
+  // The result of a nested call goes back to its tool, which may run in any resume.
+  const stripCall = (call: CallState): CallState => {
+    const { parent, result } = call
+    if (parent !== undefined || result === undefined || !isContentOutput(result.output)) return call
+    const shown: ContentResult = result.output
+    const output = { ...shown, content: strip(shown.content) }
+    // It has the shape that it had, which was JSON.
+    return { ...call, result: { ...result, output: output as Json } }
+  }
+  return {
+    turn: {
+      ...state.turn,
+      input: strip(input),
+      prepared: prepared?.input ? { ...prepared, input: strip(prepared.input) } : prepared
+    },
+    context: state.context.map((one) => (one.role === "assistant" ? one : { ...one, content: strip(one.content) })),
+    deferred: state.deferred.map(strip),
+    calls: new Map(Array.from(state.calls, ([id, call]) => [id, stripCall(call)])),
+    attachments
+  }
+}
+
+/** How many of a turn's latest answers are kept though their calls have ended, for a client that sends one again. */
+const recentAnswers = 8
+
+const hasEnded = (call: CallState | undefined): boolean => call === undefined || call.result !== undefined
+
+/** Once a call of the model has its result, how it came to it is history. Each field costs every later run its decoding. */
+const trimCall = (call: CallState): CallState => {
+  const { gate, verdict, approved, lapsing, memo, ...rest } = call
+  const kept = call.parent === undefined && hasEnded(call) ? rest : call
+  // Only optional fields are left out.
+  return Object.fromEntries(Object.entries(kept).filter(([, value]) => value !== undefined)) as CallState
+}
+
 export const toSnapshot = (state: State): Snapshot => {
-  const { turn } = state
+  const light = state.attachments.size > 0 ? withoutData(state) : state
+  const { turn, calls } = light
   const keys = Array.from(state.keys)
+  const earlier = keys.flatMap(([key, used]) => (used === state.turn ? [] : hashOf(key)))
+  const answers = Array.from(state.answers)
+    .filter(([, answered]) => answered.turn === state.turn)
+    .filter(
+      ([, { asked }], at, all) => at >= all.length - recentAnswers || !hasEnded(calls.get(outermostOf(asked.holder)))
+    )
   const kept: State = {
     ...state,
-    earlierKeys: (state.earlierKeys ?? "") + keys.flatMap(([key, used]) => (used === turn ? [] : hashOf(key))).join(""),
-    keys: new Map(keys.filter(([, used]) => used === turn)),
-    answers: new Map(Array.from(state.answers).filter(([, answered]) => answered.turn === turn)),
+    ...light,
+    earlierKeys: (state.earlierKeys ?? "") + earlier.join(""),
+    keys: new Map(keys.flatMap(([key, used]) => (used === state.turn ? [[key, turn]] : []))),
+    answers: new Map(answers.map(([id, answered]) => [id, { ...answered, turn }])),
+    calls: new Map(Array.from(calls, ([id, call]) => [id, trimCall(call)])),
     turns: [turn],
     messages: [],
     children: []

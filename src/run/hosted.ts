@@ -11,8 +11,9 @@ import type { Failure, Start } from "../turn/Turn.js"
 
 // What the package's own hosts and features may use of the engine, besides `Run` and `Session`.
 
+export { cancelled } from "../journal/cancel.js"
 export { type Cursor, formatCursor, isBefore, type Published } from "../journal/events.js"
-export { Fold, load, loadLatest } from "../journal/fold.js"
+export { Fold, load, loadLatest, noSuchSession, type ReadError } from "../journal/fold.js"
 export { openRequests, type State } from "../journal/State.js"
 export { isOutage } from "../turn/end.js"
 export { digestOf } from "../turn/start.js"

@@ -14,7 +14,7 @@ import type { Sandbox } from "../services/Sandbox.js"
 import { Store } from "../services/Store.js"
 import type * as Agent from "../agent/Agent.js"
 import { unwrap } from "../agent/ToolError.js"
-import { attemptsOf } from "../turn/recovery.js"
+import { attemptsOf, cannotResume } from "../turn/recovery.js"
 import type { Recovery } from "../turn/Turn.js"
 import { byMemberName, type HostedRun, isOutage, launch, type Start } from "./hosted.js"
 import { type Kind, type Limits, Shares } from "./wake/Shares.js"
@@ -40,10 +40,7 @@ const maxLeaseLooks = 60
 
 type Failure = Effect.Effect.Error<HostedRun>
 
-const isStuck = (failure: Failure | undefined): boolean =>
-  failure?._tag === "WorkspaceMismatch" ||
-  failure?._tag === "StoreCorrupt" ||
-  (failure?._tag === "InvalidState" && (failure.reason === "incompatible" || failure.reason === "context"))
+const isStuck = (failure: Failure | undefined): boolean => cannotResume(failure) || failure?._tag === "StoreCorrupt"
 
 /** Another worker came first, or the turn ended as turns may. */
 const isExpected = (failure: Failure | undefined): boolean =>

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
-import * as Batches from "../domain/Batches.js"
+import type * as Batches from "../domain/Batches.js"
 import {
   type ActorForbidden,
   type InvalidAgent,
@@ -34,9 +34,10 @@ import { checkGiven, type ContextOptions, deriveContext } from "./authority/cont
 import { decider } from "./authority/decide.js"
 import { type Limits, Quota } from "./authority/Quota.js"
 import type { Started } from "./http/bodies.js"
-import type { Until } from "./live/feed.js"
+import type { Until } from "./live/Feed.js"
 import { parsePosition } from "./live/Position.js"
 import type { Numbered } from "./live/RunLog.js"
+import * as Source from "./live/Source.js"
 import type { Admitted, Turns } from "./live/Turns.js"
 import { alone, type Placed, Placement } from "./Placement.js"
 import type { PolicyService, PolicySession } from "./Policy.js"
@@ -83,7 +84,13 @@ export interface Host {
     options: Given<ResumeOptions>
   ) => Effect.Effect<Started, SurefootError>
   readonly reconcile: (opened: Opened, call: string, outcome: Session.Outcome) => Effect.Effect<void, SurefootError>
-  /** Counts against `maxSubscribers` until the scope closes. The stream ends when the server has drained. */
+  /** A session's events, which count against `maxSubscribers` until they are closed, and end when the server has drained. */
+  readonly subscribe: (
+    opened: Opened,
+    after: string,
+    until: Until
+  ) => Effect.Effect<Source.Source<Numbered, SurefootError>, SurefootError>
+  /** The same as a stream, until the scope closes. */
   readonly follow: (
     opened: Opened,
     after: string,
@@ -206,30 +213,32 @@ export const makeHost = (
         })
       )
 
-    const follow: Host["follow"] = ({ access: { actor, view }, listed }, after, until) =>
-      Effect.gen(function* () {
+    const subscribe: Host["subscribe"] = ({ access: { actor, view }, listed }, after, until) =>
+      Effect.suspend((): Effect.Effect<Source.Source<Numbered, SurefootError>, SurefootError> => {
         const from = parsePosition(after)
         if (from === undefined)
-          return yield* new InvalidInput({
-            reason: "options",
-            message: "The event id is not one that this server gave."
-          })
-        yield* Effect.acquireRelease(
-          Effect.suspend(() => subscribers.take(actor.tenant) ?? Effect.void),
-          () => Effect.sync(() => subscribers.release(actor.tenant))
-        )
+          return new InvalidInput({ reason: "options", message: "The event id is not one that this server gave." })
+        const { tenant } = actor
+        const busy = subscribers.take(tenant)
+        if (busy !== undefined) return busy
         const stored = events({ session: listed.session, pin: pinOf(listed), from, until })
         const shown = (batch: ReadonlyArray<Numbered>) =>
-          actor.tenant === undefined ? batch : batch.map(({ id, event }) => ({ id, event: view.event(event) }))
-        // An operator of `Stream` would make each reader run one.
-        return lockstep((emit: Batches.Take<Numbered>) =>
-          Effect.provideService(
-            Batches.drain(stored, (batch) => emit(shown(batch))),
-            Store,
-            store
-          )
-        )
+          tenant === undefined ? batch : batch.map(({ id, event }) => ({ id, event: view.event(event) }))
+        return Effect.succeed({
+          advance: (take, wake) => stored.advance((batch) => take(shown(batch)), wake),
+          close: () =>
+            Effect.zipRight(
+              Effect.sync(() => subscribers.release(tenant)),
+              stored.close()
+            )
+        })
       })
+
+    const follow: Host["follow"] = (opened, after, until) =>
+      Effect.map(
+        Effect.acquireRelease(subscribe(opened, after, until), (source) => source.close()),
+        (source) => lockstep((emit: Batches.Take<Numbered>) => Source.drain(source, emit))
+      )
 
     return {
       turns,
@@ -240,6 +249,7 @@ export const makeHost = (
       prompt,
       resume,
       reconcile,
+      subscribe,
       follow
     }
   })

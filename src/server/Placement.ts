@@ -1,14 +1,14 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type * as Stream from "effect/Stream"
 import type { InvalidAgent, InvalidConfig, SurefootError } from "../domain/Errors.js"
 import type * as Agent from "../agent/Agent.js"
 import { wakeWith } from "../run/wake.js"
-import type { Store } from "../services/Store.js"
+import { Store } from "../services/Store.js"
 import type { Limits } from "./authority/Quota.js"
-import { feed, type Subscription } from "./live/feed.js"
+import { Feed, type Subscription } from "./live/Feed.js"
 import type { Numbered } from "./live/RunLog.js"
+import type { Source } from "./live/Source.js"
 import { makeTurns, type Turns } from "./live/Turns.js"
 
 export interface Serving {
@@ -22,7 +22,7 @@ export interface Serving {
 /** A server's turns and their live events, wherever they run. */
 export interface Placed {
   readonly turns: Turns
-  readonly events: (subscription: Subscription) => Stream.Stream<Numbered, SurefootError, Store>
+  readonly events: (subscription: Subscription) => Source<Numbered, SurefootError>
   /** Drops what is remembered of a session that was removed, whose id may be used again. */
   readonly forget: (session: string) => Effect.Effect<void>
 }
@@ -34,12 +34,13 @@ export class Placement extends Context.Tag("surefoot/Placement")<Placement, Plac
 
 export const alone: Place = ({ agents, maxTurns, drainMs, wake, maxRecoveries }) =>
   Effect.gen(function* () {
+    const store = yield* Store
     const turns = yield* makeTurns(maxTurns, drainMs)
     const waking = wakeWith(agents, { maxRecoveries }, { run: turns.run, limits: maxTurns })
     if (wake) yield* Effect.forkScoped(Effect.interruptible(waking))
     return {
-      turns,
-      events: (subscription) => feed(turns.logs, subscription, turns.drained),
+      turns: { ...turns, drain: Effect.map(turns.drain, () => turns.logs.stop()) },
+      events: (subscription) => new Feed(store, turns.logs, subscription),
       forget: (session) => Effect.sync(() => turns.logs.forget(session))
     }
   })

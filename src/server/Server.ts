@@ -9,7 +9,6 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
-import { createServer } from "node:http"
 import { type InvalidAgent, InvalidConfig } from "../domain/Errors.js"
 import { countSetting, invalidSetting } from "../domain/Settings.js"
 import { messageOf } from "../domain/Text.js"
@@ -24,6 +23,7 @@ import type { ContextOptions } from "./authority/context.js"
 import { warnOfNoPolicy } from "./authority/decide.js"
 import { type HostOptions, makeHost } from "./Host.js"
 import { type AccessOptions, checkAccess } from "./http/exchange.js"
+import { createOwnServer } from "./http/handover.js"
 import { routes, type Wiring } from "./http/routes.js"
 import { inspectorRoutes } from "./inspector/serve.js"
 import { Policy } from "./Policy.js"
@@ -85,7 +85,7 @@ const wire = (
     // Routes run with the services that they were built with, and the overloads put those of `derive` among them.
     const host = yield* makeHost(agents, options as Options, policy)
     if (policy === undefined) yield* warnOfNoPolicy(authenticator.actors)
-    return { maxBodyBytes, access: options, authenticator, host }
+    return { maxBodyBytes, access: options, authenticator, host, runtime: yield* Effect.runtime<never>() }
   })
 
 /** Implements `group` inside an `HttpApi` of your own. Its turns drain when the layer closes. */
@@ -144,7 +144,7 @@ export function listen(
     // Node would take it for every address.
     if (host.trim() === "") return yield* invalidSetting("host", "must not be empty")
     // Longer than proxies and clients keep an idle connection, or one would be closed just as they use it again.
-    const node = createServer({ keepAliveTimeout: 75_000 })
+    const node = createOwnServer({ keepAliveTimeout: 75_000 })
     const bound = yield* Effect.mapError(
       Layer.build(NodeHttpServer.layer(() => node, { host, port, backlog: 4096 })),
       ({ cause }) =>

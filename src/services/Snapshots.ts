@@ -1,6 +1,7 @@
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { SessionBusy, StoreCorrupt, StoreUnavailable } from "../domain/Errors.js"
+import type { Entry } from "../domain/Stored.js"
 import type { Journal, StoreService } from "./Store.js"
 
 /** A session's state after its first `seq` entries. It is only a cache, and means nothing to the store. */
@@ -15,16 +16,20 @@ export type Restore = (snapshot: Snapshot) => boolean
 /** Replaces the session's snapshot while its lease is held. A failure changes nothing. */
 export type Save = (snapshot: Snapshot) => Effect.Effect<void>
 
+/** A journal that may have been opened from a snapshot. */
+export interface CachedJournal extends Journal {
+  readonly save?: Save | undefined
+  /** Reads one entry from before the snapshot. */
+  readonly entryAt?:
+    ((seq: number) => Effect.Effect<Entry | undefined, SessionBusy | StoreUnavailable | StoreCorrupt>) | undefined
+}
+
 /** A store's `open` and `read`, which start from a snapshot where there is one. */
 export interface Snapshots {
   readonly open: (
     session: string,
     restore: Restore
-  ) => Effect.Effect<
-    Journal & { readonly save?: Save | undefined },
-    SessionBusy | StoreUnavailable | StoreCorrupt,
-    Scope.Scope
-  >
+  ) => Effect.Effect<CachedJournal, SessionBusy | StoreUnavailable | StoreCorrupt, Scope.Scope>
   readonly read: (session: string, restore: Restore) => ReturnType<StoreService["read"]>
 }
 

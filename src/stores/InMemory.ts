@@ -3,7 +3,7 @@ import * as Layer from "effect/Layer"
 import * as Stream from "effect/Stream"
 import type { NoSuchSession, SessionBusy } from "../domain/Errors.js"
 import type { Entry, Filter, Listed, Posted, Summary } from "../domain/Stored.js"
-import { type Restore, type Save, type Snapshot, withSnapshots } from "../services/Snapshots.js"
+import { type CachedJournal, type Restore, type Save, type Snapshot, withSnapshots } from "../services/Snapshots.js"
 import { type Journal, Store, type StoreService } from "../services/Store.js"
 import * as ChangeNotifier from "./ChangeNotifier.js"
 import { giveWay } from "./giveWay.js"
@@ -77,8 +77,9 @@ export const make: Effect.Effect<StoreService> = Effect.sync(() => {
       Effect.sync(() => {
         if (stored !== undefined && leases.get(session) === journal) stored.snapshot = snapshot
       })
-    const journal: Journal & { readonly save: Save | undefined } = {
+    const journal: CachedJournal = {
       save: restore && save,
+      entryAt: restore && ((seq) => Effect.sync(() => stored?.entries[seq - 1])),
       entries: stored ? afterSnapshot(stored, restore) : [],
       pending: stored?.inbox ?? [],
       inbox: inbox(session, notified, counter),

@@ -2,7 +2,7 @@ import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type { CompiledTool } from "../agent/compile.js"
 import { Suspended } from "../domain/Errors.js"
-import { maxListed } from "../journal/closing.js"
+import { listedOf } from "../journal/closing.js"
 import { isNestedIn } from "../journal/ids.js"
 import { callsInDoubt, type CallState, isInDoubt, nextCallAction, openCalls, openRequests } from "../journal/State.js"
 import type { Hooks } from "../services/Hooks.js"
@@ -108,7 +108,8 @@ export const runCalls = Effect.fnUntraced(function* <E, R>(
   yield* clearDoubts(work)
   const requests = openRequests(state)
   if (requests.length === 0) return
-  const listed = requests.slice(0, maxListed).map(({ request, kind, name }) => `${request} (${kind}, ${name})`)
-  const what = listed.join(", ") + (requests.length > maxListed ? ` and ${requests.length - maxListed} more` : "")
+  const listed = listedOf(requests).map(({ request, kind, name }) => `${request} (${kind}, ${name})`)
+  const more = requests.length - listed.length
+  const what = listed.join(", ") + (more > 0 ? ` and ${more} more` : "")
   return yield* new Suspended({ requests, message: `Session ${state.session} waits for ${what}.` })
 })

@@ -53,7 +53,11 @@ const loop = <E, R, Output>(work: Work<E, R, Output>, window: Window): Machine<E
     while (true) {
       if (inbox.failure !== undefined) return yield* inbox.failure
       if (inbox.unread.length > 0) yield* readInbox(work)
-      switch (nextAction(state, turn.maxSteps ?? agent.maxSteps)) {
+      const action = nextAction(state, turn.maxSteps ?? agent.maxSteps)
+      // Of all that works on calls, only `beforeTool` is shown the conversation.
+      if (state.attachments.size > 0 && (action !== "Work" || work.stages.has("beforeTool")))
+        yield* journal.readAttachments()
+      switch (action) {
         case "Prepare":
           yield* prepare(work, yield* screenInput(work, turn.input, { steered: false }))
           break

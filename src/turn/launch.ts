@@ -117,12 +117,12 @@ const launch = Effect.fnUntraced(function* <E, R, Output, Refusal extends NoSuch
 
   // The lease is free by now, so a reader of `TurnEnded` may go on with the session.
   const report = reportOf(stateNow(), run.turn)
-  const finish = (last: RunEvent | undefined) => {
-    if (last !== undefined && !run.journal?.ended) outbox.add([{ event: last }])
+  const finish = (last: (() => RunEvent) | undefined) => {
+    if (last !== undefined && !run.journal?.ended) outbox.add([{ event: last() }])
     return outbox.deliver
   }
   if (Exit.isSuccess(exit)) {
-    yield* finish({ _tag: "TurnEnded", status: "completed", report: { output: exit.value.json, ...report } })
+    yield* finish(() => ({ _tag: "TurnEnded", status: "completed", report: { output: exit.value.json, ...report } }))
     return { output: exit.value.value, ...report }
   }
   const known = report.turn > 0 ? report : undefined
@@ -132,7 +132,7 @@ const launch = Effect.fnUntraced(function* <E, R, Output, Refusal extends NoSuch
   })
   // An end that could not be stored is no end, where another run will go on with the turn.
   const goesOn = Cause.isInterruptedOnly(cause) || (start.relay !== undefined && run.journal?.touched)
-  yield* finish(goesOn ? undefined : failureEvent(Cause.squash(cause), known))
+  yield* finish(goesOn ? undefined : () => failureEvent(Cause.squash(cause), known))
   return yield* Effect.failCause(cause)
 })
 

@@ -1,11 +1,11 @@
 import * as Effect from "effect/Effect"
-import { InvalidState, type StoreCorrupt, type StoreUnavailable } from "../domain/Errors.js"
+import { encode, InvalidState, type NoSuchSession, type StoreCorrupt, type StoreUnavailable } from "../domain/Errors.js"
 import type { FactOf } from "../domain/Fact.js"
 import { childrenOf, loadChild } from "../journal/children.js"
-import { openCalls, type State } from "../journal/State.js"
+import { openCalls, type State, summaryOf } from "../journal/State.js"
 import type { Writer } from "../journal/Writer.js"
 import type { Store } from "../services/Store.js"
-import type { Recovery, Turn } from "./Turn.js"
+import type { Failure, Recovery, Turn } from "./Turn.js"
 
 type Read<A> = Effect.Effect<A, StoreUnavailable | StoreCorrupt, Store>
 
@@ -59,3 +59,21 @@ export const excuse = (journal: Writer): Effect.Effect<void> =>
   journal.touched && journal.state.turn.attempts > 0
     ? Effect.ignore(journal.commit([{ _tag: "StateSet", state: {}, excused: true }]))
     : Effect.void
+
+/** Whether a resume was refused for what this process lacks. Another process may have it. */
+export const cannotResume = (failure: Failure<unknown> | NoSuchSession | undefined): boolean =>
+  failure?._tag === "WorkspaceMismatch" ||
+  (failure?._tag === "InvalidState" && (failure.reason === "incompatible" || failure.reason === "context"))
+
+/** How long a turn that is due is left to other processes, such as those of a deploy that is under way. */
+const stuckAfterMs = 300_000
+
+/** Lists an overdue turn that a waker cannot resume as needing a person. Whoever does resume it takes that back. */
+export const reportStuck = (journal: Writer, failure: Failure<unknown> | NoSuchSession): Effect.Effect<void> => {
+  const { state } = journal
+  if (!cannotResume(failure) || state.turn.stuck !== undefined) return Effect.void
+  const dueSince = Math.max(state.at, journal.lease.pending.length > 0 ? 0 : (summaryOf(state).wakeAt ?? 0))
+  return journal.now() - dueSince < stuckAfterMs
+    ? Effect.void
+    : Effect.ignore(journal.commit([{ _tag: "StateSet", state: {}, stuck: encode(failure) }]))
+}

@@ -1,7 +1,8 @@
 import * as Effect from "effect/Effect"
-import { InvalidInput, InvalidState, NoSuchSession, type RunError } from "../domain/Errors.js"
+import { InvalidInput, InvalidState, type NoSuchSession, type RunError } from "../domain/Errors.js"
 import type { Fact, FactOf } from "../domain/Fact.js"
 import { endCall } from "../journal/closing.js"
+import { noSuchSession } from "../journal/fold.js"
 import { outermostOf } from "../journal/ids.js"
 import { isClosed, openCalls, summaryOf } from "../journal/State.js"
 import type { Writer } from "../journal/Writer.js"
@@ -10,7 +11,7 @@ import { newAnswers } from "./answers.js"
 import { resumedContext } from "./context.js"
 import { decodeInput } from "./execute.js"
 import { denial } from "./gate.js"
-import { nextAttempt } from "./recovery.js"
+import { nextAttempt, reportStuck } from "./recovery.js"
 import { type Begun, type RunFields, runFields } from "./start.js"
 import type { Start, Turn } from "./Turn.js"
 
@@ -98,5 +99,10 @@ export const resumeTurn = Effect.fnUntraced(function* (
 
 export const beginResume = (turn: Turn, start: Start): Effect.Effect<Begun, RunError | NoSuchSession, Sandbox> =>
   turn.journal.state.seq === 0
-    ? new NoSuchSession({ session: start.session, message: `There is no session ${start.session}.` })
-    : Effect.flatMap(runFields(turn, start), (fields) => resumeTurn(turn, start, fields))
+    ? noSuchSession(start.session)
+    : runFields(turn, start).pipe(
+        Effect.flatMap((fields) => resumeTurn(turn, start, fields)),
+        Effect.tapError((failure) =>
+          start.recovery && isDue(turn.journal) ? reportStuck(turn.journal, failure) : Effect.void
+        )
+      )

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Clock, Effect, Exit, Fiber, Logger, Schema, TestClock } from "effect"
-import { Agent, Errors, Hooks, Run, Session, Store } from "surefoot"
+import { Agent, Errors, Hooks, Run, Sandbox, Session, Store } from "surefoot"
 import { Scripted } from "surefoot/testing"
 import { sql } from "../ledger/provoke.js"
 import { serve } from "../server/serving.js"
@@ -322,3 +322,81 @@ for (const stepMs of [120_000, -120_000]) {
     yield* fails(Run.resume(agent, session, { deadline: "2 seconds" }), { reason: "deadline", spent: 3000 })
   })
 }
+
+describe("a sandbox that hangs", () => {
+  const agent = agentOf(tool("t", (call) => Effect.as(call.sandbox, "Used.")))
+  const begin = (release, settle) => {
+    const acquire = () => Effect.acquireRelease(Effect.succeed({ settle: () => settle }), () => release)
+    const run = Effect.provideService(Run.prompt(agent, "+t", { session }), Sandbox, {
+      workspace: () => Effect.succeed(""),
+      acquire
+    })
+    return Effect.zipLeft(Effect.fork(run), pass(1))
+  }
+
+  scene("in its release is abandoned, and the session is free", function* () {
+    const run = yield* begin(Effect.never, Effect.void)
+    yield* pass(3)
+    expect(run.unsafePoll()).toBe(null)
+    yield* pass(2)
+    expect((yield* Fiber.join(run)).text).toBe("Used.")
+    expect((yield* Run.prompt(agent, "Hi", { session })).text).toBe("Hello.")
+  })
+
+  scene("as it settles fails the turn", function* () {
+    const run = yield* begin(Effect.void, Effect.never)
+    for (let settles = 0; settles < 2; settles++) yield* Effect.zipRight(TestClock.adjust("10 minutes"), pass(1))
+    yield* fails(Fiber.join(run), { _tag: "SandboxFailed", message: expect.stringContaining("did not settle") })
+    expect((yield* Session.get(session)).status).toBe("failed")
+  })
+})
+
+scene("a store of a user's own can bound an append that hangs", function* () {
+  const bounded = Effect.never.pipe(
+    Effect.interruptible,
+    Effect.timeoutFail({ duration: "10 seconds", onTimeout: () => unavailable("connect") })
+  )
+  const run = yield* Effect.fork(refusing(() => bounded)(Run.prompt(agentOf(), "Hi", { session })))
+  yield* pass(11)
+  yield* fails(Fiber.join(run), { _tag: "StoreUnavailable" })
+})
+
+describe("a session that a waker cannot resume", () => {
+  const inWorkspace = (name) =>
+    Effect.updateService(Sandbox, (sandbox) => ({ ...sandbox, workspace: () => Effect.succeed(name) }))
+  const listed = Effect.map(Session.list({ needsPerson: true }), ({ items }) => items.map(({ status }) => status))
+  const minutes = (count) => Effect.repeatN(Effect.zipRight(TestClock.adjust(58_000), pass(2)), count - 1)
+  const options = { interval: "20 seconds" }
+
+  for (const [lack, tag] of [
+    ["tool", "InvalidState"],
+    ["workspace", "WorkspaceMismatch"]
+  ]) {
+    for (const status of ["crashed", "suspended"]) {
+      scene(`${status}, for want of its ${lack}, needs a person until a waker that can resumes it`, function* () {
+        const gate = barrier()
+        const agent = agentOf(
+          tool("t", (call) => (status === "crashed" ? gate.wait : call.sleep("10 minutes")), idempotent)
+        )
+        const prompt = inWorkspace("here")(Run.prompt(agent, "+t", { session }))
+        yield* status === "crashed" ? gate.crash(prompt) : Effect.zipRight(Effect.flip(prompt), minutes(10))
+        yield* Effect.fork(
+          lack === "tool" ? Run.wake([agentOf()], options) : inWorkspace("there")(Run.wake([agent], options))
+        )
+        yield* minutes(4)
+        expect(yield* listed).toEqual([])
+        yield* minutes(3)
+        expect(yield* listed).toEqual([status])
+        const { turns, cursor } = yield* Session.get(session)
+        expect(turns[0].error._tag).toBe(tag)
+        yield* minutes(3)
+        expect((yield* Session.get(session)).cursor).toBe(cursor)
+
+        yield* Effect.fork(inWorkspace("here")(Run.wake([agent])))
+        yield* pass(3)
+        expect(yield* Session.get(session)).toMatchObject({ status: "completed", needsPerson: false })
+        expect((yield* Session.get(session)).turns[0].error).toBe(undefined)
+      })
+    }
+  }
+})

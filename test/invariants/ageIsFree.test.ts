@@ -2,7 +2,7 @@
 import { it } from "@effect/vitest"
 import { Effect, Layer, Logger, Random, Schema, TestClock } from "effect"
 import { join } from "node:path"
-import { Agent, Answer, Errors, Run, Session, Store } from "surefoot"
+import { Agent, Answer, Errors, Run, Session, Store, Tool } from "surefoot"
 import { Database } from "surefoot/stores/Database"
 import * as Sqlite from "surefoot/stores/Sqlite"
 import * as Team from "surefoot/team/Team"
@@ -12,12 +12,17 @@ import { eventsOf } from "../../src/journal/events.js"
 import { Fold } from "../../src/journal/fold.js"
 import { toSnapshot } from "../../src/journal/snapshot.js"
 import { nextAction, nextCallAction, summaryOf } from "../../src/journal/State.js"
-import { agentOf, echo, scene, session, textOf, tool } from "../durable/support/scene.js"
+import { agentOf, echo, fails, scene, session, textOf, tool } from "../durable/support/scene.js"
 import { hooksOf } from "../support/agents.js"
 import { testDirectory } from "../support/directory.js"
 
 const child = Agent.make({ name: "child", tools: [tool("gated", undefined, { approval: true })] })
+const file = (text) => ({ type: "file", mediaType: "text/plain", data: Buffer.from(text).toString("base64") })
 const tools = [
+  tool("show", (call) => Effect.succeed(Tool.content(["Shown.", file(call.id), file("again")]))),
+  tool("relay", (call) => Effect.zipLeft(call.invoke(tools[0], {}), call.approve("Pass it on?")), {
+    sideEffect: "none"
+  }),
   tool("long", () => Effect.succeed("word ".repeat(200))),
   tool("gated", undefined, { approval: true, approvalTimeout: 1000 }),
   tool("ask", (call) => Effect.zipRight(call.once("n", Schema.Number, Effect.succeed(1)), call.ask("Well?"))),
@@ -61,10 +66,10 @@ const story = Effect.gen(function* () {
     const usual =
       requests.length > 0
         ? Run.resume(team, session, { answers: answers.at(-1) })
-        : Run.prompt(team, names.join(" "), { session, key })
+        : Run.prompt(team, move % 3 === 0 ? [names.join(" "), file(`move ${move}`)] : names.join(" "), { session, key })
     const rare = [
       Session.cancel(session),
-      Session.steer(session, "(also)"),
+      Session.steer(session, ["(also)", file("steered")]),
       Session.signal(session, "go"),
       TestClock.adjust(1000),
       Run.resume(team, session),
@@ -108,7 +113,8 @@ it.effect("a snapshot at any entry and its tail give the same next request, acti
     const view = ({ state }) => ({
       action: [nextAction(state, 100), ...Array.from(state.calls.values(), (call) => nextCallAction(state, call))],
       summary: summaryOf(state),
-      ...{ ...state, earlierKeys: 0, messages: 0, turns: 0, keys: 0, answers: 0, children: 0 }
+      ...{ ...state, earlierKeys: 0, messages: 0, turns: 0, keys: 0, answers: 0, children: 0, attachments: 0 },
+      calls: Array.from(state.calls.values(), (call) => (call.result && !call.parent ? [call.id, call.result] : call))
     })
     for (const seed of [6, 7]) {
       const { entries } = yield* told(seed)
@@ -124,6 +130,7 @@ it.effect("a snapshot at any entry and its tail give the same next request, acti
         if (cached.length > 0) expect(view(cached[0]), `seed ${seed}, entry ${entry.seq}`).toEqual(view(full))
         const restored = new Fold(session)
         expect(restored.restore(toSnapshot(full.state))).toBe(true)
+        yield* restored.readAttachments((seq) => Effect.succeed(entries[seq - 1]))
         cached = [...cached.slice(-5), restored]
       }
     }
@@ -182,20 +189,61 @@ onSqlite("a snapshot goes with its session", function* () {
   expect(yield* sql("SELECT seq FROM surefoot_snapshots")).toEqual([])
 })
 
-scene("images that a compaction has dropped are in no snapshot", function* () {
-  const model = Scripted.make(() => "Seen.", { contextWindow: 8000 })
-  const image = { type: "image", mediaType: "image/png", data: new Uint8Array(300_000) }
+scene("an image is read only for a request that holds it", function* () {
+  const model = Scripted.make(({ step }) =>
+    step === 1 ? { calls: [{ name: "shot" }, ...Array(3).fill({ name: "gated" })] } : "Seen."
+  )
+  const image = (byte) => ({
+    type: "image",
+    mediaType: "image/png",
+    data: Buffer.alloc(30_000, byte).toString("base64")
+  })
+  const agent = agentOf(
+    tool("shot", () => Effect.succeed(Tool.content([image(2)]))),
+    tool("gated", undefined, { approval: true })
+  )
+  const toggleDamage = sql("UPDATE surefoot_entries SET checksum = -checksum WHERE length(body) > 30000")
   yield* Effect.gen(function* () {
-    for (let turn = 0; turn < 40; turn++) yield* Run.prompt(agentOf(), ["Look.", image], { session })
+    const history = [
+      { role: "user", content: [image(0)] },
+      { role: "assistant", content: [{ type: "text", text: "Yes." }] }
+    ]
+    const { requests } = yield* Effect.flip(Run.prompt(agent, ["Look.", image(1)], { session, history }))
+    const answer = (at) => Run.resume(agent, session, { answers: { [requests[at].request]: Answer.allow() } })
     const [{ size }] = yield* sql("SELECT length(body) AS size FROM surefoot_snapshots")
-    expect(size).toBeLessThan(8 * 400_000)
+    expect(size).toBeLessThan(10_000)
+    yield* toggleDamage
+    for (const at of [0, 1]) yield* fails(answer(at), { _tag: "Suspended" })
+    yield* fails(answer(2), { _tag: "StoreCorrupt" })
+    yield* Effect.zipRight(toggleDamage, Run.resume(agent, session))
+    const sent = model.requests.at(-1).messages.flatMap(({ content }) => content.filter(({ type }) => type === "image"))
+    expect(sent).toEqual([0, 1, 2].map(image))
   }).pipe(Effect.provide(Layer.merge(model.providerLayer, Sqlite.layer({ path: join(testDirectory(), "s.db") }))))
+})
+
+scene("beforeTool is shown an image from before the snapshot", function* () {
+  const agent = agentOf(tool("gated", undefined, { approval: true }))
+  const { requests } = yield* Effect.flip(Run.prompt(agent, ["+gated +gated", file("text")], { session }))
+  const shown = []
+  const watching = hooksOf({ beforeTool: ({ messages }) => Effect.sync(() => void shown.push(messages[0].content[1])) })
+  const answers = { [requests[0].request]: Answer.allow() }
+  yield* Effect.flip(Effect.provide(Run.resume(agent, session, { answers }), watching))
+  expect(shown).toEqual([file("text")])
+})
+
+scene("an answer that the snapshot has left out is still known when it comes again", function* () {
+  const agent = agentOf(tool("gated", undefined, { approval: true }))
+  const { requests } = yield* Effect.flip(Run.prompt(agent, "+gated ".repeat(40), { session }))
+  const answer = ({ request }, given = Answer.allow()) => Run.resume(agent, session, { answers: { [request]: given } })
+  for (const request of [...requests.slice(0, 39), requests[0]]) yield* fails(answer(request), { _tag: "Suspended" })
+  yield* fails(answer(requests[1], Answer.deny()), { message: expect.stringContaining("already answered differently") })
+  expect(agent.tools[0].keys).toHaveLength(39)
 })
 
 scene("a pause with many requests lists them all, though its entry names only the first", function* () {
   const agent = agentOf(tool("gated", undefined, { approval: true }))
   const { requests, message } = yield* Effect.flip(Run.prompt(agent, "+gated ".repeat(100), { session }))
-  expect([requests.length, message]).toEqual([100, expect.stringContaining("and 68 more")])
+  expect([requests.length, message]).toEqual([100, expect.stringContaining("and 97 more")])
   expect((yield* Session.get(session)).turns[0].error.requests).toEqual(requests)
-  expect((yield* (yield* Store).read(session)).at(-1).fact.error.requests).toHaveLength(32)
+  expect((yield* (yield* Store).read(session)).at(-1).fact.error.requests).toHaveLength(3)
 })

@@ -77,8 +77,8 @@ test(
     const open = (_, index) => call("GET", `/v1/sessions/${session}/events?after=${cursors[index % 2]}`)
     const responses = []
     const opening = Effect.forEach(Array(102), (...args) => Effect.map(open(...args), (one) => responses.push(one)))
-    // A cursor inside the last entry has that one entry read.
-    expect(yield* during(Effect.zipRight(opening, settle))).toBeLessThanOrEqual(51)
+    // A cursor inside the last entry has that one entry read, for the first such reader.
+    expect(yield* during(Effect.zipRight(opening, settle))).toBeLessThanOrEqual(2)
     expect([responses.filter(({ ok }) => ok).length, count.following]).toEqual([102, 1])
   },
   () => Scripted.make(() => "Read.", { contextWindow: 100_000_000 })

@@ -24,7 +24,9 @@ The table does not try these.
   Node bounds a request's line and headers at 16 KiB. A message between nodes of over 256 MiB is dropped.
 - The [inspector](inspector.md#limits) bounds what it draws, and a [local model](local-models.md) its context.
 - Up to 32 differently named [undeclared keys](agents.md#undeclared-keys) of one call are tested for use, and the rest are refused.
-- A tool gets 5 seconds [to stop](durability.md#a-tool-that-will-not-stop), and a hook or a provider 10.
+- A tool gets 5 seconds [to stop](durability.md#a-tool-that-will-not-stop), and a hook or a provider 10. A sandbox
+  gets 5 seconds for its release, and 10 minutes to settle.
+- A session that a waker [cannot resume](durability.md#when-recovery-cannot-begin) needs a person after 5 minutes.
 - [\`Run.wake\`](pauses.md#runwake) runs 2,000 turns at once (\`concurrency\`), and a tenth of them for one tenant. It rests at
   most a minute between a session's tries. A [suspect](durability.md#suspects) holds other effects back for at most 21 seconds at a time.
 - A [spending report](budgets.md#reporting-what-was-spent) names up to 100 sessions that it cannot read. A process labels its

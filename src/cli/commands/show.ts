@@ -81,7 +81,9 @@ export const command: Command.Command = Command.make({
 
       const given = { ...typed, ...flagsFor(info.workspace) }
       const waits = adviceOn(session, given, info)
-      const advice = waits.length > 0 ? waits : adviceOnStopped(session, given, info.turns.at(-1)?.error)
+      const error = info.needsPerson ? info.turns.at(-1)?.error : undefined
+      const isStopped = error?._tag === "InvalidState" || error?._tag === "WorkspaceMismatch"
+      const advice = isStopped && info.inDoubt.length === 0 ? adviceOnStopped(session, given, error) : waits
       if (advice.length === 0) return
       if (info.parent !== undefined) return adviceOnChild(info.parent, typed).forEach((text) => Screen.note(text))
       for (const text of advice) Screen.note(text)

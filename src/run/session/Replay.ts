@@ -1,13 +1,10 @@
 import * as Effect from "effect/Effect"
-import type { NoSuchSession, StoreCorrupt, StoreUnavailable } from "../../domain/Errors.js"
 import type { SessionEvent } from "../../domain/Event.js"
 import type { Entry } from "../../domain/Stored.js"
 import { snapshotsOf } from "../../services/Snapshots.js"
 import type { StoreService } from "../../services/Store.js"
 import { type Cursor, eventsOf, formatCursor, hasOneEvent, isBefore, type Published } from "../../journal/events.js"
-import { Fold } from "../../journal/fold.js"
-
-type Failure = NoSuchSession | StoreUnavailable | StoreCorrupt
+import { Fold, type ReadError } from "../../journal/fold.js"
 
 export type Placed = Required<Published>
 
@@ -27,7 +24,7 @@ export class Replay {
     this.seq = Math.max(from.seq - 1, 0)
   }
 
-  next(given: Iterable<Entry>): Effect.Effect<Array<Placed>, Failure> {
+  next(given: Iterable<Entry>): Effect.Effect<Array<Placed>, ReadError> {
     return Effect.gen(this, function* () {
       const { from } = this
       const entries = Array.from(given)
@@ -48,7 +45,7 @@ export class Replay {
     })
   }
 
-  private foldUpTo(seq: number): Effect.Effect<Fold, Failure> {
+  private foldUpTo(seq: number): Effect.Effect<Fold, ReadError> {
     const fold = new Fold(this.session)
     if (seq === 0) return Effect.succeed(fold)
     return snapshotsOf(this.store)
@@ -66,7 +63,7 @@ export const storedAfter = (
   session: string,
   from: Cursor,
   last = Infinity
-): Effect.Effect<Array<SessionEvent>, Failure> =>
+): Effect.Effect<Array<SessionEvent>, ReadError> =>
   Effect.gen(function* () {
     const replay = new Replay(store, session, from)
     const entries = yield* store.read(session, replay.seq)
@@ -74,7 +71,7 @@ export const storedAfter = (
   })
 
 /** A cursor before a turn's first event, from which little else is read if the turn is recent. */
-export const cursorBefore = (store: StoreService, session: string, turn: number): Effect.Effect<string, Failure> => {
+export const cursorBefore = (store: StoreService, session: string, turn: number): Effect.Effect<string, ReadError> => {
   const fold = new Fold(session)
   return Effect.map(snapshotsOf(store).read(session, fold.restore), () =>
     formatCursor({ seq: fold.state.turn.number < turn ? fold.state.seq + 1 : 0, index: 0 })

@@ -13,14 +13,13 @@ import { type Json, toJson } from "../../domain/Json.js"
 import { Store } from "../../services/Store.js"
 import { checked, type Input, maxContent, Name, toContent, tooLarge } from "../../agent/input.js"
 import { cancel as cancelTurn, cancelChildren, hasGained, holdOrPost } from "../../journal/cancel.js"
-import { childrenOf, childrenWithin, withOpenChildren } from "../../journal/children.js"
+import { childrenOf, childrenWithin, loadFamily, openIn } from "../../journal/children.js"
 import { endCall } from "../../journal/closing.js"
-import { loadLatest } from "../../journal/fold.js"
+import { loadLatest, noSuchSession, type ReadError } from "../../journal/fold.js"
 import { childPrefix, ownerOf } from "../../journal/ids.js"
 import { doubtsOf, isClosed, type State } from "../../journal/State.js"
 import { hold, type Writer } from "../../journal/Writer.js"
-import type { ReadError } from "./inspect.js"
-import { listedAs, noSuchSession } from "./pin.js"
+import { listedAs } from "./pin.js"
 
 export const checkName: (what: string, name: string) => Effect.Effect<string, InvalidInput> = (what, name) =>
   checked(Name, what, "options")(name)
@@ -73,7 +72,7 @@ export const revoke = (
   options?: ActorOptions
 ): Effect.Effect<void, ReadError | InvalidInput, Store> =>
   Effect.gen(function* () {
-    const family = yield* withOpenChildren(yield* loadLatest(session))
+    const family = openIn(yield* loadFamily(yield* loadLatest(session)))
     const granting = family.filter((state) => hasGrant(state, name))
     if (granting.length === 0) {
       const names = family.flatMap(({ grants }) => grants.map((grant) => grant.name)).join(", ") || "none"

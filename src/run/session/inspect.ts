@@ -3,13 +3,7 @@ import * as Schema from "effect/Schema"
 import { optional } from "effect/Schema"
 import * as Stream from "effect/Stream"
 import * as Batches from "../../domain/Batches.js"
-import {
-  type EncodedError,
-  InvalidInput,
-  type NoSuchSession,
-  type StoreCorrupt,
-  type StoreUnavailable
-} from "../../domain/Errors.js"
+import { type EncodedError, InvalidInput, type StoreUnavailable } from "../../domain/Errors.js"
 import type { SessionEvent } from "../../domain/Event.js"
 import type { JsonObject } from "../../domain/Json.js"
 import type { Message } from "../../domain/Message.js"
@@ -20,16 +14,15 @@ import { addCost, addUsage, type Cost, noUsage, type Usage } from "../../domain/
 import { Store } from "../../services/Store.js"
 import { checked } from "../../agent/input.js"
 import { type Action, actionOf } from "../../journal/actions.js"
-import { doubtsBelow, withOpenChildren } from "../../journal/children.js"
+import { doubtsIn, type Family, loadFamily, openIn } from "../../journal/children.js"
 import { formatCursor, parseCursor } from "../../journal/events.js"
-import { load, loadLatest } from "../../journal/fold.js"
-import { callsInDoubt, type Grant, openRequests, reportOf, type State, summaryOf } from "../../journal/State.js"
+import { load, loadLatest, type ReadError } from "../../journal/fold.js"
+import { callsInDoubt, type Grant, openRequests, reportOf, summaryOf } from "../../journal/State.js"
 import { listedAs, pinOf } from "./pin.js"
-import { follower } from "./readers.js"
+import { follow as followFrom } from "./readers.js"
 import { storedAfter } from "./Replay.js"
 
-/** What reading a stored session can fail with. */
-export type ReadError = NoSuchSession | StoreUnavailable | StoreCorrupt
+export type { ReadError }
 
 /** A session in a list. One that has `crashed` was running when its holder went away. */
 export interface Item extends Omit<Listed, "status" | "held"> {
@@ -71,12 +64,12 @@ const itemOf = ({ held, ...listed }: Listed): Item => ({
 /** Where a session stands now, without its history. */
 export type Current = Item & Pick<Info, "requests" | "inDoubt">
 
-const currentOf = (listed: Listed, state: State): Effect.Effect<Current, ReadError, Store> =>
-  Effect.gen(function* () {
-    const item = itemOf({ ...listed, ...summaryOf(state), held: listed.held || listed.status !== "running" })
-    const inDoubt = item.status === "running" ? [] : [...callsInDoubt(state), ...(yield* doubtsBelow(state))]
-    return { ...item, requests: openRequests(state), inDoubt }
-  })
+const currentOf = (listed: Listed, family: Family): Current => {
+  const { state } = family
+  const item = itemOf({ ...listed, ...summaryOf(state), held: listed.held || listed.status !== "running" })
+  const inDoubt = item.status === "running" ? [] : [...callsInDoubt(state), ...doubtsIn(family)]
+  return { ...item, requests: openRequests(state), inDoubt }
+}
 
 /** The part of `get` that a snapshot can give, with the last turn's error. */
 export const current = (
@@ -85,7 +78,7 @@ export const current = (
   Effect.gen(function* () {
     const listed = yield* listedAs(yield* Store, session)
     const state = yield* loadLatest(session)
-    return { ...(yield* currentOf(listed, state)), error: state.turn.error }
+    return { ...currentOf(listed, yield* loadFamily(state)), error: state.turn.error }
   })
 
 /** Reads a session. It takes no lease, so it works while a turn runs. */
@@ -97,13 +90,15 @@ export const get = (session: string): Effect.Effect<Info, ReadError, Store> =>
       const action = actionOf(entry, before)
       if (action !== undefined) actions.push(action)
     })
-    const { requests, inDoubt, ...item } = yield* currentOf(listed, state)
-    const grants = (yield* withOpenChildren(state)).flatMap(({ grants }) => grants)
+    const family = yield* loadFamily(state)
+    const { requests, inDoubt, ...item } = currentOf(listed, family)
+    const grants = openIn(family).flatMap(({ grants }) => grants)
     const turns = state.turns.map((turn) => ({
       status: turn.status,
       agent: turn.agent,
       report: { ...reportOf(state, turn), ...(turn.output !== undefined && { output: turn.output }) },
-      ...(turn.error && { error: turn.error })
+      ...(turn.error && { error: turn.error }),
+      ...(turn.stuck && { error: turn.stuck })
     }))
     return {
       ...item,
@@ -180,7 +175,6 @@ export const events = (
       }
       const store = yield* Store
       if (!follow) return Stream.fromIterable(yield* storedAfter(store, session, from))
-      const { next } = yield* follower(store, session, pinOf(yield* listedAs(store, session)), from)
-      return Batches.toStream(next)
+      return Batches.toStream(yield* followFrom(store, session, pinOf(yield* listedAs(store, session)), from))
     })
   )

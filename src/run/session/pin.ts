@@ -1,7 +1,8 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import { NoSuchSession, SessionBusy, type StoreUnavailable } from "../../domain/Errors.js"
+import { type NoSuchSession, SessionBusy, type StoreUnavailable } from "../../domain/Errors.js"
 import type { Listed } from "../../domain/Stored.js"
+import { noSuchSession } from "../../journal/fold.js"
 import { type Restore, type Snapshot, snapshotsOf, withSnapshots } from "../../services/Snapshots.js"
 import type { Journal, StoreService } from "../../services/Store.js"
 
@@ -9,9 +10,6 @@ import type { Journal, StoreService } from "../../services/Store.js"
 export type Pin = Pick<Listed, "createdAt" | "owner" | "tenant">
 
 export const pinOf = ({ createdAt, owner, tenant }: Pin): Pin => ({ createdAt, owner, tenant })
-
-export const noSuchSession = (session: string): NoSuchSession =>
-  new NoSuchSession({ session, message: `There is no session ${session}.` })
 
 export const listedAs = (
   store: StoreService,

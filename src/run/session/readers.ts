@@ -4,14 +4,12 @@ import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type * as Batches from "../../domain/Batches.js"
-import type { NoSuchSession, StoreCorrupt, StoreUnavailable } from "../../domain/Errors.js"
 import type { SessionEvent } from "../../domain/Event.js"
 import type { StoreService } from "../../services/Store.js"
 import { type Cursor, isBefore } from "../../journal/events.js"
+import type { ReadError } from "../../journal/fold.js"
 import { checkPin, type Pin, pinned } from "./pin.js"
 import { type Placed, Replay, withCursor } from "./Replay.js"
-
-type Failure = NoSuchSession | StoreUnavailable | StoreCorrupt
 
 /** How many events a tail keeps for its slower readers, besides its latest batch. */
 const kept = 1000
@@ -24,7 +22,7 @@ class Tail {
   /** All the events between `floor` and `end`. */
   events: ReadonlyArray<Placed> = []
   end: Cursor
-  ending: Exit.Exit<void, Failure> | undefined
+  ending: Exit.Exit<void, ReadError> | undefined
   readers = 0
   readonly waiting = new Set<() => void>()
   private readonly wanted = Effect.unsafeMakeLatch()
@@ -66,87 +64,125 @@ class Tail {
 
   /** A reader that has all there is asks for more. Once every reader has, nothing needs to be kept. */
   ask(notify: () => void): void {
-    if (this.waiting.add(notify).size === this.readers) [this.events, this.floor] = [[], this.end]
+    if (this.waiting.add(notify).size === this.readers) {
+      // The next reader is likely to come with the last event's cursor.
+      this.floor = this.events.at(-1)?.cursor ?? this.floor
+      this.events = []
+    }
     this.wanted.unsafeOpen()
+  }
+
+  /** Covers what another tail has found to hold no event, so that the next reader from there needs no tail of its own. */
+  extendOver(other: Tail): void {
+    if (other.events.length === 0 && this.covers(other.end) && isBefore(other.floor, this.floor))
+      this.floor = other.floor
   }
 }
 
 /** The open tails of each store, by session and pin. */
 const tailsOf = new WeakMap<StoreService, Map<string, Set<Tail>>>()
 
-/** A place in a session, from which its events are followed. */
-export interface Follower {
-  readonly next: Batches.Pull<SessionEvent, Failure>
-  /** It has given every event up to here. */
-  readonly at: () => Cursor
-  /** Makes `next` give nothing, even if it is waiting. */
-  readonly end: () => void
-}
+/** A place in a session, from which its events are followed. It needs no fiber while it waits. */
+export class Follower {
+  private readonly sessions: Map<string, Set<Tail>>
+  private readonly key: string
+  private own: Tail | undefined
+  private ended = false
 
-/** Follows a session from a cursor, until the scope closes. */
-export const follower = (
-  store: StoreService,
-  session: string,
-  pin: Pin,
-  from: Cursor
-): Effect.Effect<Follower, never, Scope.Scope> =>
-  Effect.suspend(() => {
-    const sessions = tailsOf.get(store) ?? new Map<string, Set<Tail>>()
-    tailsOf.set(store, sessions)
-    const key = JSON.stringify([session, pin.createdAt, pin.owner, pin.tenant])
-    let at = from
-    let ended = false
-    let own: Tail | undefined
+  constructor(
+    private readonly store: StoreService,
+    private readonly session: string,
+    private readonly pin: Pin,
+    /** It has given every event up to here. */
+    public at: Cursor,
+    private readonly wake: () => void
+  ) {
+    this.sessions = tailsOf.get(store) ?? new Map<string, Set<Tail>>()
+    tailsOf.set(store, this.sessions)
+    this.key = JSON.stringify([session, pin.createdAt, pin.owner, pin.tenant])
+  }
 
-    const woken = Effect.unsafeMakeLatch()
-    const notify = () => woken.unsafeOpen()
-
-    const leave = (tail: Tail | undefined) => {
-      tail?.waiting.delete(notify)
-      if (tail === undefined || --tail.readers > 0) return Effect.void
-      sessions.get(key)?.delete(tail)
-      if (sessions.get(key)?.size === 0) sessions.delete(key)
-      return Fiber.interrupt(tail.fiber)
-    }
-
-    /** Readers gather on the tail that has the most others, so tails that meet become one. */
-    const best = (): Tail | undefined => {
-      const others = (tail: Tail) => tail.readers - (tail === own ? 1 : 0)
-      let found = own?.covers(at) ? own : undefined
-      for (const tail of sessions.get(key) ?? []) {
-        if (tail.ending === undefined && tail.covers(at) && (!found || others(tail) > others(found))) found = tail
+  /** The next events, and an empty list at the end. Where there are none yet, it gives nothing and calls `wake` later. */
+  poll(): Effect.Effect<ReadonlyArray<SessionEvent> | undefined, ReadError> {
+    return Effect.suspend(() => {
+      const { own, at } = this
+      if (this.ended) return Effect.succeed([])
+      if (own === undefined) return Effect.zipRight(this.move(), this.poll())
+      if (!own.covers(at)) {
+        // The session may have been removed while this reader was behind.
+        return Effect.zipRight(Effect.zipRight(this.move(), checkPin(this.store, this.session, this.pin)), this.poll())
       }
-      return found
-    }
+      const unseen = own.events.slice(own.events.findLastIndex(({ cursor }) => !isBefore(at, cursor)) + 1)
+      this.at = own.end
+      if (unseen.length > 0) return Effect.succeed(unseen.map(withCursor))
+      if (own.ending !== undefined) return Effect.as(own.ending, [])
+      if (this.best() !== own) return Effect.zipRight(this.move(), this.poll())
+      own.ask(this.wake)
+      return Effect.succeed(undefined)
+    })
+  }
 
-    const move = Effect.gen(function* () {
-      const [left, found] = [own, best()]
-      const tail = (own = found ?? new Tail(at))
+  /** Makes `poll` give the end, and wakes its reader. */
+  end(): void {
+    this.ended = true
+    this.wake()
+  }
+
+  close(): Effect.Effect<void> {
+    return Effect.suspend(() => this.leave(this.own))
+  }
+
+  private leave(tail: Tail | undefined): Effect.Effect<void> {
+    const { sessions, key } = this
+    tail?.waiting.delete(this.wake)
+    if (tail === undefined || --tail.readers > 0) return Effect.void
+    sessions.get(key)?.delete(tail)
+    if (sessions.get(key)?.size === 0) sessions.delete(key)
+    return Fiber.interrupt(tail.fiber)
+  }
+
+  /** Readers gather on the tail that has the most others, so tails that meet become one. */
+  private best(): Tail | undefined {
+    const { own, at } = this
+    const others = (tail: Tail) => tail.readers - (tail === own ? 1 : 0)
+    let found = own?.covers(at) ? own : undefined
+    for (const tail of this.sessions.get(this.key) ?? []) {
+      if (tail.ending === undefined && tail.covers(at) && (!found || others(tail) > others(found))) found = tail
+    }
+    return found
+  }
+
+  private move(): Effect.Effect<void> {
+    return Effect.gen(this, function* () {
+      const { sessions, key, store, session, pin } = this
+      const [left, found] = [this.own, this.best()]
+      const tail = (this.own = found ?? new Tail(this.at))
       tail.readers++
+      if (left !== undefined) tail.extendOver(left)
       if (found === undefined) {
         sessions.set(key, (sessions.get(key) ?? new Set<Tail>()).add(tail))
         tail.fiber = yield* Effect.forkDaemon(Effect.interruptible(tail.run(pinned(store, session, pin), session)))
       }
-      yield* leave(left)
+      yield* this.leave(left)
     }).pipe(Effect.uninterruptible)
+  }
+}
 
-    const next: Follower["next"] = Effect.suspend(() => {
-      if (ended) return Effect.succeed([])
-      if (own === undefined) return Effect.zipRight(move, next)
-      // The session may have been removed while this reader was behind.
-      if (!own.covers(at)) return Effect.zipRight(Effect.zipRight(move, checkPin(store, session, pin)), next)
-      const unseen = own.events.slice(own.events.findLastIndex(({ cursor }) => !isBefore(at, cursor)) + 1)
-      at = own.end
-      if (unseen.length > 0) return Effect.succeed(unseen.map(withCursor))
-      if (own.ending !== undefined) return Effect.as(own.ending, [])
-      if (best() !== own) return Effect.zipRight(move, next)
-      woken.unsafeClose()
-      own.ask(notify)
-      return Effect.zipRight(woken.await, next)
-    })
-
+/** Follows a session from a cursor, until the scope closes. */
+export const follow = (
+  store: StoreService,
+  session: string,
+  pin: Pin,
+  from: Cursor
+): Effect.Effect<Batches.Pull<SessionEvent, ReadError>, never, Scope.Scope> =>
+  Effect.suspend(() => {
+    const woken = Effect.unsafeMakeLatch()
+    const follower = new Follower(store, session, pin, from, () => woken.unsafeOpen())
+    const next: Batches.Pull<SessionEvent, ReadError> = Effect.flatMap(follower.poll(), (events) =>
+      events ? Effect.succeed(events) : Effect.zipRight(Effect.zipRight(woken.await, woken.close), next)
+    )
     return Effect.as(
-      Effect.addFinalizer(() => leave(own)),
-      { next, at: () => at, end: () => ((ended = true), notify()) }
+      Effect.addFinalizer(() => follower.close()),
+      next
     )
   })

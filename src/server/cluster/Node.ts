@@ -15,8 +15,9 @@ import { byMemberName, type Relay } from "../../run/hosted.js"
 import { wakeWith } from "../../run/wake.js"
 import { Store } from "../../services/Store.js"
 import { Database, type DatabaseError } from "../../stores/Database.js"
-import { feed } from "../live/feed.js"
+import { Feed } from "../live/Feed.js"
 import { idOf } from "../live/Position.js"
+import * as Source from "../live/Source.js"
 import { makeTurns, type Turns } from "../live/Turns.js"
 import type { Place, Placed, Serving } from "../Placement.js"
 import { configOf, join, paceOf } from "./Membership.js"
@@ -57,7 +58,7 @@ const serve = (settings: Settings, registry: Registry, { agents, maxTurns, drain
     const fallback: Fallback = {
       start: (agent, start) =>
         local.start(agent, { ...start, relay: { moved: () => closing, closing: () => closing } }),
-      follow: (reading) => Stream.provideService(feedFor(local.logs, reading), Store, store)
+      follow: (reading) => feedFor(store, local.logs, reading)
     }
     const router = yield* makeRouter(sharding, store, fallback, lease)
 
@@ -103,7 +104,6 @@ const serve = (settings: Settings, registry: Registry, { agents, maxTurns, drain
       ...local,
       run,
       drain,
-      drained: Deferred.await(drained),
       start: (agent, start) =>
         Effect.scoped(Effect.zipRight(Effect.zipRight(local.accepting, guests.stay), router.start(agent, start))),
       accepting: Effect.flatMap(local.accepting, () =>
@@ -117,9 +117,9 @@ const serve = (settings: Settings, registry: Registry, { agents, maxTurns, drain
       forget: router.forget,
       events: (subscription) => {
         const { session, pin, from, until } = subscription
-        if (until === "now") return feed(local.logs, subscription, turns.drained)
-        const followed = router.follow({ session, pin, after: idOf(from), until }, turns.drained)
-        return until === "end" ? Stream.unwrapScoped(Effect.as(guests.stay, followed)) : followed
+        if (until === "now") return new Feed(store, local.logs, subscription)
+        const followed = router.follow({ session, pin, after: idOf(from), until }, Deferred.await(drained))
+        return Source.fromStream(until === "end" ? Stream.unwrapScoped(Effect.as(guests.stay, followed)) : followed)
       }
     } satisfies Placed
   })

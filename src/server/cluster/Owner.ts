@@ -2,28 +2,30 @@ import type * as Sharding from "@effect/cluster/Sharding"
 import * as Effect from "effect/Effect"
 import * as FiberRef from "effect/FiberRef"
 import type * as Scope from "effect/Scope"
-import * as Stream from "effect/Stream"
+import type * as Stream from "effect/Stream"
 import { encode, InvalidInput, type SurefootError } from "../../domain/Errors.js"
 import type * as Agent from "../../agent/Agent.js"
-import { Store } from "../../services/Store.js"
-import { feed } from "../live/feed.js"
+import { Store, type StoreService } from "../../services/Store.js"
+import { Feed } from "../live/Feed.js"
 import { formatCursor } from "../../run/hosted.js"
 import { parsePosition } from "../live/Position.js"
 import type { Logs } from "../live/Logs.js"
 import type { Numbered } from "../live/RunLog.js"
+import * as Source from "../live/Source.js"
 import type { Turns } from "../live/Turns.js"
 import { agentAt, type Delivery, type Reading, SessionEntity } from "./protocol.js"
 import { makeReaders } from "./Readers.js"
 import { alreadyBegun } from "./redelivery.js"
 
 export const feedFor = (
+  store: StoreService,
   logs: Logs,
   { session, pin, after, until }: Reading
-): Stream.Stream<Numbered, SurefootError, Store> => {
+): Stream.Stream<Numbered, SurefootError> => {
   const from = parsePosition(after)
   return from === undefined
     ? new InvalidInput({ reason: "options", message: "The event id is not one that this server gave." })
-    : feed(logs, { session, pin, from, until }, Effect.never)
+    : Source.toStream(() => new Feed(store, logs, { session, pin, from, until }))
 }
 
 /** Answers for the sessions that this node is given. When the scope closes, the node gives up its shards. */
@@ -36,10 +38,7 @@ export const answer = (
   Effect.gen(function* () {
     const store = yield* Store
     const traced = yield* FiberRef.get(FiberRef.currentTracerEnabled)
-    const read = yield* makeReaders(
-      (reading) => Stream.provideService(feedFor(turns.logs, reading), Store, store),
-      holdMs
-    )
+    const read = yield* makeReaders((reading) => feedFor(store, turns.logs, reading), holdMs)
 
     const begin = (delivery: Delivery) =>
       Effect.gen(function* () {

@@ -3,25 +3,28 @@ import type * as HttpApiGroup from "@effect/platform/HttpApiGroup"
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
 import * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
+import type * as Runtime from "effect/Runtime"
 import { randomUUID } from "node:crypto"
-import * as Batches from "../../domain/Batches.js"
-import { encode, InvalidInput } from "../../domain/Errors.js"
+import { encode, InvalidInput, type SurefootError } from "../../domain/Errors.js"
 import type { HistoryMessage } from "../../agent/input.js"
 import * as Session from "../../run/Session.js"
 import { archiveOf } from "../../run/session/transfer.js"
 import type { Store } from "../../services/Store.js"
 import type { api } from "../Api.js"
 import type { AuthenticatorService } from "../Authenticator.js"
+import type { View } from "../authority/namespace.js"
 import type { SessionAction } from "../Policy.js"
 import * as AgUi from "../frontEnds/AgUi.js"
 import * as AiSdk from "../frontEnds/AiSdk.js"
 import { converse, type Exchange } from "../frontEnds/Thread.js"
 import type { Host } from "../Host.js"
+import type { Numbered } from "../live/RunLog.js"
+import { fromStream, type Source } from "../live/Source.js"
 import { type AccessOptions, json } from "./exchange.js"
 import { CurrentAccess, CurrentSession, makeGuard } from "./guard.js"
 import { mount, privateApi } from "./mount.js"
 import { readiness } from "./readiness.js"
-import { eventStream, frame } from "./sse.js"
+import { eventStream, frame, lastingEventStream } from "./sse.js"
 
 const noContent = HttpServerResponse.empty()
 
@@ -42,14 +45,24 @@ const act = <A, E>(
     )
   )
 
+/** A session's events as frames. A failure is the last of them. */
+const framed = (events: Source<Numbered, SurefootError>, view: View): Source<string, never> => ({
+  advance: (write, wake) =>
+    Effect.catchAll(
+      events.advance((batch) => write(batch.map(({ id, event }) => frame(event, id))), wake),
+      (error) => Effect.as(write([`event: failure\n${frame(view.error(encode(error)))}`]), "ended" as const)
+    ),
+  close: () => events.close()
+})
+
 /** What each route does, once `guard.ts` has let the request in. */
-const handlers = (host: Host) => {
+const handlers = (host: Host, runtime: Runtime.Runtime<never>) => {
   const ready = readiness(host.turns.accepting)
 
   const frontEnd = (agent: string, exchange: Exchange) =>
     Effect.gen(function* () {
       const frames = yield* converse(host, yield* CurrentAccess, agent, exchange)
-      return yield* eventStream((write) => Batches.drain(frames, write), exchange.headers)
+      return yield* eventStream(Effect.succeed(fromStream(frames)), exchange.headers)
     })
 
   return HttpApiBuilder.group(privateApi, "surefoot", (routes) =>
@@ -86,12 +99,11 @@ const handlers = (host: Host) => {
           if (until !== "now" && until !== "end" && until !== "never") {
             return yield* new InvalidInput({ reason: "options", message: "until must be now, end or never." })
           }
-          const events = yield* host.follow(yield* CurrentSession, headers["last-event-id"] ?? after, until)
-          const { view } = yield* CurrentAccess
-          return yield* eventStream((write) =>
-            Batches.drain(events, (batch) => write(batch.map(({ id, event }) => frame(event, id)))).pipe(
-              Effect.catchAll((error) => write([`event: failure\n${frame(view.error(encode(error)))}`]))
-            )
+          const opened = yield* CurrentSession
+          const events = host.subscribe(opened, headers["last-event-id"] ?? after, until)
+          return yield* lastingEventStream(
+            Effect.map(events, (source) => framed(source, opened.access.view)),
+            runtime
           )
         })
       )
@@ -151,11 +163,13 @@ export interface Wiring {
   readonly authenticator: AuthenticatorService
   readonly access: AccessOptions
   readonly maxBodyBytes: number
+  /** The server's own, for work that outlives a request. */
+  readonly runtime: Runtime.Runtime<never>
 }
 
 /** Implements the routes in `mounted`, each behind the guard. */
 export const routes = (
   mounted: typeof api,
-  { host, authenticator, access, maxBodyBytes }: Wiring
+  { host, authenticator, access, maxBodyBytes, runtime }: Wiring
 ): Layer.Layer<HttpApiGroup.ApiGroup<"surefoot", "surefoot">, never, Store> =>
-  mount(mounted, handlers(host), makeGuard(host, authenticator, access), maxBodyBytes)
+  mount(mounted, handlers(host, runtime), makeGuard(host, authenticator, access), maxBodyBytes)

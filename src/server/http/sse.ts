@@ -1,17 +1,21 @@
 import { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
 import * as Effect from "effect/Effect"
+import type * as Runtime from "effect/Runtime"
 import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import { IncomingMessage } from "node:http"
-import { Readable } from "node:stream"
+import { PassThrough, type Readable } from "node:stream"
 import * as Batches from "../../domain/Batches.js"
+import type { Source } from "../live/Source.js"
 import type { Response } from "./exchange.js"
+import { OwnRequest } from "./handover.js"
+import { Sender } from "./Sender.js"
 
-/** Proxies close a connection that is silent for long, and a client can tell a quiet turn from a dead server. */
-const keepAliveMillis = 15_000
+type Frames = Source<string, never>
 
-const comment = ":\n\n"
+const contentType = "text/event-stream"
+const common = { "content-type": contentType, "cache-control": "no-store", "x-accel-buffering": "no" }
 
 /** JSON has no raw line ends, so no text can break out of its frame. */
 export const frame = (data: unknown, id?: string): string =>
@@ -27,43 +31,50 @@ const streamOf = (body: Readable): Stream.Stream<Uint8Array> => {
   )
 }
 
-/**
- * A response of server-sent events. Each batch of frames is one write, which returns when the socket has room. A fiber
- * for the timer, or a running `Stream`, would each be much of an idle reader's memory, so Node's server gets a Node stream.
- */
-export const eventStream = (
-  frames: Batches.Push<string, never, never>,
+/** A response of server-sent events, which closes its source with the request's scope. */
+export const eventStream = <E>(
+  open: Effect.Effect<Frames, E>,
   headers?: Readonly<Record<string, string>>
-): Effect.Effect<Response, never, HttpServerRequest | Scope.Scope> =>
-  Effect.flatMap(HttpServerRequest, ({ source }) => {
-    const room = Effect.unsafeMakeLatch()
-    const body = new Readable({ read: () => room.unsafeOpen() })
-    // Node sends the headers with the first write.
-    body.push(comment)
-    const write: Batches.Take<string> = (batch) =>
-      Effect.suspend(() => {
-        if (batch.length === 0) return Effect.void
-        room.unsafeClose()
-        return body.push(batch.join("")) ? Effect.void : room.await
-      })
-    const options = {
-      contentType: "text/event-stream",
-      headers: {
-        "content-type": "text/event-stream",
-        "cache-control": "no-store",
-        "x-accel-buffering": "no",
-        ...headers
-      }
-    }
-    return Effect.map(Effect.forkScoped(Effect.interruptible(Effect.suspend(() => frames(write)))), (writer) => {
-      const timer = setInterval(() => body.readableLength === 0 && body.push(comment), keepAliveMillis).unref()
-      writer.addObserver((exit) => {
-        clearInterval(timer)
-        if (exit._tag === "Success") body.push(null)
-        else body.destroy()
-      })
-      return source instanceof IncomingMessage
-        ? HttpServerResponse.raw(body, options)
-        : HttpServerResponse.stream(streamOf(body), options)
-    })
+): Effect.Effect<Response, E, HttpServerRequest | Scope.Scope> =>
+  Effect.gen(function* () {
+    const { source } = yield* HttpServerRequest
+    const runtime = yield* Effect.runtime<never>()
+    const body = new PassThrough()
+    yield* Effect.acquireRelease(
+      Effect.map(open, (frames) => new Sender(frames, body, runtime)),
+      (sender) => Effect.sync(() => sender.close())
+    )
+    const options = { contentType, headers: { ...common, ...headers } }
+    // A running `Stream` would be much of a reader's memory, so Node's server gets a Node stream.
+    return source instanceof IncomingMessage
+      ? HttpServerResponse.raw(body, options)
+      : HttpServerResponse.stream(streamOf(body), options)
   })
+
+const handOver = <E>(open: Effect.Effect<Frames, E>, request: OwnRequest, runtime: Runtime.Runtime<never>) => {
+  let isTaken = false
+  const offer = (frames: Frames) => {
+    request.takeOver = (response) => {
+      // A request that fails or is given up after this gets another status.
+      isTaken = response.statusCode === 200 && !response.destroyed && request.method !== "HEAD"
+      if (isTaken) new Sender(frames, response, runtime)
+      return isTaken
+    }
+    return frames
+  }
+  const release = (frames: Frames) => {
+    request.takeOver = undefined
+    return isTaken ? Effect.void : frames.close()
+  }
+  const head = HttpServerResponse.empty({ status: 200, headers: common })
+  return Effect.as(Effect.acquireRelease(Effect.map(open, offer), release), head)
+}
+
+/** The same for a source that may be idle for days. On a server of our own, it outlives its request, in `runtime`. */
+export const lastingEventStream = <E>(
+  open: Effect.Effect<Frames, E>,
+  runtime: Runtime.Runtime<never>
+): Effect.Effect<Response, E, HttpServerRequest | Scope.Scope> =>
+  Effect.flatMap(HttpServerRequest, ({ source }) =>
+    source instanceof OwnRequest ? handOver(open, source, runtime) : eventStream(open)
+  )

@@ -5,6 +5,8 @@ const lingerMillis = 10_000
 
 /** The latest run of each session that this process is running, or has just run. */
 export class Logs {
+  /** The process will begin no more runs. */
+  stopped = false
   private readonly logs = new Map<string, RunLog>()
   private readonly waiting = new Map<string, Set<() => void>>()
 
@@ -30,11 +32,16 @@ export class Logs {
     this.logs.delete(session)
   }
 
-  /** Calls back when the session has a log other than this one. It gives the function that stops listening. */
+  stop(): void {
+    this.stopped = true
+    for (const listeners of this.waiting.values()) for (const notify of listeners) notify()
+  }
+
+  /** Calls back when the session has a log other than this one, or never will. It gives the function that stops listening. */
   onNext(session: string, known: RunLog | undefined, notify: () => void): () => void {
     const listeners = this.waiting.get(session) ?? new Set()
     this.waiting.set(session, listeners.add(notify))
-    if ((this.logs.get(session) ?? known) !== known) notify()
+    if (this.stopped || (this.logs.get(session) ?? known) !== known) notify()
     return () => void (listeners.delete(notify) && listeners.size === 0 && this.waiting.delete(session))
   }
 }

@@ -35,7 +35,6 @@ export interface Turns {
   readonly accepting: Effect.Effect<void, ServerUnavailable>
   /** Takes no more turns, and waits for the running ones. Those that outlast the wait count as crashed. */
   readonly drain: Effect.Effect<void>
-  readonly drained: Effect.Effect<void>
 }
 
 export const makeTurns = (limits: Limits, drainMs: number): Effect.Effect<Turns, never, Store | Scope.Scope> =>
@@ -45,7 +44,6 @@ export const makeTurns = (limits: Limits, drainMs: number): Effect.Effect<Turns,
     // A run must not keep, or depend on, the request that started it.
     const context = yield* Effect.context<never>()
     const fibers = yield* FiberSet.make<unknown, never>()
-    const drained = yield* Deferred.make<void>()
     const keyed = new Map<string, Deferred.Deferred<Started, SurefootError>>()
     const running = new Quota(limits, "running turns")
     let draining = false
@@ -121,7 +119,6 @@ export const makeTurns = (limits: Limits, drainMs: number): Effect.Effect<Turns,
       const waiting = Effect.interruptible(Effect.timeoutOption(FiberSet.awaitEmpty(fibers), drainMs))
       yield* Effect.flatMap(Effect.forkDaemon(waiting), (fiber) => fiber.await)
       yield* FiberSet.clear(fibers)
-      yield* Deferred.succeed(drained, undefined)
     })
 
     const run: Turns["run"] = (agent, start) =>
@@ -129,5 +126,5 @@ export const makeTurns = (limits: Limits, drainMs: number): Effect.Effect<Turns,
         draining ? Effect.never : Effect.flatten(Effect.flatten(fork(logged(agent, start, () => {}))))
       )
 
-    return { logs, start, run, accepting, drain, drained: Deferred.await(drained) }
+    return { logs, start, run, accepting, drain }
   })

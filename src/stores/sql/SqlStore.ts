@@ -243,28 +243,35 @@ const makeStore = (driver: Driver, dialect: Dialect, leases: Leases.Leases): Sto
       seq === 0 ? get(0) : Effect.map(get(seq - 1), (entries) => entries.slice(1))
     )
 
+  const entryAt = (session: string, head: SessionRow, seq: number) =>
+    read(session, head, seq - 1, 1).pipe(
+      Effect.map((entries) => entries.at(0)),
+      Effect.catchTag("NoSuchSession", () => leaseLost(session))
+    )
+
   const open = (session: string, restore?: Restore) =>
     Effect.gen(function* () {
       const lease = yield* leases.take(session)
       const notified = yield* listen(`inbox ${lease.key}`)
       const load = Effect.gen(function* () {
         const head = yield* findHead(lease.key)
-        if (head === undefined) return { entries: [], pending: [] }
+        if (head === undefined) return { head, entries: [], pending: [] }
         const entries = yield* afterSnapshot(head, restore, (after) => entriesOf(session, head, after))
         if ((entries.at(-1)?.seq ?? head.length) !== head.length) {
           return yield* damage(session, "its length is not that of its entries")
         }
-        return { entries, pending: yield* messagesOf(session, 0) }
+        return { head, entries, pending: yield* messagesOf(session, 0) }
       })
       // A caller that catches the failure may keep its scope open, and must not hold the session meanwhile.
-      const { entries, pending } = yield* Effect.onError(load, () => lease.release)
+      const { head, entries, pending } = yield* Effect.onError(load, () => lease.release)
       return {
         entries,
         pending,
         inbox: inbox(session, notified, pending.at(-1)?.id ?? 0),
         lost: Effect.flatMap(lease.lost.await, () => Effect.fail(leaseLost(session))),
         append: appender(session, lease),
-        ...(restore && { save: snapshotSaver(driver, lease.fence) })
+        ...(restore && { save: snapshotSaver(driver, lease.fence) }),
+        ...(restore && head && { entryAt: (seq: number) => entryAt(session, head, seq) })
       }
     })
 
