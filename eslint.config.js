@@ -64,7 +64,7 @@ const typedEngine = {
 }
 
 export default defineConfig(
-  { ignores: ["dist", "**/node_modules"] },
+  { ignores: ["dist", "effect4/stage", "**/node_modules"] },
   js.configs.recommended,
   ts.configs.recommended,
   {

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto"
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { createRequire } from "node:module"
 import { join } from "node:path"
+import { inlineExporters, plugins } from "./bundling.js"
 import { buildInspector } from "./inspector.js"
 import { readJson, root, step } from "./install.js"
 
@@ -17,6 +18,7 @@ const digestOfSources = () => {
     "package-lock.json",
     "tsconfig.json",
     "tsconfig.build.json",
+    "scripts/bundling.js",
     "scripts/compile.js",
     "scripts/inspector.js"
   ]
@@ -25,25 +27,6 @@ const digestOfSources = () => {
     hash.update(`${path.slice(root.length)}\0`).update(readFileSync(path))
   }
   return hash.digest("hex")
-}
-
-/** Copies the OTLP exporters into the one module that names them, so that users install no OpenTelemetry SDK. */
-const inlineExporters = async () => {
-  const { build } = await import("esbuild")
-  const file = join(dist, "cli/telemetry/otlp.js")
-  const licence = readFileSync(join(root, "node_modules/@effect/opentelemetry/LICENSE"), "utf8")
-  await build({
-    entryPoints: [file],
-    outfile: file,
-    allowOverwrite: true,
-    bundle: true,
-    format: "esm",
-    platform: "node",
-    target: "node20",
-    external: ["effect", "@effect/platform"],
-    banner: { js: `/*! @effect/opentelemetry\n\n${licence}*/` },
-    logLevel: "error"
-  })
 }
 
 /** Effect is hundreds of modules, and loading them one by one is most of the plain build's start. */
@@ -66,6 +49,7 @@ const bundle = async () => {
     banner: {
       js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);'
     },
+    plugins,
     logLevel: "error"
   })
 }

@@ -14,14 +14,15 @@ export const step = (command, args, options) => {
   if (status !== 0) process.exit(status ?? 1)
 }
 
-/** Installs the dependencies, unless each is there already at the version that the lock file names. */
-export const install = () => {
-  const { dependencies, devDependencies } = readJson("package.json")
-  const { packages } = readJson("package-lock.json")
+/** Installs a folder's dependencies, unless each is there already at the version that its lock file names. */
+export const install = (folder = ".") => {
+  const { dependencies, devDependencies } = readJson(`${folder}/package.json`)
+  const { packages } = readJson(`${folder}/package-lock.json`)
   const isCurrent = (path) =>
-    existsSync(join(root, path, "package.json")) && readJson(`${path}/package.json`).version === packages[path]?.version
+    existsSync(join(root, folder, path, "package.json")) &&
+    readJson(`${folder}/${path}/package.json`).version === packages[path]?.version
   if (Object.keys({ ...dependencies, ...devDependencies }).every((name) => isCurrent(`node_modules/${name}`))) return
   console.error("Installing dependencies…")
   const flags = ["--include=dev", "--ignore-scripts", "--no-save", "--no-audit", "--no-fund", "--loglevel=error"]
-  step("npm", ["install", ...flags], { shell: process.platform === "win32" })
+  step("npm", ["install", ...flags], { cwd: join(root, folder), shell: process.platform === "win32" })
 }

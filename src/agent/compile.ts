@@ -137,9 +137,11 @@ const ToolSettings = Schema.Struct({
   name: Schema.String,
   description: Schema.String,
   sideEffect: Schema.optional(
-    Schema.Literal("none", "idempotent", "once").annotations({
-      message: () => ({ message: 'must be "none", "idempotent" or "once"', override: true })
-    })
+    Schema.Literal("none", "idempotent", "once").pipe(
+      Schema.annotations({
+        message: () => ({ message: 'must be "none", "idempotent" or "once"', override: true })
+      })
+    )
   ),
   approval: Schema.optional(Schema.Union(Schema.Boolean, Fn)),
   approvalTimeout: Schema.optional(Wait),

@@ -10,6 +10,7 @@ import { createRequire, register } from "node:module"
 import { resolve } from "node:path"
 import { pathToFileURL } from "node:url"
 import { InvalidConfig, isSurefootError } from "../domain/Errors.js"
+import { packageName } from "../domain/Version.js"
 import * as Agent from "../agent/Agent.js"
 import { type HookOrMaker, Hooks } from "../services/Hooks.js"
 import type { CliAgent, Services, Setup } from "./Setup.js"
@@ -31,16 +32,18 @@ export type Loaded = Pick<Setup, "agents" | "layer" | "authenticator" | "policy"
 const isLayer: (value: unknown) => boolean = Layer.isLayer
 const isList: (value: unknown) => boolean = Array.isArray
 
-const copiesSeenFrom = (url: string): string =>
-  ["effect", "surefoot"]
+const copiesSeenFrom = (url: string, ownName: string): string =>
+  ["effect", ownName]
     .map((name) => Either.getOrUndefined(Either.try(() => createRequire(url).resolve(`${name}/package.json`))))
     .join()
 
 /** Where a module would find other copies of Effect and Surefoot than ours, or none, it is given ours. */
 const shareCopies = (url: string): void => {
-  if (copiesSeenFrom(url) === copiesSeenFrom(import.meta.url)) return
+  if (copiesSeenFrom(url, "surefoot") === copiesSeenFrom(import.meta.url, packageName)) return
   const hooks = `export const resolve = (name, context, next) =>
-    next(name, /^(effect|surefoot)($|\\/)/.test(name) ? { ...context, parentURL: ${JSON.stringify(import.meta.url)} } : context)`
+    /^(effect|surefoot|${packageName})($|\\/)/.test(name)
+      ? next(name.replace(/^surefoot[^/]*/, "${packageName}"), { ...context, parentURL: ${JSON.stringify(import.meta.url)} })
+      : next(name, context)`
   register(`data:text/javascript,${encodeURIComponent(hooks)}`)
 }
 

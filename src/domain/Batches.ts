@@ -1,19 +1,10 @@
-import * as Channel from "effect/Channel"
 import * as Chunk from "effect/Chunk"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
+import { pulled } from "./pulled.js"
 
 /** Gives the next items each time that it runs, and none at the end. */
 export type Pull<A, E> = Effect.Effect<ReadonlyArray<A>, E>
-
-/** The channel of a stream that has each batch as a chunk. */
-export const toChannel = <A, E>(pull: Pull<A, E>): Channel.Channel<Chunk.Chunk<A>, unknown, E> => {
-  const again = () => batches
-  const batches: Channel.Channel<Chunk.Chunk<A>, unknown, E> = Channel.flatMap(Channel.fromEffect(pull), (batch) =>
-    batch.length === 0 ? Channel.void : Channel.flatMap(Channel.write(Chunk.unsafeFromArray(batch)), again)
-  )
-  return batches
-}
 
 /** Takes one batch, and returns when it can take another. */
 export type Take<A> = (batch: ReadonlyArray<A>) => Effect.Effect<void>
@@ -29,7 +20,7 @@ export const withPush = <A, E, R>(stream: Stream.Stream<A, E, R>, push: Push<A, 
 
 /** A stream of the batches that a pull gives. */
 export const toStream = <A, E>(pull: Pull<A, E>): Stream.Stream<A, E> =>
-  withPush(Stream.fromChannel(toChannel(pull)), (take) => {
+  withPush(pulled(pull), (take) => {
     const rest: Effect.Effect<void, E> = Effect.flatMap(pull, (batch) =>
       batch.length === 0 ? Effect.void : Effect.zipRight(take(batch), rest)
     )

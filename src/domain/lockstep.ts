@@ -1,9 +1,9 @@
-import * as Channel from "effect/Channel"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Stream from "effect/Stream"
 import * as Batches from "./Batches.js"
+import { pulledBetween } from "./pulled.js"
 
 /**
  * Streams what a producer emits, a batch to a chunk. The producer goes on only when the reader asks for more, so a slow
@@ -67,5 +67,5 @@ const forked = <A, E, R>(produce: Batches.Push<A, E, R>): Stream.Stream<A, E, R>
       return producer
     })
     const stop = (producer: Fiber.Fiber<unknown, E>) => (ending ? Effect.void : Fiber.interrupt(producer))
-    return Stream.fromChannel(Channel.acquireUseRelease(start, () => Batches.toChannel(pull), stop))
+    return pulledBetween(start, pull, stop)
   })

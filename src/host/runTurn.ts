@@ -45,10 +45,11 @@ export const runTurn = <E, R>(
       // The turn may not be stored yet, so one try could find nothing to cancel.
       return yield* Effect.forever(Effect.zipRight(cancel, Effect.sleep(100)))
     })
-    return Effect.catchIf(
-      Effect.raceFirst(Stream.runForEachChunk(events, reader.show), cancelling),
-      // It paused or failed before the cancel reached it, and so is still open.
-      (error) => isCancelled && !(error instanceof TurnCancelled),
-      (cause) => Effect.zipRight(cancel, cancelled(session, cause))
+    return Effect.raceFirst(Stream.runForEachChunk(events, reader.show), cancelling).pipe(
+      Effect.catchIf(
+        // It paused or failed before the cancel reached it, and so is still open.
+        (error): boolean => isCancelled && !(error instanceof TurnCancelled),
+        (cause) => Effect.zipRight(cancel, cancelled(session, cause))
+      )
     )
   })

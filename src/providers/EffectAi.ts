@@ -1,18 +1,17 @@
-import type { LanguageModel, Service } from "@effect/ai/LanguageModel"
+import type { LanguageModel } from "@effect/ai/LanguageModel"
 import type * as Prompt from "@effect/ai/Prompt"
-import type * as Tool from "@effect/ai/Tool"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import type { InvalidConfig } from "../domain/Errors.js"
 import type { JsonObject } from "../domain/Json.js"
-import type { ModelRequest, ToolSpec } from "../domain/Model.js"
-import { invalidSetting, loadPeer } from "../domain/Settings.js"
+import type { ModelRequest } from "../domain/Model.js"
+import { invalidSetting } from "../domain/Settings.js"
 import { Provider } from "../services/Provider.js"
 import { bridge, type BridgeOptions, type Piece } from "./aisdk/Bridge.js"
 import { type Turn, turnsOf } from "./aisdk/Turns.js"
-import { piecesOf, toProviderError } from "./effectai/Parts.js"
+import { load, type StreamText, toProviderError } from "./effectai/library.js"
+import { piecesOf } from "./effectai/Parts.js"
 
 /** Our settings for the model. Its key, address and sampling stay with its own layer. */
 export type Options = BridgeOptions
@@ -63,12 +62,6 @@ const messageFor = (turn: Turn): Prompt.MessageEncoded => {
   }
 }
 
-/** An empty struct lets any arguments through as they are, for the run to check, and the model sees our schema. */
-const toolFor = (tools: typeof Tool, { description, input, name }: ToolSpec): Tool.Any =>
-  tools
-    .make(name, { description })
-    .setParameters(Schema.Struct({}).annotations({ jsonSchema: { properties: {}, ...input } }))
-
 const ignoredIn = (request: ModelRequest): ReadonlyArray<Piece> => {
   const settings = ["maxOutputTokens", "temperature", "reasoning", "providerOptions"] as const
   const given = settings.filter((name) => request[name] !== undefined).join(", ")
@@ -76,21 +69,12 @@ const ignoredIn = (request: ModelRequest): ReadonlyArray<Piece> => {
   return given !== "" && request.step === 1 ? [{ type: "notice", message }] : []
 }
 
-const streamFrom = (
-  model: Service,
-  tools: typeof Tool,
-  request: ModelRequest,
-  signer: string
-): Stream.Stream<Piece, unknown> => {
-  const { toolChoice } = request
-  const parts = model.streamText({
+const streamFrom = (streamText: StreamText, request: ModelRequest, signer: string): Stream.Stream<Piece, unknown> => {
+  const { tools, toolChoice } = request
+  const parts = streamText({
     prompt: turnsOf(request, signer).map(messageFor),
-    toolkit: {
-      tools: Object.fromEntries(request.tools.map((spec) => [spec.name, toolFor(tools, spec)])),
-      handle: () => Effect.dieMessage("Tools are run by the turn")
-    },
-    toolChoice: typeof toolChoice === "object" ? { tool: toolChoice.name } : toolChoice,
-    disableToolCallResolution: true
+    tools,
+    toolChoice: typeof toolChoice === "object" ? { tool: toolChoice.name } : toolChoice
   })
   return Stream.concat(Stream.fromIterable(ignoredIn(request)), Stream.mapConcat(parts, piecesOf))
 }
@@ -105,12 +89,9 @@ export const layer = (model: string, options: Options = {}): Layer.Layer<Provide
     Effect.gen(function* () {
       const [, provider, id] = /^([^/]+)\/(.+)$/.exec(model) ?? []
       if (provider === undefined || id === undefined) return yield* invalidSetting("model", "must be PROVIDER/ID")
-      const [models, tools] = yield* loadPeer("@effect/ai@0.37", () =>
-        Promise.all([import("@effect/ai/LanguageModel"), import("@effect/ai/Tool")])
-      )
-      const service = yield* models.LanguageModel
+      const streamText = yield* load
       const signer = `effect-ai:${provider}`
-      const stream = (request: ModelRequest) => streamFrom(service, tools, request, signer)
+      const stream = (request: ModelRequest) => streamFrom(streamText, request, signer)
       return yield* bridge("@effect/ai", { model: { provider, id }, signer, stream, toError: toProviderError }, options)
     })
   )

@@ -2,20 +2,16 @@ import * as FetchHttpClient from "@effect/platform/FetchHttpClient"
 import * as Headers from "@effect/platform/Headers"
 import * as HttpBody from "@effect/platform/HttpBody"
 import * as HttpClient from "@effect/platform/HttpClient"
-import type * as HttpClientError from "@effect/platform/HttpClientError"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as FiberId from "effect/FiberId"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
+import { rootOf } from "./wire/Failure.js"
 import { Transport, type TransportService } from "./wire/Transport.js"
 
 export * from "./wire/Transport.js"
-
-/** What the socket itself said, from under the wrappers of the client and of `fetch`. */
-const rootOf = (failure: unknown): unknown =>
-  failure instanceof Error && failure.cause instanceof Error ? rootOf(failure.cause) : failure
 
 const make = (client: HttpClient.HttpClient, init: RequestInit | undefined): TransportService => ({
   send: ({ url, headers, body }, listener) =>
@@ -27,11 +23,10 @@ const make = (client: HttpClient.HttpClient, init: RequestInit | undefined): Tra
       }
       const fiber = yield* client.post(url, { headers, body: HttpBody.uint8Array(body, "application/json") }).pipe(
         // A client with `filterStatusOk` still has the response, whose body says which error it is.
-        Effect.catchIf(
-          (error): error is HttpClientError.ResponseError => error._tag === "ResponseError",
-          (error) => Effect.succeed(error.response)
+        Effect.catchAll((error) =>
+          "response" in error && error.response ? Effect.succeed(error.response) : Effect.fail(error)
         ),
-        Effect.tap((response) => listener.head(response.status, response.headers)),
+        Effect.tap((response) => Effect.sync(() => listener.head(response.status, response.headers))),
         Effect.flatMap((response) => Stream.runForEach(response.stream, pass)),
         Effect.matchCause({
           onSuccess: listener.end,

@@ -1,21 +1,13 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import * as JSONSchema from "effect/JSONSchema"
 import * as Schema from "effect/Schema"
 import { isJsonObject, type Json, type JsonObject, toJson } from "../domain/Json.js"
 import { keyOf } from "../domain/JsonPointer.js"
 import { catchBadTag } from "../domain/Shape.js"
-import { issueLine, issuesOf, messageOf } from "../domain/Text.js"
+import { issueLine, messageOf } from "../domain/Text.js"
+import { type EffectSchema, fromEffect, fromLegacy } from "./effectSchema.js"
 import { asDeclared, exactly } from "./exact.js"
-
-/** An `effect/Schema` or `@effect/schema` schema, by the shape that they share. */
-interface EffectSchema<A> {
-  readonly Type: A
-  /** The run has no services to give a schema. */
-  readonly Context: never
-  readonly ast: object
-}
 
 /** An `effect/Schema` schema, an `@effect/schema` schema, or a Standard Schema that gives its JSON Schema. */
 export type AnySchema<A = unknown> = EffectSchema<A> | (StandardSchemaV1<unknown, A> & StandardJSONSchemaV1<unknown, A>)
@@ -37,58 +29,12 @@ export interface Codec<out A = unknown> {
 /** Marks a schema that lets every value through, for another program to apply. */
 export const AppliedElsewhere: unique symbol = Symbol.for("surefoot/AppliedElsewhere")
 
-interface Parts {
+/** What a codec is made from, whichever kind its schema is. */
+export interface Parts {
   readonly jsonSchema: () => unknown
   readonly decode: Codec["decode"]
   readonly encode: Codec["decode"]
 }
-
-const options = { errors: "all" } as const
-
-const fromEffect = (schema: Schema.Schema<unknown>): Parts => {
-  const decode = Schema.decodeUnknown(schema, options)
-  const encode = Schema.encodeUnknown(schema, options)
-  return {
-    jsonSchema: () => JSONSchema.make(schema),
-    decode: (json) => Effect.mapError(decode(json), issuesOf),
-    encode: (value) => Effect.mapError(encode(value), issuesOf)
-  }
-}
-
-const loadLegacy = async () => {
-  // A bundler takes an import in a `try` as optional, and so needs no package that the user does not have.
-  try {
-    return [
-      await import("@effect/schema/Schema"),
-      await import("@effect/schema/JSONSchema"),
-      await import("@effect/schema/ArrayFormatter")
-    ] as const
-  } catch {
-    return undefined
-  }
-}
-
-// effect/JSONSchema accepts these schemas too, but drops their refinements and descriptions in silence.
-const fromLegacy = (schema: unknown): Effect.Effect<Parts, string> =>
-  Effect.filterOrFail(
-    Effect.promise(loadLegacy),
-    (modules) => modules !== undefined,
-    () => "it is an @effect/schema schema, and that package could not be loaded"
-  ).pipe(
-    Effect.map(([Legacy, LegacyJson, Formatter]) => {
-      // The caller saw this package's type id on it.
-      const legacy = schema as import("@effect/schema/Schema").Schema<unknown>
-      const issues = (error: import("@effect/schema/ParseResult").ParseError) =>
-        Formatter.formatErrorSync(error)
-          .slice(0, 20)
-          .map(({ path, message }) => issueLine(path, message))
-      return {
-        jsonSchema: () => LegacyJson.make(legacy),
-        decode: (json) => Effect.mapError(Legacy.decodeUnknown(legacy, options)(json), issues),
-        encode: (value) => Effect.mapError(Legacy.encodeUnknown(legacy, options)(value), issues)
-      }
-    })
-  )
 
 const fromStandard = ({ "~standard": standard }: StandardSchemaV1 & StandardJSONSchemaV1): Parts => {
   const settle = (result: StandardSchemaV1.Result<unknown>): Effect.Effect<unknown, Issues> =>

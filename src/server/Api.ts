@@ -1,152 +1,86 @@
 import * as HttpApi from "@effect/platform/HttpApi"
+import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import * as HttpApiEndpoint from "@effect/platform/HttpApiEndpoint"
 import * as HttpApiGroup from "@effect/platform/HttpApiGroup"
 import * as HttpApiSchema from "@effect/platform/HttpApiSchema"
 import * as OpenApi from "@effect/platform/OpenApi"
-import * as Schema from "effect/Schema"
+import type * as Layer from "effect/Layer"
+import type * as Schema from "effect/Schema"
 import { EncodedError } from "../domain/errors/codec.js"
-import { JsonObject } from "../domain/Json.js"
-import { SpendingReport } from "../domain/Spent.js"
-import * as AgUi from "./frontEnds/AgUi.js"
-import * as AiSdk from "./frontEnds/AiSdk.js"
-import * as Body from "./http/bodies.js"
+import type { Store } from "../services/Store.js"
+import type { Endpoint, Endpoints, Given, RouteName, SchemaOf } from "./http/endpoints.js"
+import { aboutFailures, routeList, withSecurity } from "./http/endpoints.js"
+import type { Request } from "./http/exchange.js"
+import type { Respond } from "./http/guard.js"
 
-const { del, get, post } = HttpApiEndpoint
+type Typed<Name> = Name extends RouteName
+  ? HttpApiEndpoint.HttpApiEndpoint<
+      Name,
+      Endpoints[Name]["method"],
+      Given<Name>["params"],
+      Given<Name>["query"],
+      Given<Name>["payload"],
+      Given<Name>["headers"],
+      SchemaOf<Name, "success", typeof Schema.Void>["Type"]
+    >
+  : never
 
-const session = HttpApiSchema.param("session", Schema.String)
-const agent = HttpApiSchema.param("agent", Schema.String)
-// A parameter that is given twice would otherwise get the router's own error, and not ours. The last one counts.
-const text = Schema.optional(
-  Schema.transform(
-    Schema.Union(Schema.String, Schema.Array(Schema.String)).annotations({ jsonSchema: { type: "string" } }),
-    Schema.String,
-    { decode: (given) => (typeof given === "string" ? given : (given.at(-1) ?? "")), encode: (one) => one }
-  )
-)
-/** A list with commas, which may also be given in several parameters. */
-const list = Schema.optional(
-  Schema.transform(
-    Schema.Union(Schema.String, Schema.Array(Schema.String)).annotations({ jsonSchema: { type: "string" } }),
-    Schema.String,
-    { decode: (given) => (typeof given === "string" ? given : given.join()), encode: (one) => one }
-  )
-)
-const eventStream = HttpApiSchema.Text({ contentType: "text/event-stream" })
-const about = OpenApi.Description
+type Untyped = HttpApiEndpoint.HttpApiEndpoint<string, "POST">
+
+/** One route as an endpoint. The types of the setters are ignored, since `Typed` works them out from the table. */
+const endpointOf = (name: RouteName, route: Endpoint) => {
+  const { method, path, params, query, headers, payload, success, status, text, about } = route
+  let made = HttpApiEndpoint.make(method as "POST")(name, path) as Untyped
+  if (params) made = made.setPath(params as never)
+  if (query) made = made.setUrlParams(query as never)
+  if (headers) made = made.setHeaders(headers as never)
+  if (payload) made = made.setPayload(payload as never)
+  if (success)
+    made = made.addSuccess((text ? HttpApiSchema.Text({ contentType: text }) : success) as typeof Schema.Void, {
+      status
+    })
+  if (about) made = made.annotate(OpenApi.Description, about)
+  return made as unknown as Typed<RouteName>
+}
+
+type Group = HttpApiGroup.HttpApiGroup<"surefoot", Typed<RouteName>, EncodedError>
 
 /** Surefoot's routes, to add to an `HttpApi` of your own. `Server.handlers` implements them. */
-export const group = HttpApiGroup.make("surefoot")
-  .add(
-    get("health")`/v1/health`
-      .addSuccess(Body.Health)
-      .annotate(about, "Whether the server takes turns. It needs no token.")
+export const group: Group = routeList
+  .reduce(
+    (group, [name, route]) => group.add(endpointOf(name, route)),
+    HttpApiGroup.make("surefoot").addError(EncodedError, { status: 400 }) as unknown as Group
   )
-  .add(
-    get("ready")`/v1/ready`
-      .addSuccess(Body.Health)
-      .annotate(about, "Whether the server takes turns, and its store answers. It needs no token.")
-  )
-  .add(
-    get("agents")`/v1/agents`
-      .addSuccess(Schema.Array(JsonObject))
-      .annotate(about, "The manifests that the actor may read.")
-  )
-  .add(
-    post("prompt")`/v1/turns`
-      .setHeaders(Schema.Struct({ "idempotency-key": Schema.optional(Schema.String) }))
-      .setPayload(Body.Prompt)
-      .addSuccess(Body.Started, { status: 202 })
-      .annotate(about, "Starts a turn, which goes on when the client leaves.")
-  )
-  .add(
-    get("list")`/v1/sessions`
-      .setUrlParams(
-        Schema.Struct({
-          status: text,
-          needsPerson: text,
-          due: text,
-          agent: text,
-          workspace: text,
-          parent: text,
-          owner: text,
-          tenant: text,
-          limit: text,
-          cursor: text
-        })
-      )
-      .addSuccess(Body.Page)
-      .annotate(about, "A page of the sessions that the actor may read, newest first.")
-  )
-  .add(
-    get("spending")`/v1/spending`
-      .setUrlParams(Schema.Struct({ from: text, to: text, by: list, tenant: text }))
-      .addSuccess(SpendingReport)
-      .annotate(
-        about,
-        "What the actor's tenant has spent. `by` is some of `day,tenant,agent,model`. Another `tenant` is refused."
-      )
-  )
-  .add(get("get")`/v1/sessions/${session}`.addSuccess(Body.Info))
-  .add(del("remove")`/v1/sessions/${session}`)
-  .add(
-    get("events")`/v1/sessions/${session}/events`
-      .setHeaders(Schema.Struct({ "last-event-id": Schema.optional(Schema.String) }))
-      .setUrlParams(Schema.Struct({ after: text, until: text }))
-      .addSuccess(eventStream)
-      .annotate(
-        about,
-        "Replays events and follows them. `until` is `now`, `end` (of the next turn) or, by default, `never`."
-      )
-  )
-  .add(
-    post("resume")`/v1/sessions/${session}/resume`
-      .setPayload(Body.Resume)
-      .addSuccess(Body.Started, { status: 202 })
-      .annotate(about, "Answers requests, and goes on with a suspended, crashed or failed turn.")
-  )
-  .add(post("steer")`/v1/sessions/${session}/steer`.setPayload(Body.Steer))
-  .add(post("signal")`/v1/sessions/${session}/signal`.setPayload(Body.Signal))
-  .add(post("cancel")`/v1/sessions/${session}/cancel`)
-  .add(post("reconcile")`/v1/sessions/${session}/reconcile`.setPayload(Body.Reconcile))
-  .add(
-    post("revoke")`/v1/sessions/${session}/revoke`
-      .setPayload(Body.Revoke)
-      .annotate(about, "Withdraws the session's grant for a tool, so that its next call is asked about.")
-  )
-  .add(
-    post("fork")`/v1/sessions/${session}/fork`
-      .setPayload(Body.Fork)
-      .addSuccess(Schema.Struct({ session: Schema.String }))
-  )
-  .add(
-    get("export")`/v1/sessions/${session}/export`.addSuccess(
-      HttpApiSchema.Text({ contentType: "application/x-ndjson" })
-    )
-  )
-  .add(
-    post("agUi")`/v1/agents/${agent}/ag-ui`
-      .setPayload(AgUi.Body)
-      .addSuccess(eventStream)
-      .annotate(about, "Runs a turn for an AG-UI client. The thread's id names the session.")
-  )
-  .add(
-    post("aiSdk")`/v1/agents/${agent}/ai-sdk`
-      .setPayload(AiSdk.Body)
-      .addSuccess(eventStream)
-      .annotate(about, "Runs a turn as the AI SDK's UI message stream. The chat's id names the session.")
-  )
-  .addError(EncodedError, { status: 400 })
-  .annotate(about, "A failure has a status of 400 or more, and its body is the error's JSON form.")
+  .annotate(OpenApi.Description, aboutFailures)
 
 /** The API of `surefoot serve`. */
 export const api = HttpApi.make("surefoot")
   .add(group)
   .annotate(OpenApi.Title, "Surefoot")
-  .annotate(OpenApi.Transform, (spec) => {
-    const { components, paths } = spec as OpenApi.OpenAPISpec // The transform is typed loosely, and is given the spec.
-    for (const [path, operations] of Object.entries(paths)) {
-      for (const operation of Object.values(operations))
-        operation.security = /\/(health|ready)$/.test(path) ? [] : [{ token: [] }]
-    }
-    return { ...spec, components: { ...components, securitySchemes: { token: { type: "http", scheme: "bearer" } } } }
-  })
+  .annotate(OpenApi.Transform, withSecurity)
+
+interface Decoded {
+  readonly request: Request
+  readonly path?: object
+  readonly urlParams?: object
+  readonly headers?: object
+}
+
+/** Implements `group` in an API. The handlers are raw, so that the guard sees a request before its body is read. */
+export const implement = (
+  mounted: typeof api,
+  respond: Respond
+): Layer.Layer<HttpApiGroup.ApiGroup<"surefoot", "surefoot">, never, Store> =>
+  HttpApiBuilder.group(
+    mounted,
+    "surefoot",
+    (unhandled) =>
+      // Every endpoint gets its handler, which the types of a loop cannot show.
+      routeList.reduce(
+        (handlers, [name]) =>
+          handlers.handleRaw(name, ({ request, path, urlParams, headers }: Decoded) =>
+            respond(name, request, { params: path, query: urlParams, headers })
+          ) as unknown as typeof unhandled,
+        unhandled
+      ) as unknown as HttpApiBuilder.Handlers<never, never, Store>
+  )

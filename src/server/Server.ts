@@ -1,10 +1,5 @@
-import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
 import type * as HttpApi from "@effect/platform/HttpApi"
-import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import type * as HttpApiGroup from "@effect/platform/HttpApiGroup"
-import * as HttpRouter from "@effect/platform/HttpRouter"
-import * as HttpServer from "@effect/platform/HttpServer"
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
@@ -17,15 +12,17 @@ import type { Hooks } from "../services/Hooks.js"
 import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import type { Store } from "../services/Store.js"
-import { api, type group } from "./Api.js"
+import { type api, type group, implement } from "./Api.js"
 import { Authenticator } from "./Authenticator.js"
 import type { ContextOptions } from "./authority/context.js"
 import { warnOfNoPolicy } from "./authority/decide.js"
 import { type HostOptions, makeHost } from "./Host.js"
 import { type AccessOptions, checkAccess } from "./http/exchange.js"
+import type { Wiring } from "./http/guard.js"
 import { createOwnServer } from "./http/handover.js"
-import { routes, type Wiring } from "./http/routes.js"
-import { inspectorRoutes } from "./inspector/serve.js"
+import { bind } from "./http/listener.js"
+import { routes } from "./http/routes.js"
+import { inspectorPages } from "./inspector/serve.js"
 import { Policy } from "./Policy.js"
 
 export { group } from "./Api.js"
@@ -115,7 +112,7 @@ export function handlers(
 ): Handlers<string, unknown> {
   // The builder looks only at the group named surefoot, which the parameter's type shows to be there.
   return Layer.unwrapScoped(
-    Effect.map(wire(agents, options), (wiring) => routes(yours as typeof api, wiring))
+    Effect.map(wire(agents, options), (wiring) => implement(yours as typeof api, routes(wiring)))
   ) as Handlers<string, unknown>
 }
 
@@ -145,8 +142,8 @@ export function listen(
     if (host.trim() === "") return yield* invalidSetting("host", "must not be empty")
     // Longer than proxies and clients keep an idle connection, or one would be closed just as they use it again.
     const node = createOwnServer({ keepAliveTimeout: 75_000 })
-    const bound = yield* Effect.mapError(
-      Layer.build(NodeHttpServer.layer(() => node, { host, port, backlog: 4096 })),
+    const serve = yield* Effect.mapError(
+      bind(node, { host, port, backlog: 4096 }),
       ({ cause }) =>
         new InvalidConfig({
           reason: "invalid",
@@ -159,25 +156,18 @@ export function listen(
     yield* Effect.addFinalizer(() => Effect.sync(() => void setTimeout(() => node.closeAllConnections(), 1000).unref()))
 
     const wiring = yield* wire(agents, options)
-    const cors =
-      origins.length === 0
-        ? Layer.empty
-        : HttpApiBuilder.middlewareCors({
-            allowedOrigins: (origin) => origins.includes(origin),
-            credentials: wiring.authenticator.authenticateRequest !== undefined
-          })
-    const page = options.inspector === false ? Layer.empty : inspectorRoutes(options)
-    yield* HttpApiBuilder.serve().pipe(
-      Layer.provide([cors, page, HttpApiBuilder.middlewareOpenApi({ path: "/v1/openapi.json" })]),
-      Layer.provide(Layer.provide(HttpApiBuilder.api(api), routes(api, wiring))),
-      Layer.provide([Layer.succeedContext(bound), HttpRouter.setRouterConfig({ maxParamLength: 3072 })]),
-      Layer.build
-    )
+    const credentials = wiring.authenticator.authenticateRequest !== undefined
+    yield* serve({
+      respond: routes(wiring),
+      pages: options.inspector === false ? [] : inspectorPages(options),
+      cors: origins.length === 0 ? undefined : { allowedOrigins: (origin) => origins.includes(origin), credentials },
+      openApiPath: "/v1/openapi.json",
+      maxParamLength: 3072
+    })
     // It runs first, while clients can still hear how their turns end.
     yield* Effect.addFinalizer(() => wiring.host.turns.drain)
-    const { address } = Context.get(bound, HttpServer.HttpServer)
-    return {
-      url: `http://${host.includes(":") ? `[${host}]` : host}:${address._tag === "TcpAddress" ? address.port : port}`
-    }
+    const address = node.address()
+    const bound = typeof address === "object" && address !== null ? address.port : port
+    return { url: `http://${host.includes(":") ? `[${host}]` : host}:${bound}` }
   })
 }

@@ -2,8 +2,8 @@ import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as DefaultServices from "effect/DefaultServices"
 import * as Effect from "effect/Effect"
-import * as Scheduler from "effect/Scheduler"
 import { setImmediate } from "node:timers"
+import { mayWait } from "../domain/fibers.js"
 
 /** How long runs may keep the event loop from its timers and sockets. */
 const sliceMillis = 4
@@ -16,9 +16,7 @@ const realClock = Context.get(DefaultServices.liveServices, Clock.Clock)
 const nextTurn = Effect.async<void>((resume) => void setImmediate(resume, Effect.void))
 
 const yieldIfReal = Effect.withFiberRuntime<void>((fiber) =>
-  Effect.clockWith((clock) =>
-    clock === realClock && fiber.currentScheduler === Scheduler.defaultScheduler ? nextTurn : Effect.void
-  )
+  Effect.clockWith((clock) => (clock === realClock && mayWait(fiber) ? nextTurn : Effect.void))
 )
 
 /**

@@ -1,11 +1,9 @@
-import * as Chunk from "effect/Chunk"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import * as Take from "effect/Take"
 import assert from "node:assert/strict"
 import { randomUUID } from "node:crypto"
 import type { Entry, Filter, Summary } from "../domain/Stored.js"
@@ -55,13 +53,14 @@ const fails = <A, E extends { readonly _tag: string }, R>(
 
 /** Runs a stream in the background, and gives a way to wait for its next elements. */
 const reader = <A, E>(stream: Stream.Stream<A, E>) =>
-  Effect.map(Stream.toQueue(Stream.rechunk(stream, 1)), (queue) => (count: number) => {
-    const one = Effect.flatMap(Queue.take(queue), Take.done).pipe(
-      Effect.map(Chunk.unsafeHead),
-      Effect.catchTag("None", () => Effect.dieMessage("The stream ended.")),
-      Effect.mapError(({ value }) => value)
+  Effect.gen(function* () {
+    const queue = yield* Queue.bounded<Effect.Effect<A, E>>(2)
+    const ending = Effect.matchCause(
+      Stream.runForEach(stream, (item) => Queue.offer(queue, Effect.succeed(item))),
+      { onSuccess: () => Effect.dieMessage("The stream ended."), onFailure: Effect.failCause }
     )
-    return Effect.replicateEffect(one, count)
+    yield* Effect.forkScoped(Effect.flatMap(ending, (last) => Queue.offer(queue, last)))
+    return (count: number) => Effect.replicateEffect(Effect.flatten(Queue.take(queue)), count)
   })
 
 const awkward = "nul \0, half a pair \ud83d, \uffff0000, 😀, 'quotes\" \\ %_ ? $1 ../\r\n"

@@ -77,7 +77,8 @@ export class Attempt {
 
   private close(): void {
     this.ended = true
-    for (const user of this.users) user.unsafeInterruptAsFork(FiberId.none)
+    // One that stops at once takes itself off the list.
+    for (const user of [...this.users]) user.unsafeInterruptAsFork(FiberId.none)
   }
 
   /** Waits for the fibers that were still inside a verb when the tool ended, or was given up. */

@@ -52,7 +52,7 @@ export class Task {
         })
         return Effect.flatMap(Effect.exit(restore(endedOrStopped)), () => {
           const exit = fiber.unsafePoll()
-          if (exit !== null) return Effect.as(after(exit), exit)
+          if (exit) return Effect.as(after(exit), exit)
           this.stop()
           fiber.unsafeInterruptAsFork(FiberId.none)
           return Effect.tap(waitAtMost(Fiber.await(fiber), this.graceMs), after)

@@ -1,42 +1,48 @@
 import type * as Fiber from "effect/Fiber"
-import * as FiberRef from "effect/FiberRef"
-import * as Metric from "effect/Metric"
-import * as MetricBoundaries from "effect/MetricBoundaries"
-import * as MetricKey from "effect/MetricKey"
-import * as MetricLabel from "effect/MetricLabel"
 import type { ModelInfo } from "../domain/Model.js"
 import type { Cost, Usage } from "../domain/Usage.js"
+import { registryOf } from "./registry.js"
 
 // Names and buckets follow version 0.1.0 of OpenTelemetry's semantic conventions for generative AI.
 
-type Labels = Readonly<Record<string, string>>
+export type Labels = Readonly<Record<string, string>>
+
+interface Registered {
+  readonly update: (value: number) => void
+}
+
+interface Buckets {
+  readonly start: number
+  readonly factor: number
+  readonly count: number
+}
+
+/** Effect's metrics, as far as they are used here. */
+export interface Registry {
+  readonly histogram: (name: string, description: string, buckets: Buckets, labels: Labels) => Registered
+  readonly counter: (name: string, description: string, labels: Labels) => Registered
+}
 
 /** Registers its series at the first value, so that none is exported empty. */
 type Series = (value: number) => void
 
-const series = (register: () => { readonly update: (value: number) => void }): Series => {
-  let hook: ReturnType<typeof register> | undefined
-  return (value) => (hook ??= register()).update(value)
+const series = (register: () => Registered): Series => {
+  let registered: Registered | undefined
+  return (value) => (registered ??= register()).update(value)
 }
-
-const tagsOf = (labels: Labels) => Object.entries(labels).map(([name, text]) => MetricLabel.make(name, text))
 
 /** Effect's exporters take a metric's unit from the label `unit`. */
-const histogram = (name: string, description: string, start: number, factor: number, unit?: string) => {
-  const key = MetricKey.histogram(name, MetricBoundaries.exponential({ start, factor, count: 15 }), description)
-  return (labels: Labels): Series =>
+const histogram =
+  (name: string, description: string, start: number, factor: number, unit?: string) =>
+  (registry: Registry, labels: Labels): Series =>
     series(() =>
-      Metric.globalMetricRegistry.getHistogram(
-        MetricKey.taggedWithLabels(key, tagsOf({ ...labels, ...(unit && { unit }) }))
-      )
+      registry.histogram(name, description, { start, factor, count: 15 }, { ...labels, ...(unit && { unit }) })
     )
-}
 
-const counter = (name: string, description: string, unit: string) => {
-  const key = MetricKey.counter(name, { description, incremental: true })
-  return (labels: Labels): Series =>
-    series(() => Metric.globalMetricRegistry.getCounter(MetricKey.taggedWithLabels(key, tagsOf({ ...labels, unit }))))
-}
+const counter =
+  (name: string, description: string, unit: string) =>
+  (registry: Registry, labels: Labels): Series =>
+    series(() => registry.counter(name, description, { ...labels, unit }))
 
 const tokens = (name: string, description: string) =>
   counter(`gen_ai.client.inference.usage.${name}`, description, "{token}")
@@ -92,7 +98,13 @@ const whenPositive =
     if (value > 0) add(value)
   }
 
-const requestMeter = (common: Labels, agent: string, { provider, id }: Asked, answeredBy: string | undefined) => {
+const requestMeter = (
+  registry: Registry,
+  common: Labels,
+  agent: string,
+  { provider, id }: Asked,
+  answeredBy: string | undefined
+) => {
   const chat = { ...common, "gen_ai.operation.name": "chat", "gen_ai.request.model": id }
   const earlier = { ...chat, "gen_ai.provider.name": provider }
   const labels = {
@@ -102,17 +114,17 @@ const requestMeter = (common: Labels, agent: string, { provider, id }: Asked, an
   }
   const anyModality = { ...labels, "gen_ai.token.modality": "unknown" }
   const total = (type: string, count: typeof inputTokens) =>
-    both(earlierTokens({ ...earlier, "gen_ai.token.type": type }), whenPositive(count(anyModality)))
+    both(earlierTokens(registry, { ...earlier, "gen_ai.token.type": type }), whenPositive(count(registry, anyModality)))
   return {
-    seconds: both(requestSeconds(labels), earlierSeconds(earlier)),
-    inputEach: inputEach(labels),
-    outputEach: outputEach(labels),
+    seconds: both(requestSeconds(registry, labels), earlierSeconds(registry, earlier)),
+    inputEach: inputEach(registry, labels),
+    outputEach: outputEach(registry, labels),
     input: total("input", inputTokens),
     output: total("output", outputTokens),
-    cached: whenPositive(cachedTokens(anyModality)),
-    cacheWrite: whenPositive(cacheWriteTokens(anyModality)),
-    reasoning: whenPositive(reasoningTokens(labels)),
-    cost: dollars({ ...labels, "gen_ai.agent.name": agent })
+    cached: whenPositive(cachedTokens(registry, anyModality)),
+    cacheWrite: whenPositive(cacheWriteTokens(registry, anyModality)),
+    reasoning: whenPositive(reasoningTokens(registry, labels)),
+    cost: dollars(registry, { ...labels, "gen_ai.agent.name": agent })
   }
 }
 
@@ -134,19 +146,27 @@ export class Meters {
   private readonly failures = new Map<string, Meters>()
 
   constructor(
+    private readonly registry: Registry,
     private readonly labels: Labels,
     private readonly agent: string
   ) {}
 
   /** The same metrics, for operations that failed with this error. */
   failed(type: string): Meters {
-    return remembered(this.failures, type, () => new Meters({ ...this.labels, "error.type": type }, this.agent))
+    return remembered(
+      this.failures,
+      type,
+      () => new Meters(this.registry, { ...this.labels, "error.type": type }, this.agent)
+    )
   }
 
   run(seconds: number): void {
     if (this.runs === undefined) {
       const labels = { ...this.labels, "gen_ai.agent.name": this.agent }
-      this.runs = both(runSeconds(labels), earlierSeconds({ ...labels, "gen_ai.operation.name": "invoke_agent" }))
+      this.runs = both(
+        runSeconds(this.registry, labels),
+        earlierSeconds(this.registry, { ...labels, "gen_ai.operation.name": "invoke_agent" })
+      )
     }
     this.runs(seconds)
   }
@@ -155,15 +175,15 @@ export class Meters {
     remembered(this.calls, tool, () => {
       const labels = { ...this.labels, "gen_ai.tool.name": tool }
       return both(
-        callSeconds({ ...labels, "gen_ai.agent.name": this.agent, "gen_ai.tool.type": "function" }),
-        earlierSeconds({ ...labels, "gen_ai.operation.name": "execute_tool" })
+        callSeconds(this.registry, { ...labels, "gen_ai.agent.name": this.agent, "gen_ai.tool.type": "function" }),
+        earlierSeconds(this.registry, { ...labels, "gen_ai.operation.name": "execute_tool" })
       )
     })(seconds)
   }
 
   request(asked: Asked, paid: Paid | undefined, seconds: number): void {
     const meter = remembered(this.requests, `${asked.provider}\n${asked.id}\n${paid?.model}`, () =>
-      requestMeter(this.labels, this.agent, asked, paid?.model)
+      requestMeter(this.registry, this.labels, this.agent, asked, paid?.model)
     )
     meter.seconds(seconds)
     meter.inputEach(paid?.usage.inputTokens ?? 0)
@@ -188,19 +208,20 @@ const tenantLabel = (tenant: string): string => {
   return tenants.has(tenant) ? tenant : "_OTHER"
 }
 
-const byTags = new WeakMap<ReadonlyArray<MetricLabel.MetricLabel>, Map<string, Meters>>()
+const byRegistry = new WeakMap<Registry, Map<string, Meters>>()
 
-/** The metrics of an agent and a tenant, with the labels that `Effect.tagMetrics` has given this fiber. */
+/** The metrics of an agent and a tenant, in this fiber's registry. */
 export const metersOf = (
   fiber: Fiber.RuntimeFiber<unknown, unknown>,
   agent: string,
   tenant: string | undefined
 ): Meters => {
-  const tags = fiber.getFiberRef(FiberRef.currentMetricLabels)
+  const registry = registryOf(fiber)
   const label = tenant === undefined ? undefined : tenantLabel(tenant)
-  const known = remembered(byTags, tags, () => new Map<string, Meters>())
-  return remembered(known, label === undefined ? agent : `${agent}\n${label}`, () => {
-    const given = Object.fromEntries(tags.map(({ key, value }) => [key, value]))
-    return new Meters({ ...given, ...(label !== undefined && { "surefoot.tenant": label }) }, agent)
-  })
+  const known = remembered(byRegistry, registry, () => new Map<string, Meters>())
+  return remembered(
+    known,
+    label === undefined ? agent : `${agent}\n${label}`,
+    () => new Meters(registry, label === undefined ? {} : { "surefoot.tenant": label }, agent)
+  )
 }

@@ -1,7 +1,5 @@
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
-import * as Context from "effect/Context"
-import * as DefaultServices from "effect/DefaultServices"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Option from "effect/Option"
@@ -9,6 +7,7 @@ import * as Tracer from "effect/Tracer"
 import { unwrap } from "../agent/ToolError.js"
 import { encode } from "../domain/Errors.js"
 import type { Trace } from "../domain/Fact.js"
+import { isTraced } from "../domain/fibers.js"
 import type { JsonObject } from "../domain/Json.js"
 import type { ModelRequest } from "../domain/Model.js"
 import { addCost, addUsage, type Cost, noUsage, type Usage } from "../domain/Usage.js"
@@ -19,9 +18,6 @@ import { type Attributes, breakdown, content, settings, spent } from "./attribut
 import { type Asked, type Meters, metersOf, type Paid, providerName } from "./metrics.js"
 import type { Reply } from "./request.js"
 import type { Failure, Turn } from "./Turn.js"
-
-/** Effect's default tracer sends spans nowhere, so under it none are made. */
-const defaultTracer = Context.get(DefaultServices.liveServices, Tracer.Tracer)
 
 const errorType = <E>(cause: Cause.Cause<E>): string => {
   if (Cause.isInterruptedOnly(cause)) return "Interrupted"
@@ -47,8 +43,7 @@ const startSpan = (
   return Effect.makeSpan(`${operation} ${subject}`, {
     kind: operation === "chat" ? "client" : "internal",
     attributes: Object.fromEntries(defined({ ...common, ...attributes })),
-    links,
-    captureStackTrace: false
+    links
   })
 }
 
@@ -77,7 +72,7 @@ const measured = <A, E, R>(
       count(failure ? meters.failed(failure) : meters, seconds, Exit.isSuccess(exit) ? exit.value : undefined)
       return Effect.void
     })
-    if (fiber.currentTracer === defaultTracer) return timed
+    if (!isTraced(fiber)) return timed
     // It is ended by hand, so that it shows a tool's error and not our wrapper, and no error for a pause.
     const end = (span: Tracer.Span, exit: Exit.Exit<A, E>) =>
       Effect.map(Clock.currentTimeNanos, (now) => {
@@ -112,7 +107,7 @@ const untraced = Effect.succeed(undefined)
 /** Starts the span of a new turn's first run, and gives what the journal must keep for later runs to link to it. */
 export const traceTurn = (turn: Turn): Effect.Effect<Trace | undefined> =>
   Effect.withFiberRuntime((fiber) =>
-    fiber.currentTracer === defaultTracer
+    !isTraced(fiber)
       ? untraced
       : Effect.map(startRun(turn), ({ traceId, spanId, sampled }) =>
           // That is the id of Effect's span where tracing is switched off.

@@ -1,6 +1,7 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as JSONSchema from "effect/JSONSchema"
+import * as ParseResult from "effect/ParseResult"
 import * as Schema from "effect/Schema"
 import type { InvalidConfig } from "../domain/Errors.js"
 import { invalidSetting, maxTimerMillis } from "../domain/Settings.js"
@@ -28,7 +29,7 @@ const Time = Schema.transform(
   ),
   Schema.DurationFromSelf,
   { decode: (text) => Duration.millis(millisOf(text)), encode: (time) => `${Duration.toMillis(time)}ms` }
-).annotations(saying('must be a time above zero and under 24 days, such as "90s" or "10m"'))
+).pipe(Schema.annotations(saying('must be a time above zero and under 24 days, such as "90s" or "10m"')))
 
 const whole = (least: number) =>
   Schema.Number.pipe(
@@ -119,7 +120,7 @@ export const fromEnvironment: Effect.Effect<ReadonlyArray<Source>, InvalidConfig
     if (!given) continue
     const value = name === "maxSteps" || name === "retries" ? Number(given) : given
     const settings = yield* Effect.mapError(Schema.decodeUnknown(Contents)({ [name]: value }), (error) =>
-      invalidSetting(origin, error.message.replace(/^[^]*─ /, ""))
+      invalidSetting(origin, ParseResult.ArrayFormatter.formatErrorSync(error)[0]?.message ?? "is not valid")
     )
     sources.push({ origin, settings })
   }

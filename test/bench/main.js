@@ -59,6 +59,8 @@ const ids = chosen("contenders", Object.keys(contenders), [...ours, "cli"])
 const rounds = count("rounds", flags.rounds ?? (flags.quick ? "1" : "5"))
 const capSeconds = count("cap", flags.cap)
 
+if (ids.some((id) => id.endsWith("4"))) await import("../../effect4/pack.js")
+
 const versionOf = (name) => {
   const manifests = ["./", "../../"].map((root) => new URL(`${root}node_modules/${name}/package.json`, import.meta.url))
   const manifest =

@@ -1,4 +1,5 @@
-// Compares this checkout with another that has been built. docs/performance.md has the method.
+// Compares this checkout with another that has been built, or its Effect 4 package with its Effect 3 one.
+// docs/performance.md has the method.
 import { resolve } from "node:path"
 import { pathToFileURL } from "node:url"
 import { parseArgs } from "node:util"
@@ -10,14 +11,19 @@ const { values: flags, positionals } = parseArgs({
   options: {
     workloads: { type: "string", default: Object.keys(compared).join() },
     contenders: { type: "string", default: "memory,sqlite" },
+    effect4: { type: "boolean" },
     rounds: { type: "string", default: "10" }
   }
 })
-if (positionals.length !== 1) {
-  console.error("node test/bench/paired.js OTHER_CHECKOUT [--workloads LIST] [--contenders LIST] [--rounds N]")
+if (positionals.length !== (flags.effect4 ? 0 : 1)) {
+  console.error(
+    "node test/bench/paired.js OTHER_CHECKOUT|--effect4 [--workloads LIST] [--contenders LIST] [--rounds N]"
+  )
   process.exit(2)
 }
-const other = await import(pathToFileURL(resolve(positionals[0], "test/bench/harness/processes.js")).href)
+const other = flags.effect4
+  ? { sample }
+  : await import(pathToFileURL(resolve(positionals[0], "test/bench/harness/processes.js")).href)
 
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length
 
@@ -40,7 +46,8 @@ for (const name of flags.workloads.split(",")) {
       const pair = []
       // They take turns at going first.
       for (const side of round % 2 ? [0, 1] : [1, 0]) {
-        pair[side] = await [sample, other.sample][side](server, contenders[id], compared[name].job, 120)
+        const contender = contenders[flags.effect4 && side === 0 ? `${id}4` : id]
+        pair[side] = await [sample, other.sample][side](server, contender, compared[name].job, 120)
         if (pair[side].wall === undefined) throw new Error(`${name} on ${id}: ${JSON.stringify(pair[side])}`)
       }
       pairs.push(pair)

@@ -155,8 +155,8 @@ describePgvector("a whole store", ({ server }) => {
       const bus = yield* Bus.Bus
       const heard = yield* Queue.unbounded()
       for (const key of ["first", "second"]) yield* bus.publish(notes, key, { key })
-      yield* Effect.forkScoped(bus.subscribe(notes, "readers", (note) => heard.offer(note)))
-      expect([yield* heard.take, yield* heard.take]).toEqual([awkward.toWellFormed(), "second"])
+      yield* Effect.forkScoped(bus.subscribe(notes, "readers", (note) => Queue.offer(heard, note)))
+      expect([yield* Queue.take(heard), yield* Queue.take(heard)]).toEqual([awkward.toWellFormed(), "second"])
     })
   })
 

@@ -130,7 +130,7 @@ describePostgres("a cluster", ({ server }) => {
             const following = yield* Deferred.make()
             const events = Stream.tap(clerk.session.events(session), () => Deferred.succeed(following, true))
             const reader = yield* Effect.fork(collect(events))
-            yield* following
+            yield* Deferred.await(following)
             yield* b.as(`${tenant}/admin`).session.remove(session)
             yield* b.as(`${tenant}/other`).prompt("test", "A later secret", { session })
             const heard = yield* Fiber.join(reader)
@@ -203,7 +203,7 @@ describePostgres("a cluster", ({ server }) => {
       yield* until(client.session.list({ status: "completed" }), ({ items }) => items.length === 16)
       expect(ran.sort()).toEqual(names(16).sort())
       const tables =
-        "SELECT string_agg(tablename, ' ' ORDER BY tablename) FROM pg_tables WHERE schemaname = current_schema AND tablename ~ 'cluster'"
+        "SELECT string_agg(tablename, ' ' ORDER BY tablename) FROM pg_tables WHERE schemaname = current_schema AND tablename ~ 'cluster' AND tablename !~ 'migrations'"
       expect(yield* sql(url, tables)).toBe("surefoot_cluster_locks surefoot_cluster_runners")
     }))
 

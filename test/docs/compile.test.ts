@@ -9,10 +9,13 @@ it(
   "the type tests, the examples and every block of the manual compile, and mistakes get short messages",
   { timeout: 600_000 },
   async () => {
+    // That page is compiled against the Effect 4 package, where that is installed.
     const blocks = new Map(
-      pages.flatMap((page) =>
-        blocksOf(page).map(({ name, code }) => [join(root, `${page}.blocks`, name), `${code}export {}`])
-      )
+      pages
+        .filter((page) => page !== "docs/effect4.md")
+        .flatMap((page) =>
+          blocksOf(page).map(({ name, code }) => [join(root, `${page}.blocks`, name), `${code}export {}`])
+        )
     )
     const files = [...filesIn("test/types", ".ts"), ...filesIn("examples", ".ts")].map((file) => join(root, file))
     const { config } = ts.readConfigFile(join(root, "tsconfig.json"), ts.sys.readFile)

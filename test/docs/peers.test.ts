@@ -7,7 +7,7 @@ it.each([
   "docs/cluster.md",
   "docs/stores.md",
   "examples/deploy/Dockerfile",
-  "src/providers/EffectAi.ts",
+  "src/providers/effectai/library.ts",
   "src/server/Cluster.ts",
   "src/stores/postgres/PostgresDriver.ts"
 ])("%s says which version of each peer to install", (file) => {

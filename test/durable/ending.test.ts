@@ -225,7 +225,7 @@ for (const [how, hang] of Object.entries(stubborn)) {
       scene("is abandoned after its timeout", function* () {
         const run = yield* begin(agentWith({ timeout: "2 seconds" }))
         yield* pass(5)
-        expect(run.unsafePoll()).toBe(null)
+        expect(run.unsafePoll()).toBeFalsy()
         yield* pass(2)
         expect((yield* Fiber.join(run)).text).toMatch(unknown)
         yield* isFree

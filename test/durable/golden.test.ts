@@ -1,4 +1,4 @@
-import { Effect } from "effect"
+import { Effect, Schema } from "effect"
 import Database from "libsql"
 import { copyFileSync, existsSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
@@ -35,9 +35,7 @@ it("the newest golden export holds every kind of entry", () => {
   const lines = readFileSync(file(entryVersion, "jsonl"), "utf8").trim().split("\n")
   const held = lines.flatMap((line) => JSON.parse(line).entry?.fact._tag ?? [])
   expect(new Set(held)).toEqual(
-    new Set(
-      Fact.members.map(({ fields }) => (fields._tag.ast as unknown as { type: { literal: string } }).type.literal)
-    )
+    new Set(Fact.members.map(({ fields }) => Schema.Struct({ _tag: fields._tag }).make({})._tag))
   )
 })
 

@@ -1,4 +1,4 @@
-import { ManagedRuntime } from "effect"
+import { Effect, ManagedRuntime } from "effect"
 import { readFileSync } from "node:fs"
 import { join } from "node:path"
 import { setTimeout } from "node:timers/promises"
@@ -14,7 +14,7 @@ const setUp = async (lease: number) => {
   const [path, log] = [join(directory, "store.db"), join(directory, "log")]
   const runtime = ManagedRuntime.make(Sqlite.layer({ path }))
   onTestFinished(() => runtime.dispose())
-  await runtime.runtime()
+  await runtime.runPromise(Effect.void)
   const program = bundle(new URL("fixtures/waker.ts", import.meta.url))
   return {
     node: (...sessions: Array<string>) => start(program, path, log, String(lease), ...sessions),

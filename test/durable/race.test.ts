@@ -19,7 +19,7 @@ const setUp = async (processes: number, lease: number) => {
     Layer.mergeAll(cashierModel().providerLayer, Sqlite.layer({ path }), Sandbox.none, Hooks.none)
   )
   onTestFinished(() => runtime.dispose())
-  await runtime.runtime()
+  await runtime.runPromise(Effect.void)
   const program = bundle(new URL("fixtures/holder.ts", import.meta.url))
   const holders = Array.from({ length: processes }, () => start(program, path, effects, String(lease)))
   for (const holder of holders) expect((await holder.next()) ?? (await holder.closed)).toBe("ready")

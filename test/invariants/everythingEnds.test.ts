@@ -164,7 +164,7 @@ const simulate = async (plan) => {
   const { clock, jump } = makeClock()
   const services = Layer.mergeAll(InMemory.layer, Sandbox.none, Hooks.none, Logger.remove(Logger.defaultLogger))
   const fiber = Effect.runFork(live(plan).pipe(Effect.provide(services), Effect.withClock(clock)))
-  while (fiber.unsafePoll() === null) {
+  while (!fiber.unsafePoll()) {
     await setImmediate()
     jump()
   }

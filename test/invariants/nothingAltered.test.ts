@@ -15,11 +15,14 @@ import { scopedModelServer } from "../support/ModelServer.js"
 // every key and digit that the model wrote, or be refused with the reason before anyone is asked.
 
 const effectSchema = (S) =>
-  S.Struct({
-    orderId: S.propertySignature(S.Number).pipe(S.fromKey("order_id")),
-    lines: S.Array(S.Struct({ sku: S.Union(S.String, S.Number) })),
-    meta: S.Record({ key: S.String, value: S.Unknown })
-  })
+  S.rename(
+    S.Struct({
+      order_id: S.Number,
+      lines: S.Array(S.Struct({ sku: S.Union(S.String, S.Number) })),
+      meta: S.Record({ key: S.String, value: S.Unknown })
+    }),
+    { order_id: "orderId" }
+  )
 
 const line = z.object({ sku: z.union([z.string(), z.number()]) })
 const zodSchema = z.object({ order_id: z.number(), lines: z.array(line), meta: z.record(z.string(), z.unknown()) })

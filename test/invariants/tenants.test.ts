@@ -1,4 +1,4 @@
-import { HttpApi, HttpApiBuilder, HttpServer } from "@effect/platform"
+import { HttpApi } from "@effect/platform"
 import { Context, Effect, Layer, Redacted, Schema } from "effect"
 import { setTimeout as tick } from "node:timers/promises"
 import { Agent, Hooks, Store } from "surefoot"
@@ -7,6 +7,7 @@ import * as InMemory from "surefoot/stores/InMemory"
 import { Scripted } from "surefoot/testing"
 import { expect, it } from "vitest"
 import { textIn, tool } from "../support/agents.js"
+import { webHandler } from "../support/httpApi.js"
 
 // Three tenants, and people with no tenant, use one server. They have the same user names, session ids and keys. Each
 // then does the same on a server of its own, and must be told the same and have spent the same.
@@ -95,9 +96,7 @@ const open = async () => {
     Layer.provide(model.layer)
   )
   // A web handler writes a stream only as fast as it is read, with no socket to buffer it.
-  const { handler, dispose } = HttpApiBuilder.toWebHandler(
-    Layer.merge(Layer.provide(HttpApiBuilder.api(api), handlers), HttpServer.layerContext)
-  )
+  const { handler, dispose } = webHandler(api, handlers)
   const rest = async () => {
     const held = () => Effect.runSync(store.list({ held: true }, { limit: 100 })).items.length
     do await tick(1)

@@ -1,4 +1,4 @@
-import { Effect, Exit, Layer, Redacted, Schema } from "effect"
+import { Cause, Effect, Exit, Layer, Redacted, Schema } from "effect"
 import { execFileSync } from "node:child_process"
 import { readdirSync } from "node:fs"
 import { createServer } from "node:http"
@@ -497,7 +497,7 @@ export const cuca = [
       const provider = cached(yield* cacheOf, RateLimit.wrap({ concurrency: 1, wait: false })(model.providerLayer))
       const shared = yield* P.built(Layer.mergeAll(provider, Pool.layer(pool), sqlite))
       expect(yield* Effect.exit(Effect.provide(hi(), shared))).toSatisfy(
-        (exit) => Exit.isFailure(exit) && exit.cause._tag === "Die"
+        (exit) => Exit.isFailure(exit) && Cause.isDie(exit.cause)
       )
       expect((yield* Effect.provide(hi(), shared)).text).toBe("Hello.")
     })

@@ -1,4 +1,4 @@
-import { Context, Effect, Exit, Redacted, Schema, Scope } from "effect"
+import { Context, Effect, Exit, Fiber, Redacted, Schema, Scope } from "effect"
 import { Agent, Errors, Run, Session, Store } from "surefoot"
 import * as Client from "surefoot/client"
 import * as Cluster from "surefoot/server/Cluster"
@@ -115,6 +115,6 @@ export const others = [
     yield* point.start(client.prompt(agent, "+t"))
     const closing = yield* Effect.fork(Scope.close(scope, Exit.void))
     yield* Effect.repeat(call("GET", "/v1/health"), { until: ({ status }) => status === 503 })
-    yield* Effect.ensuring(client.prompt(agent, "Hi"), Effect.zipRight(point.open, closing.await))
+    yield* Effect.ensuring(client.prompt(agent, "Hi"), Effect.zipRight(point.open, Fiber.await(closing)))
   })
 ]

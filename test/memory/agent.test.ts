@@ -55,7 +55,7 @@ test(
     const remember = (...args) => Effect.zipRight(Deferred.complete(stored, memory.remember(...args)), Effect.never)
     const run = Run.prompt(agent, "go", { session: "s" })
     const fiber = yield* Effect.fork(Effect.provideService(run, Memory.Memory, { ...memory, remember }))
-    const id = yield* stored
+    const id = yield* Deferred.await(stored)
     yield* Fiber.interrupt(fiber)
     yield* Run.resume(agent, "s")
     expect(lastResult(model.requests[1])).toEqual({ id })

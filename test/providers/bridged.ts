@@ -177,7 +177,7 @@ export const bridgeSuite = (layerFor: (url: string, options: Options) => Layer.L
         provide(Effect.flatMap(Provider, (provider) => provider.respond(requestOf("Hi"), () => emit)))
       const fiber = yield* Effect.fork(Effect.flip(listening(heard.open)))
       yield* heard.await
-      yield* Effect.repeat(TestClock.adjust("10 minutes"), { until: () => fiber.unsafePoll() !== null })
+      yield* Effect.repeat(TestClock.adjust("10 minutes"), { until: () => Boolean(fiber.unsafePoll()) })
       expect(yield* Fiber.join(fiber)).toMatchObject({ _tag: "ProviderUnavailable", reason: "stalled" })
       expect(yield* Effect.flip(listening(Effect.fail("mine")))).toBe("mine")
       yield* Effect.promise(() => Promise.all(server.requests.map(({ closed }) => closed)))

@@ -19,17 +19,17 @@ const started = (options: Model.Options, pause: Effect.Effect<void> = Effect.voi
     const attempts = yield* Queue.unbounded<Listener>()
     const emitted = yield* Queue.unbounded<ReadonlyArray<Delta>>()
     const transport = Layer.succeed(Transport, {
-      send: (_, listener) => Effect.as(attempts.offer(listener), { resume: () => {}, close: () => {} })
+      send: (_, listener) => Effect.as(Queue.offer(attempts, listener), { resume: () => {}, close: () => {} })
     })
     const fiber = yield* Provider.pipe(
       Effect.flatMap((provider) =>
-        provider.respond(requestOf(), (deltas) => Effect.zipRight(emitted.offer(deltas), pause))
+        provider.respond(requestOf(), (deltas) => Effect.zipRight(Queue.offer(emitted, deltas), pause))
       ),
       Effect.provide(Layer.provide(modelAt({ url: "http://127.0.0.1/v1" }, wires.chat, options), transport)),
       Effect.fork
     )
     const answer = (status: number, headers = {}) =>
-      Effect.map(attempts.take, (listener) => {
+      Effect.map(Queue.take(attempts), (listener) => {
         listener.head(status, headers)
         if (status !== 200) listener.end()
         return (chunk: string) => Effect.promise(async () => listener.data(Buffer.from(chunk)))
@@ -43,16 +43,16 @@ it("retries back off with jitter, each announced by a Restart, until they are us
       const { fiber, attempts, emitted, answer } = yield* started({ retries: undefined })
       for (const most of [500, 1000, 2000]) {
         yield* answer(500)
-        const [restart] = yield* emitted.take
+        const [restart] = yield* Queue.take(emitted)
         expect(restart).toMatchObject({ _tag: "Restart", error: { status: 500 } })
         const { delayMs } = restart as { delayMs: number }
         expect(delayMs).toSatisfy((delay: number) => delay >= most / 2 && delay <= most)
         yield* TestClock.adjust(delayMs - 1)
-        expect(yield* attempts.size).toBe(0)
+        expect(yield* Queue.size(attempts)).toBe(0)
         yield* TestClock.adjust(1)
       }
       yield* answer(502)
-      expect(yield* Effect.flip(fiber)).toMatchObject({ _tag: "ProviderUnavailable", status: 502 })
+      expect(yield* Effect.flip(Fiber.join(fiber))).toMatchObject({ _tag: "ProviderUnavailable", status: 502 })
     })
   ))
 
@@ -61,10 +61,10 @@ it("Retry-After as a date is waited for, and one that is too long fails at once 
     Effect.gen(function* () {
       const { fiber, emitted, answer } = yield* started({ retries: 3 })
       yield* answer(429, { "retry-after": new Date(30_000).toUTCString() })
-      expect(yield* emitted.take).toMatchObject([{ delayMs: 30_000 }])
+      expect(yield* Queue.take(emitted)).toMatchObject([{ delayMs: 30_000 }])
       yield* TestClock.adjust("30 seconds")
       yield* answer(429, { "retry-after": "61" })
-      expect(yield* Effect.flip(fiber)).toMatchObject({ _tag: "ProviderRateLimited", retryAfterMs: 61_000 })
+      expect(yield* Effect.flip(Fiber.join(fiber))).toMatchObject({ _tag: "ProviderRateLimited", retryAfterMs: 61_000 })
     })
   ))
 
@@ -74,9 +74,9 @@ it("each chunk moves the stall's deadline, and silence reaches it", () =>
       const { fiber, answer } = yield* started({ stallTimeout: "10 seconds" })
       const send = yield* answer(200)
       for (let count = 0; count < 8; count++) yield* Effect.zipRight(send(text("a")), TestClock.adjust(9999))
-      expect((yield* fiber.poll)._tag).toBe("None")
+      expect((yield* Fiber.poll(fiber))._tag).toBe("None")
       yield* TestClock.adjust(1)
-      expect(yield* Effect.flip(fiber)).toMatchObject({
+      expect(yield* Effect.flip(Fiber.join(fiber))).toMatchObject({
         reason: "stalled",
         message: expect.stringContaining("nothing")
       })
@@ -89,9 +89,9 @@ it.each([": ping\n\n", text("")])("keep-alives such as %j hold a request open on
       const { fiber, answer } = yield* started({ stallTimeout: "10 seconds" })
       const send = yield* answer(200)
       for (let count = 0; count < 6; count++) yield* Effect.zipRight(send(ping), TestClock.adjust(8000))
-      expect((yield* fiber.poll)._tag).toBe("None")
+      expect((yield* Fiber.poll(fiber))._tag).toBe("None")
       yield* Effect.zipRight(send(ping), TestClock.adjust(2000))
-      expect(yield* Effect.flip(fiber)).toMatchObject({
+      expect(yield* Effect.flip(Fiber.join(fiber))).toMatchObject({
         reason: "stalled",
         message: expect.stringContaining("keep-alives")
       })
@@ -105,13 +105,13 @@ it("a slow reader is not a stall, and is given what came meanwhile in one batch"
       const { fiber, emitted, answer } = yield* started({ stallTimeout: "1 second" }, Effect.sleep("10 seconds"))
       const send = yield* answer(200)
       yield* send(text("a") + text("b"))
-      expect(yield* emitted.take).toHaveLength(2)
+      expect(yield* Queue.take(emitted)).toHaveLength(2)
       yield* TestClock.adjust("10500 millis")
       yield* send(text("c"))
       expect([yield* send(text("d")), yield* send(text("e", "stop") + sse("[DONE]"))]).toEqual([false, false])
       yield* TestClock.adjust("20 seconds")
-      expect([...(yield* emitted.takeAll)].map((deltas) => deltas.length)).toEqual([1, 2])
-      expect((yield* fiber).content).toEqual([{ type: "text", text: "abcde" }])
+      expect([...(yield* Queue.takeAll(emitted))].map((deltas) => deltas.length)).toEqual([1, 2])
+      expect((yield* Fiber.join(fiber)).content).toEqual([{ type: "text", text: "abcde" }])
     })
   ))
 
@@ -122,8 +122,8 @@ it.each(["no headers", "headers"])(
     const stalled = Effect.gen(function* () {
       const fiber = yield* Effect.fork(Effect.provide(respond(), modelAt(server)))
       yield* Effect.promise(() => server.request(0))
-      while ((yield* fiber.poll)._tag === "None") yield* TestClock.adjust("2 minutes")
-      return yield* Effect.flip(fiber)
+      while ((yield* Fiber.poll(fiber))._tag === "None") yield* TestClock.adjust("2 minutes")
+      return yield* Effect.flip(Fiber.join(fiber))
     })
     expect(await onTestClock(stalled)).toMatchObject({ _tag: "ProviderUnavailable", reason: "stalled" })
     await server.requests[0]!.closed
@@ -146,7 +146,7 @@ it("a reader that is behind stops the socket, and interrupting it closes the soc
     Effect.provide(modelAt(server)),
     Effect.runFork
   )
-  await Effect.runPromise(reading)
+  await Effect.runPromise(Deferred.await(reading))
   const drained = () =>
     once(response, "drain", { signal: AbortSignal.timeout(200) }).then(
       () => true,

@@ -102,7 +102,7 @@ describe("Agent.check", () => {
         name: "",
         maxSteps: 0,
         deadline: "never",
-        output: Schema.BigIntFromSelf,
+        output: z.bigint(),
         tools: [
           ...["", "x".repeat(65), "has space", "mcp__a__b", "twin", "twin"].map((name) => tool(name, run)),
           tool("text", run, { input: Schema.String }),

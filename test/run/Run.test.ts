@@ -310,7 +310,7 @@ describe("calls", () => {
         tool("hangs", () => Effect.zipRight(Deferred.succeed(started, 1), Effect.never), { timeout: "1 minute" })
       ]
       const turn = yield* Effect.fork(Run.prompt(agentWith(...tools), "go"))
-      yield* started
+      yield* Deferred.await(started)
       yield* TestClock.adjust("1 minute")
       yield* Fiber.join(turn)
       expect(resultsIn(model.requests[1])).toEqual([
@@ -367,7 +367,7 @@ describe("bounds", () => {
       const started = yield* Deferred.make()
       const agent = agentWith(tool("hangs", () => Effect.zipRight(Deferred.succeed(started, 1), Effect.never)))
       const turn = yield* Effect.fork(Run.prompt(agent, "go", { session: "s", deadline: "10 minutes" }))
-      yield* started
+      yield* Deferred.await(started)
       yield* TestClock.adjust("10 minutes")
       const overdue = { _tag: "BudgetExhausted", reason: "deadline", limit: 600_000 }
       expect(yield* Effect.flip(Fiber.join(turn))).toMatchObject(overdue)

@@ -178,7 +178,7 @@ scene("a fiber that is inside a verb when its tool ends is stopped first", funct
   const pay = Effect.map(point.wait, () => effects.push("paid"))
   const agent = agentOf(
     tool("t", (call) =>
-      Effect.as(point.start(Effect.flatten(Effect.forkDaemon(call.once("pay", Schema.Number, pay)))), 1)
+      Effect.as(point.start(Effect.flatMap(Effect.forkDaemon(call.once("pay", Schema.Number, pay)), Fiber.join)), 1)
     )
   )
   yield* Run.prompt(agent, "+t", { session })

@@ -16,7 +16,7 @@ const spansOf = (effect) =>
     const spans = []
     const native = yield* Effect.tracer
     const span = (...args) => spans[spans.push(native.span(...args)) - 1]
-    yield* Effect.withTracer(Effect.ignore(effect), Tracer.make({ span, context: (run) => run() }))
+    yield* Effect.withTracer(Effect.ignore(effect), Tracer.make({ span, context: native.context }))
     return spans.map(({ name, parent, attributes, traceId, spanId, links, status }) => ({
       name,
       id: `${traceId}/${spanId}`,

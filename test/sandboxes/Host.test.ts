@@ -83,7 +83,7 @@ describe("the host sandbox", () => {
           onOutput: () => Deferred.succeed(begun, 0)
         })
       )
-      yield* begun
+      yield* Deferred.await(begun)
       yield* TestClock.adjust("1 hour")
       return yield* Fiber.join(fiber)
     }).pipe(Effect.provide(TestContext.TestContext), Effect.runPromise)
@@ -110,7 +110,7 @@ describe("the host sandbox", () => {
     linkSync(join(directory, "file"), join(outside, "other"))
     const { box } = await open(Host.make({ directory }))
     const writing = Effect.runFork(Effect.forEach("bcdef", (letter) => box.write("file", letter.repeat(1e6))))
-    while (writing.unsafePoll() === null) {
+    while (!writing.unsafePoll()) {
       const seen = text(directory, "file")
       expect(seen === seen[0].repeat(1e6)).toBe(true)
       await new Promise(setImmediate)

@@ -40,10 +40,8 @@ describe.each([
   })
 
   it("takes renamed keys, defaults and transformations", async () => {
-    const Renamed = S.Struct({
-      orderId: S.propertySignature(S.String).pipe(S.fromKey("order_id")),
-      limit: S.optionalWith(S.Number, { default: () => 5 })
-    })
+    const limit = S.optionalWith(S.Number, { default: () => 5 })
+    const Renamed = S.rename(S.Struct({ order_id: S.String, limit }), { order_id: "orderId" })
     expect(await decode(Renamed, { order_id: "1" })).toEqual(Either.right({ orderId: "1", limit: 5 }))
     expect(await refused(Renamed, { order_id: "1", orderId: "2" })).toEqual(["orderId"])
     const Narrowed = S.transform(S.Struct({ sku: S.String, why: S.String }), Line, {

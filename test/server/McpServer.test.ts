@@ -177,6 +177,8 @@ it.scopedLive("an observer sees the end of a turn that the client cancelled", ()
     const wait = tool("wait", () => (controller.abort(), Effect.never))
     const client = yield* Effect.provide(overStreams("legacy")({ tools: [wait] }), hooks)
     yield* Effect.ignore(Effect.tryPromise(() => client.callTool({ name: "wait" }, { signal: controller.signal })))
-    expect(yield* Effect.timeout(ended, "20 seconds")).toMatchObject({ error: { _tag: "TurnCancelled" } })
+    expect(yield* Effect.timeout(Deferred.await(ended), "20 seconds")).toMatchObject({
+      error: { _tag: "TurnCancelled" }
+    })
   })
 )

@@ -238,7 +238,9 @@ const pausing = (action) =>
     release: Deferred.succeed(released, true),
     policy: policyOf((attempt) =>
       attempt.action === action
-        ? Effect.flatMap(Deferred.succeed(reached, true), (isFirst) => (isFirst ? released : Effect.succeed(true)))
+        ? Effect.flatMap(Deferred.succeed(reached, true), (isFirst) =>
+            isFirst ? Deferred.await(released) : Effect.succeed(true)
+          )
         : Effect.succeed(true)
     )
   }))
@@ -265,7 +267,7 @@ for (const [action, attempt] of Object.entries({
     }
     yield* Effect.flip(Run.prompt(desk, "refund 5", options))
     const attempting = yield* Effect.fork(tagOf(attempt(as("manager"))))
-    yield* reached
+    yield* Deferred.await(reached)
     yield* Session.remove(options.session)
     yield* Effect.flip(Run.prompt(desk, "refund 5000", options))
     yield* release

@@ -1,8 +1,8 @@
 // An event stream outlives its request, and keeps what a stream promises.
-import { HttpApi, HttpApiBuilder, HttpServer } from "@effect/platform"
-import { NodeHttpServer } from "@effect/platform-node"
+import { HttpApi } from "@effect/platform"
+import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
 import { expect, it } from "@effect/vitest"
-import { Context, Effect, Layer, Runtime, Tracer } from "effect"
+import { Effect, Layer, Runtime, Tracer } from "effect"
 import { once } from "node:events"
 import { createServer } from "node:http"
 import { Writable } from "node:stream"
@@ -12,6 +12,7 @@ import * as Server from "surefoot/server"
 import { vi } from "vitest"
 import { Sender } from "../../src/server/http/Sender.js"
 import { agentOf, echo, session } from "../durable/support/scene.js"
+import { served } from "../support/httpApi.js"
 import { authenticator, serve, tokens } from "./serving.js"
 
 const agent = agentOf()
@@ -35,14 +36,15 @@ const mounted = (options) =>
   Effect.gen(function* () {
     const api = HttpApi.make("app").add(Server.group)
     const node = createServer()
-    const context = yield* HttpApiBuilder.serve().pipe(
-      Layer.provide(Layer.provide(HttpApiBuilder.api(api), Server.handlers(api, [agent], options))),
-      Layer.provide(authenticator),
-      Layer.provideMerge(NodeHttpServer.layer(() => node, { host: "127.0.0.1", port: 0 })),
-      Layer.build
+    const handlers = Layer.provide(Server.handlers(api, [agent], options), authenticator)
+    yield* Layer.build(
+      Layer.provide(
+        served(api, handlers),
+        NodeHttpServer.layer(() => node, { host: "127.0.0.1", port: 0 })
+      )
     )
     yield* Effect.addFinalizer(() => Effect.sync(() => node.closeAllConnections()))
-    const url = `http://127.0.0.1:${Context.get(context, HttpServer.HttpServer).address.port}`
+    const url = `http://127.0.0.1:${node.address().port}`
     const headers = { authorization: `Bearer ${tokens.ann}` }
     const call = (method, path, body?) =>
       Effect.promise(() => fetch(url + path, { method, headers, body: body && JSON.stringify(body) }))

@@ -1,5 +1,5 @@
 import { expect, it } from "@effect/vitest"
-import { Context, Effect, Exit, Layer, Schedule, Scope } from "effect"
+import { Context, Effect, Exit, Fiber, Layer, Schedule, Scope } from "effect"
 import { Store } from "surefoot"
 import { Database } from "surefoot/stores/Database"
 import * as Postgres from "surefoot/stores/Postgres"
@@ -34,13 +34,13 @@ it.scopedLive("a crowd of probes asks the store once, and a server that drains i
     yield* ask(`${url}/v1/health`)
     expect(probes).toBe(1)
     yield* listing.open
-    expect((yield* crowd).map(({ status }) => status)).toEqual(Array(10).fill(200))
+    expect((yield* Fiber.join(crowd)).map(({ status }) => status)).toEqual(Array(10).fill(200))
 
     yield* working.start(Effect.zipRight(call("POST", "/v1/turns", { input: "Go" }), Effect.never))
     const closing = yield* Effect.fork(Scope.close(scope, Exit.void))
     const refusal = yield* until(`${url}/v1/ready`, 503)
     expect(yield* Effect.promise(() => refusal.json())).toMatchObject({ _tag: "ServerUnavailable", reason: "draining" })
-    yield* Effect.zipRight(working.open, closing)
+    yield* Effect.zipRight(working.open, Fiber.join(closing))
   }).pipe(Effect.provide(Scripted.make([Scripted.call("wait", {}), "Done."]).layer))
 )
 

@@ -267,7 +267,7 @@ describe("hooks fail closed", () => {
       const turn = yield* Effect.fork(
         prompt([{ beforeTool: () => Effect.zipRight(Deferred.succeed(started, 1), Effect.never) }])
       )
-      yield* started
+      yield* Deferred.await(started)
       yield* TestClock.adjust("30 seconds")
       expect(yield* Effect.flip(Fiber.join(turn))).toMatchObject({ _tag: "HookFailed", reason: "timeout" })
     })

@@ -23,7 +23,7 @@ mkdirSync(join(directory, "effects"))
 const token = randomUUID()
 const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" }
 const store = ManagedRuntime.make(Sqlite.layer({ path: join(directory, "store.db") }))
-await store.runtime()
+await store.runPromise(Effect.void)
 const infoOf = (session) => store.runPromise(Effect.orElseSucceed(Session.get(session), () => undefined))
 
 const launch = (role) => {

@@ -92,8 +92,8 @@ function* holdsEverything() {
   expect([tea.text, boat.text, linked.id]).toEqual(["Ann likes tea.", "Her boat is moored here.", tea.id])
 
   const heard = yield* Queue.unbounded()
-  yield* Effect.forkScoped((yield* Bus.Bus).subscribe(notes, "readers", (note) => heard.offer(note)))
-  expect(yield* heard.take).toBe("first")
+  yield* Effect.forkScoped((yield* Bus.Bus).subscribe(notes, "readers", (note) => Queue.offer(heard, note)))
+  expect(yield* Queue.take(heard)).toBe("first")
 }
 
 it.each(versions)("a database of version %i with every component opens whole", async (version) => {

@@ -213,7 +213,7 @@ const databaseService = (fresh) => {
   it("one write's failure does not fail those made beside it", async () => {
     const { add, count, query } = await withCounter()
     const outcomes = await run(
-      Effect.all([add, query("UPDATE counter SET n = NULL"), add], { concurrency: "unbounded", mode: "either" })
+      Effect.all([add, query("UPDATE counter SET n = NULL"), add].map(Effect.either), { concurrency: "unbounded" })
     )
     expect([outcomes.map(({ _tag }) => _tag), await run(count)]).toEqual([["Right", "Left", "Right"], 2])
   })

@@ -1,7 +1,9 @@
 import { buildSync } from "esbuild"
 import { mkdirSync, mkdtempSync, readFileSync } from "node:fs"
+import { createRequire } from "node:module"
 import { basename, join } from "node:path"
 import { fileURLToPath } from "node:url"
+import { inlinedInTests } from "../../scripts/bundling.js"
 
 export const root = fileURLToPath(new URL("../..", import.meta.url))
 
@@ -17,7 +19,7 @@ export const paths = Object.fromEntries(
 )
 
 const external = Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }).filter(
-  (name) => !/^(effect|@effect\/(platform|platform-node|cli|printer.*|typeclass))$/.test(name)
+  (name) => !inlinedInTests.test(name)
 )
 
 const bundles = new Map<string, string>()
@@ -42,7 +44,7 @@ export const bundle = (entry: string | URL, inlined?: RegExp) => {
     platform: "node",
     target: "node20",
     external: external.filter((name) => !inlined?.test(name)),
-    nodePaths: [join(root, "node_modules")],
+    nodePaths: createRequire(import.meta.url).resolve.paths("effect"),
     tsconfigRaw: { compilerOptions: { paths } },
     banner: {
       js: 'import { createRequire as __require0 } from "node:module"; const require = __require0(import.meta.url);'

@@ -1,17 +1,15 @@
-import { Arbitrary, FastCheck, Schema } from "effect"
+import { Schema } from "effect"
 import { Errors } from "surefoot"
 
 export const errorClasses = Object.entries(Errors).filter(([, value]) => value.definition !== undefined)
 const request = { request: "r", kind: "approval", call: "c", name: "n", input: { a: 1 } }
 const structured = { requests: [request], calls: [{ call: "c", name: "n", input: {}, idempotencyKey: "k" }] }
 
+const candidates = [7, "text", true, ["text"], [{ code: "code", message: "text" }]]
+
 const sample = ([name, field]) => {
-  const schema = field.from ?? field
-  const values = () => FastCheck.sample(Arbitrary.make(Schema.typeSchema(schema)), { seed: 1, numRuns: 50 })
-  return [
-    name,
-    structured[name] ?? values().find((value) => typeof value !== "number" || (Number.isFinite(value) && value > 0))
-  ]
+  const fits = Schema.is(Schema.Struct({ value: field }))
+  return [name, structured[name] ?? candidates.find((value) => fits({ value }))]
 }
 
 /** Fields that fit an error class. */

@@ -27,8 +27,10 @@ const contract = (location) => {
     )
 
   const listen = (bus, group) =>
-    Effect.tap(Queue.unbounded(), (seen) => Effect.forkScoped(bus.subscribe(numbers, group, (n) => seen.offer(n))))
-  const take = (seen, count) => Effect.replicateEffect(seen.take, count)
+    Effect.tap(Queue.unbounded(), (seen) =>
+      Effect.forkScoped(bus.subscribe(numbers, group, (n) => Queue.offer(seen, n)))
+    )
+  const take = (seen, count) => Effect.replicateEffect(Queue.take(seen), count)
 
   test("each group gets each message in order, and a key is published once", function* (bus, other) {
     for (const n of [1, 2, 2]) yield* bus.publish(numbers, n, { key: `k${n}` })
@@ -39,8 +41,8 @@ const contract = (location) => {
     yield* Effect.repeat(joined, { schedule: Schedule.spaced(5), until: (rows) => rows.length === 2 })
     for (const n of [2, 3, 4]) yield* bus.publish(numbers, n, { key: `k${n}` })
     expect(yield* take(first, 2)).toEqual([3, 4])
-    expect(yield* Effect.repeat(second.take, { until: (n) => n > 2 })).toBe(3)
-    expect(yield* second.take).toBe(4)
+    expect(yield* Effect.repeat(Queue.take(second), { until: (n) => n > 2 })).toBe(3)
+    expect(yield* Queue.take(second)).toBe(4)
   })
 
   test("a message whose handler failed is delivered again, with the same id", function* (bus, other) {
@@ -60,14 +62,14 @@ const contract = (location) => {
       const holder = yield* Effect.fork(
         bus.subscribe(numbers, "g", () => Effect.zipRight(Deferred.succeed(started, 1), Effect.never))
       )
-      yield* started
+      yield* Deferred.await(started)
       const database = yield* Database
       // Under another name the lease is neither renewed nor released, as after a crash.
       const [{ expires_at }] = yield* database.query(
         "UPDATE surefoot_bus_groups SET holder = 'dead' RETURNING expires_at"
       )
       yield* Fiber.interrupt(holder)
-      expect(yield* (yield* listen(other, "g")).take).toBe(1)
+      expect(yield* Queue.take(yield* listen(other, "g"))).toBe(1)
       expect(Date.now()).toBeGreaterThanOrEqual(expires_at)
     },
     { lease: 600 }
@@ -87,7 +89,7 @@ const contract = (location) => {
       })
       yield* bus.unsubscribe(numbers, "stuck")
       yield* bus.publish(numbers, 3, { key: "k" })
-      expect(yield* seen.take).toBe(3)
+      expect(yield* Queue.take(seen)).toBe(3)
     },
     { backlog: 2 }
   )

@@ -171,7 +171,7 @@ const storedContract = (location) => {
         )
         yield* Effect.sleep(900)
         const live = Effect.filterOrFail(pool.balance, ({ reserved }) => reserved.tokens === 70)
-        yield* Effect.retry(live, Schedule.intersect(Schedule.spaced(50), Schedule.recurs(100)))
+        yield* Effect.retry(live, { schedule: Schedule.spaced(50), times: 100 })
       })
       yield* Effect.provide(Effect.scoped(holder), store)
       yield* Effect.gen(function* () {

@@ -214,7 +214,7 @@ describe("a reply that was cut is charged by estimate", () => {
       const flaky = own((_, emit) =>
         Effect.gen(function* () {
           if (attempts++ > 0) return whole
-          yield* Effect.zipRight(Deferred.succeed(began, 0), queued)
+          yield* Effect.zipRight(Deferred.succeed(began, 0), Deferred.await(queued))
           yield* emit([{ _tag: "TextDelta", text: words }])
           yield* emit([{ _tag: "Restart", error: truncated }])
           return whole
@@ -223,7 +223,9 @@ describe("a reply that was cut is charged by estimate", () => {
       const observer = ({ _tag }) => (_tag === "Queued" ? Deferred.succeed(queued, 0) : Effect.void)
       const limited = (yield* RateLimit.make({ concurrency: 1, observer })).wrap(flaky)
       const start = Effect.fork(run(Run.prompt(agent, "go"), limited))
-      const both = Fiber.zip(yield* Effect.zipLeft(start, began), yield* start)
+      const both = yield* Effect.fork(
+        Effect.forEach([yield* Effect.zipLeft(start, Deferred.await(began)), yield* start], Fiber.join)
+      )
       while ((yield* Fiber.poll(both))._tag === "None") yield* TestClock.adjust("1 second")
       expect((yield* Fiber.join(both)).map(({ text }) => text)).toEqual(["ok", "ok"])
       expect([attempts, (yield* pool.balance).spent.tokens]).toEqual([3, aboutOneReply])

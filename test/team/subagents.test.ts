@@ -87,7 +87,7 @@ describe("a subagent", () => {
         tool("hang", () => Effect.zipRight(Deferred.succeed(started, 1), Effect.never))
       )
       const turn = yield* Effect.fork(Run.prompt(over("root", over("child", leaf)), "go", { session: "s" }))
-      yield* started
+      yield* Deferred.await(started)
       yield* Session.cancel("s")
       expect((yield* Effect.flip(Fiber.join(turn)))._tag).toBe("TurnCancelled")
       expect((yield* Session.list()).items.map(({ status }) => status)).toEqual(Array(3).fill("cancelled"))

@@ -64,7 +64,7 @@ const crashedInDoubt = (count: number, tenant: string | undefined) =>
   first(count, { tenant, status: "crashed", needsPerson: false }, ({ session }) =>
     current(session).pipe(
       Effect.map(({ inDoubt }) => inDoubt.length > 0),
-      Effect.catchTag("NoSuchSession", "StoreCorrupt", () => Effect.succeed(false))
+      Effect.catchTags({ NoSuchSession: () => Effect.succeed(false), StoreCorrupt: () => Effect.succeed(false) })
     )
   ).pipe(Effect.map((items) => items.map((item) => ({ ...item, needsPerson: true }))))
 

@@ -14,7 +14,7 @@ export const exporting = <A, E>(effect: Effect.Effect<A, E>): Effect.Effect<A, E
     const { layer } = yield* Effect.promise(() => import("./exporters.js"))
     return yield* Effect.acquireUseRelease(
       Scope.make(),
-      (scope) => Effect.zipRight(Layer.buildWithScope(layer(settings), scope), effect),
+      (scope) => Effect.flatMap(Layer.buildWithScope(layer(settings), scope), (built) => Effect.provide(effect, built)),
       // A signal stops a server by interrupting its fiber, where the last export would be given up at once.
       (scope) => Effect.flatMap(Effect.forkDaemon(Scope.close(scope, Exit.void)), Fiber.await)
     )

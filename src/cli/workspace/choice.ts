@@ -28,7 +28,7 @@ export const outcomeOf = (
   typed: Typed
 ): Effect.Effect<Array<string>> =>
   Effect.gen(function* () {
-    const workspaces = yield* Effect.flatten(Effect.serviceOption(StoredWorkspaces.StoredWorkspaces))
+    const workspaces = yield* Effect.serviceOptional(StoredWorkspaces.StoredWorkspaces)
     const history = yield* workspaces.history(workspace)
     const made = history.findLast((one) => one.session === turn.session && one.turn === turn.turn)
     if (made === undefined) return []

@@ -9,7 +9,9 @@ import { issuesOf } from "../../domain/Text.js"
 /** The most characters of JSON that one kept reply may take. */
 const maxReplyLength = 2 ** 20
 
-export const KeptReply = ModelReply.pick("content", "finish", "model").pipe(
+const { content, finish, model } = ModelReply.fields
+
+export const KeptReply = Schema.Struct({ content, finish, model }).pipe(
   Schema.filter((reply) => JSON.stringify(reply).length <= maxReplyLength || `is over ${maxReplyLength} characters`)
 )
 export type KeptReply = typeof KeptReply.Type

@@ -103,5 +103,10 @@ export const start = (
       size: sequences
     })
     // llama.cpp rounds a window up.
-    return { llama, model, contextWindow: Math.min(contextWindow ?? Infinity, context.contextSize), chat: chats.get }
+    return {
+      llama,
+      model,
+      contextWindow: Math.min(contextWindow ?? Infinity, context.contextSize),
+      chat: Pool.get(chats)
+    }
   })

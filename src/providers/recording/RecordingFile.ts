@@ -28,7 +28,7 @@ const rate = Schema.optional(Schema.NonNegative)
 
 const Header = Schema.Struct({
   surefoot: Schema.Literal("recording"),
-  version: Schema.Literal(1).annotations({ message: () => "is from another release of Surefoot" }),
+  version: Schema.Literal(1).pipe(Schema.annotations({ message: () => "is from another release of Surefoot" })),
   // Without the sunset: a recording goes on working after its model is retired.
   model: Schema.Struct({
     provider: Schema.String,
@@ -92,11 +92,11 @@ export const startRecording = (
     if (!/^\s*(\{\s*"surefoot":\s*"recording"|$)/.test(buffer.toString("utf8", 0, bytesRead))) {
       return yield* badFile(`${file} exists and is not a recording, so it was left as it is.`)
     }
-    const { withPermits } = yield* Effect.makeSemaphore(1)
+    const writing = yield* Effect.makeSemaphore(1)
     const write = <A, I>(schema: Schema.Schema<A, I>, value: A) =>
       Schema.encode(Schema.parseJson(schema))(value).pipe(
         Effect.mapError((cause) => badFile(`${file} cannot hold this: ${issuesOf(cause)[0]}`, cause)),
-        Effect.flatMap((line) => withPermits(1)(onFile(file, () => handle.appendFile(`${line}\n`)))),
+        Effect.flatMap((line) => writing.withPermits(1)(onFile(file, () => handle.appendFile(`${line}\n`)))),
         Effect.uninterruptible
       )
     yield* onFile(file, () => handle.truncate())

@@ -214,3 +214,7 @@ export const refused = (party: Party, refusal: Refusal): ProviderError => {
   const remedy = status === 404 ? "Check the base URL, which includes the version (as in /v1)." : undefined
   return new RequestRejected({ ...fields, reason: "invalid", remedy })
 }
+
+/** What the socket itself said, from under the wrappers of a client or a library. */
+export const rootOf = (failure: unknown): unknown =>
+  failure instanceof Error && failure.cause instanceof Error ? rootOf(failure.cause) : failure

@@ -43,7 +43,7 @@ export const sendAndRead = <E>(
     }
     return yield* Effect.acquireUseRelease(
       transport.send(request, listener),
-      () => response,
+      () => Deferred.await(response),
       (connection) => Effect.sync(() => connection.close(whole))
     )
   })

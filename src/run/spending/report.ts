@@ -23,7 +23,9 @@ const SpendingOptions = Schema.Struct({
   /** What each row is of. By default, all four. */
   by: optional(
     Schema.Array(
-      Dimension.annotations({ message: () => ({ message: `must be one of ${dimensions.join(", ")}`, override: true }) })
+      Dimension.pipe(
+        Schema.annotations({ message: () => ({ message: `must be one of ${dimensions.join(", ")}`, override: true }) })
+      )
     )
   )
 })

@@ -1,6 +1,7 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import * as Mailbox from "effect/Mailbox"
+import { identity } from "effect/Function"
+import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
 import { StringDecoder } from "node:string_decoder"
 import type { CommandResult, ExecOptions } from "../../services/Sandbox.js"
@@ -71,10 +72,10 @@ export const supervise = <E>(
     const captures = { stdout: new Capture(keptOutput), stderr: new Capture(keptOutput) }
     const flooded = yield* Deferred.make<"output">()
     // Only what is under the cap is queued, so a slow listener needs no back-pressure.
-    const live = yield* Mailbox.make<readonly [string, StreamName]>()
+    const live = yield* Queue.unbounded<readonly [string, StreamName] | "end">()
     const sink: Sink = (stream, chunk) => {
       const text = captures[stream].add(chunk)
-      if (onOutput !== undefined && text !== "") live.unsafeOffer([text, stream])
+      if (onOutput !== undefined && text !== "") Queue.unsafeOffer(live, [text, stream])
       if (captures.stdout.total + captures.stderr.total > maxOutput) {
         Deferred.unsafeDone(flooded, Effect.succeed("output"))
       }
@@ -87,13 +88,12 @@ export const supervise = <E>(
       Effect.flatMap((exit) => Effect.interruptible(Effect.raceFirst(exit, limited))),
       Effect.scoped
     )
+    const forward: Effect.Effect<void> = Effect.flatMap(Queue.take(live), (next) =>
+      next === "end" || onOutput === undefined ? Effect.void : Effect.zipRight(onOutput(...next), forward)
+    )
     const ending = yield* onOutput === undefined
       ? running
-      : Effect.zipLeft(
-          Effect.zipLeft(running, live.end),
-          Effect.ignore(Effect.forever(Effect.flatMap(live.take, ([text, stream]) => onOutput(text, stream)))),
-          { concurrent: true }
-        )
+      : Effect.zipWith(Effect.zipLeft(running, Queue.offer(live, "end")), forward, identity, { concurrent: true })
     return {
       ...(typeof ending === "string" ? { exitCode: null, limit: ending } : { exitCode: ending }),
       stdout: captures.stdout.text,

@@ -1,6 +1,7 @@
 import * as Sdk from "@agentclientprotocol/sdk"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import * as ExecutionStrategy from "effect/ExecutionStrategy"
 import * as Exit from "effect/Exit"
 import * as FiberSet from "effect/FiberSet"
 import * as Scope from "effect/Scope"
@@ -37,7 +38,7 @@ const toRequestError = (cause: Cause.Cause<unknown>): Sdk.RequestError => {
 /** Speaks the Agent Client Protocol on stdio, until the editor closes it. */
 export const stdio = (open: Open): Effect.Effect<void> =>
   Effect.gen(function* () {
-    const opened = yield* Scope.fork(yield* Effect.scope, { _tag: "Sequential" })
+    const opened = yield* Scope.fork(yield* Effect.scope, ExecutionStrategy.sequential)
     // It is made last, so that turns stop before their stores close.
     const runPromise = yield* FiberSet.makeRuntimePromise()
     const run = <A>(effect: Effect.Effect<A, unknown>): Promise<A> =>
@@ -56,7 +57,7 @@ export const stdio = (open: Open): Effect.Effect<void> =>
         const key = JSON.stringify([cwd, mcpServers])
         const known = projects.get(key)
         if (known) return known
-        const scope = yield* Scope.fork(opened, { _tag: "Sequential" })
+        const scope = yield* Scope.fork(opened, ExecutionStrategy.sequential)
         const servers = mcpServers.map((server) => serverOf(server, cwd))
         const project = yield* Effect.onError(Scope.extend(open(cwd, servers), scope), () =>
           Scope.close(scope, Exit.void)

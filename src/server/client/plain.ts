@@ -21,8 +21,10 @@ export const promised = <A, R>(runtime: Runtime.Runtime<R>, effect: Effect.Effec
     Exit.isSuccess(exit) ? exit.value : Promise.reject(Cause.squash(exit.cause))
   )
 
+type Running<R> = Effect.Effect<unknown, unknown, R> | Stream.Stream<unknown, unknown, R>
+
 /** Gives each of an object's functions a plain face. */
-export const plain = <R, Functions extends Record<string, (...args: never) => Stream.Stream<unknown, unknown, R>>>(
+export const plain = <R, Functions extends Record<string, (...args: never) => Running<R>>>(
   runtime: Runtime.Runtime<R>,
   functions: Functions
 ): { readonly [Name in keyof Functions]: Plain<Functions[Name]> } => {

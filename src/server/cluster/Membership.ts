@@ -9,9 +9,7 @@ import * as Sharding from "@effect/cluster/Sharding"
 import * as ShardingConfig from "@effect/cluster/ShardingConfig"
 import * as NodeSocket from "@effect/platform-node/NodeSocket"
 import * as NodeSocketServer from "@effect/platform-node/NodeSocketServer"
-import { Socket } from "@effect/platform/Socket"
 import { SocketServer } from "@effect/platform/SocketServer"
-import * as RpcClient from "@effect/rpc/RpcClient"
 import { RpcSerialization } from "@effect/rpc/RpcSerialization"
 import * as RpcServer from "@effect/rpc/RpcServer"
 import * as Context from "effect/Context"
@@ -22,8 +20,8 @@ import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import { InvalidConfig } from "../../domain/Errors.js"
 import { messageOf } from "../../domain/Text.js"
-import { lines } from "./lines.js"
 import { entityOf } from "./protocol.js"
+import { clientProtocol, serialization } from "./wire.js"
 
 const shards = 300
 
@@ -56,11 +54,11 @@ export interface Membership {
   readonly joined: () => boolean
 }
 
-const dial = Layer.succeed(Runners.RpcClientProtocol, ({ host, port }) =>
-  RpcClient.makeProtocolSocket({ retrySchedule: Schedule.spaced(250) }).pipe(
-    Effect.provideServiceEffect(Socket, NodeSocket.makeNet({ host, port, noDelay: true, openTimeout: 5000 })),
-    Effect.provideService(RpcSerialization, lines),
-    Effect.orDie
+const dial = Layer.succeed(
+  Runners.RpcClientProtocol,
+  clientProtocol(
+    ({ host, port }) => NodeSocket.makeNet({ host, port, noDelay: true, openTimeout: 5000 }),
+    Schedule.spaced(250)
   )
 )
 
@@ -92,7 +90,7 @@ export const join = (
       const message = `The node cannot listen for the other nodes: ${messageOf(cause)}`
       return new InvalidConfig({ reason: "invalid", field: "port", message, cause })
     })
-    const address = RunnerAddress.make(host, server.address._tag === "TcpAddress" ? server.address.port : port)
+    const address = RunnerAddress.make(host, "port" in server.address ? server.address.port : port)
     const context = yield* RunnerServer.layer.pipe(
       Layer.provideMerge(Sharding.layer),
       Layer.provide([RpcServer.layerProtocolSocketServer, RunnerHealth.layerPing]),
@@ -100,7 +98,7 @@ export const join = (
       Layer.provide([
         dial,
         Layer.succeed(SocketServer, server),
-        Layer.succeed(RpcSerialization, lines),
+        Layer.succeed(RpcSerialization, serialization),
         Layer.succeed(RunnerStorage.RunnerStorage, storage),
         // The journal is the only record. With `noop` itself, the library would keep the id of every request for ever.
         Layer.succeed(MessageStorage.MessageStorage, { ...MessageStorage.noop }),

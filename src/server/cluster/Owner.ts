@@ -2,7 +2,7 @@ import type * as Sharding from "@effect/cluster/Sharding"
 import * as Effect from "effect/Effect"
 import * as FiberRef from "effect/FiberRef"
 import type * as Scope from "effect/Scope"
-import type * as Stream from "effect/Stream"
+import * as Stream from "effect/Stream"
 import { encode, InvalidInput, type SurefootError } from "../../domain/Errors.js"
 import type * as Agent from "../../agent/Agent.js"
 import { Store, type StoreService } from "../../services/Store.js"
@@ -24,7 +24,7 @@ export const feedFor = (
 ): Stream.Stream<Numbered, SurefootError> => {
   const from = parsePosition(after)
   return from === undefined
-    ? new InvalidInput({ reason: "options", message: "The event id is not one that this server gave." })
+    ? Stream.fail(new InvalidInput({ reason: "options", message: "The event id is not one that this server gave." }))
     : Source.toStream(() => new Feed(store, logs, { session, pin, from, until }))
 }
 

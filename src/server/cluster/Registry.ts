@@ -14,7 +14,8 @@ import type { InvalidConfig } from "../../domain/Errors.js"
 import { maxTimerMillis } from "../../domain/Settings.js"
 import { Database, type DatabaseError } from "../../stores/Database.js"
 import { parseAddress } from "../../stores/postgres/address.js"
-import { type SqlFailure, toStoreError } from "../../stores/postgres/failures.js"
+import * as Client from "../../stores/postgres/client.js"
+import { toStoreError } from "../../stores/postgres/failures.js"
 
 /** The library's tables of nodes and of the shards that each has locked. */
 export interface Registry {
@@ -34,14 +35,16 @@ export const makeRegistry = (
       const socket = new Socket()
       return socket.setTimeout(silence, () => socket.destroy(new Error(`no answer in ${silence} ms`)))
     }
-    const pool = PgClient.layer({
+    const pool = Client.layer({
       url,
       stream,
       applicationName: "surefoot cluster",
       maxConnections: 4,
       connectTimeout: 10_000
     })
-    const translate = Effect.mapError((failure: SqlFailure) => toStoreError(name, failure))
+    const translate = Effect.mapError((error: Parameters<typeof Client.unwrap>[0]) =>
+      toStoreError(name, Client.unwrap(error))
+    )
     const context = yield* translate(Layer.build(pool))
     const client = Context.get(context, PgClient.PgClient)
     // Interrupted, it would lose the connection that it waits for, and the library interrupts whatever is slow.

@@ -107,7 +107,9 @@ export const converse = (
               : Effect.succeed(batch)
           })
     let over = false
-    const unfinished = Stream.suspend(() => (over ? Stream.empty : new ServerUnavailable({ reason: "draining" })))
+    const unfinished = Stream.suspend(() =>
+      over ? Stream.empty : Stream.fail(new ServerUnavailable({ reason: "draining" }))
+    )
     return Stream.concat(run, unfinished).pipe(
       Stream.catchAll((error) =>
         Stream.succeed<RunEvent>({ _tag: "TurnEnded", status: "failed", error: access.view.error(encode(error)) })

@@ -24,6 +24,12 @@ import { type Actor, type AuthenticatorService, flawOf } from "../Authenticator.
 export type Request = HttpServerRequest.HttpServerRequest
 export type Response = HttpServerResponse.HttpServerResponse
 
+/** What a path outside the API answers to GET. */
+export interface Page {
+  readonly path: `/${string}`
+  readonly page: Effect.Effect<Response, never, Request>
+}
+
 export interface AccessOptions {
   /** The host names that requests may be addressed to, or `"any"` behind a proxy that checks. By default, loopback's. */
   readonly hosts?: ReadonlyArray<string> | "any" | undefined
@@ -154,7 +160,7 @@ export const authenticate = Effect.fnUntraced(function* (
 /** A web request has no stream if it has no body, or if a middleware has read it. */
 const chunksOf = (request: Request): Stream.Stream<Uint8Array, unknown> =>
   request.source instanceof globalThis.Request && (request.source.body === null || request.source.bodyUsed)
-    ? Stream.map(request.arrayBuffer, (bytes) => new Uint8Array(bytes))
+    ? Stream.fromEffect(Effect.map(request.arrayBuffer, (bytes) => new Uint8Array(bytes)))
     : request.stream
 
 /**

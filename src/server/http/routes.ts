@@ -1,28 +1,20 @@
-import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
-import type * as HttpApiGroup from "@effect/platform/HttpApiGroup"
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
 import * as Effect from "effect/Effect"
-import type * as Layer from "effect/Layer"
-import type * as Runtime from "effect/Runtime"
 import { randomUUID } from "node:crypto"
 import { encode, InvalidInput, type SurefootError } from "../../domain/Errors.js"
 import type { HistoryMessage } from "../../agent/input.js"
 import * as Session from "../../run/Session.js"
 import { archiveOf } from "../../run/session/transfer.js"
 import type { Store } from "../../services/Store.js"
-import type { api } from "../Api.js"
-import type { AuthenticatorService } from "../Authenticator.js"
 import type { View } from "../authority/namespace.js"
 import type { SessionAction } from "../Policy.js"
 import * as AgUi from "../frontEnds/AgUi.js"
 import * as AiSdk from "../frontEnds/AiSdk.js"
 import { converse, type Exchange } from "../frontEnds/Thread.js"
-import type { Host } from "../Host.js"
 import type { Numbered } from "../live/RunLog.js"
 import { fromStream, type Source } from "../live/Source.js"
-import { type AccessOptions, json } from "./exchange.js"
-import { CurrentAccess, CurrentSession, makeGuard } from "./guard.js"
-import { mount, privateApi } from "./mount.js"
+import { json, type Page } from "./exchange.js"
+import { CurrentAccess, CurrentSession, guard, type Handlers, type Respond, type Wiring } from "./guard.js"
 import { readiness } from "./readiness.js"
 import { eventStream, frame, lastingEventStream } from "./sse.js"
 
@@ -56,7 +48,7 @@ const framed = (events: Source<Numbered, SurefootError>, view: View): Source<str
 })
 
 /** What each route does, once `guard.ts` has let the request in. */
-const handlers = (host: Host, runtime: Runtime.Runtime<never>) => {
+const handlers = ({ host, runtime }: Wiring): Handlers => {
   const ready = readiness(host.turns.accepting)
 
   const frontEnd = (agent: string, exchange: Exchange) =>
@@ -65,111 +57,93 @@ const handlers = (host: Host, runtime: Runtime.Runtime<never>) => {
       return yield* eventStream(Effect.succeed(fromStream(frames)), exchange.headers)
     })
 
-  return HttpApiBuilder.group(privateApi, "surefoot", (routes) =>
-    routes
-      .handle("health", () => Effect.as(host.turns.accepting, json({ status: "ok" })))
-      .handle("ready", () => ready)
-      .handle("agents", () => Effect.map(Effect.flatMap(CurrentAccess, host.manifests), json))
-      .handle("agUi", ({ path, payload }) =>
-        Effect.flatMap(AgUi.exchangeOf(payload), (exchange) => frontEnd(path.agent, exchange))
-      )
-      .handle("aiSdk", ({ path, payload }) =>
-        Effect.flatMap(AiSdk.exchangeOf(payload), (exchange) => frontEnd(path.agent, exchange))
-      )
-      .handle("prompt", ({ headers, payload: { agent, input, deadlineMs, history, key, ...rest } }) =>
-        Effect.gen(function* () {
-          const options = {
-            ...rest,
-            deadline: deadlineMs,
-            key: headers["idempotency-key"] ?? key,
-            // The run checks a history's shape itself.
-            history: history as ReadonlyArray<HistoryMessage> | undefined
-          }
-          return json(yield* host.prompt(yield* CurrentAccess, agent, input, options), 202)
-        })
-      )
-      .handle("resume", ({ payload: { agent, deadlineMs, ...rest } }) =>
-        Effect.gen(function* () {
-          const options = { ...rest, deadline: deadlineMs }
-          return json(yield* host.resume(yield* CurrentSession, agent, options), 202)
-        })
-      )
-      .handle("events", ({ headers, urlParams: { after = "0.0", until = "never" } }) =>
-        Effect.gen(function* () {
-          if (until !== "now" && until !== "end" && until !== "never") {
-            return yield* new InvalidInput({ reason: "options", message: "until must be now, end or never." })
-          }
-          const opened = yield* CurrentSession
-          const events = host.subscribe(opened, headers["last-event-id"] ?? after, until)
-          return yield* lastingEventStream(
-            Effect.map(events, (source) => framed(source, opened.access.view)),
-            runtime
-          )
-        })
-      )
-      .handle("list", ({ urlParams: { needsPerson, due, limit, ...rest } }) => {
-        const options = { ...rest, needsPerson: flag(needsPerson), due: flag(due), limit: limit && Number(limit) }
-        // Session.list checks its options itself.
-        return Effect.flatMap(CurrentAccess, (access) => Effect.map(access.list(options as Session.ListOptions), json))
-      })
-      .handle("spending", ({ urlParams: { by, ...rest } }) => {
-        // Session.spending checks its options itself.
-        const options = { ...rest, by: by?.split(",").filter(Boolean) } as Session.SpendingOptions
-        return Effect.flatMap(CurrentAccess, (access) => Effect.map(access.spending(options), json))
-      })
-      .handle("get", () =>
-        Effect.flatMap(CurrentSession, ({ access, use }) =>
-          Effect.map(use(Session.get), (info) => json(access.view.info(info)))
+  return {
+    health: () => Effect.as(host.turns.accepting, json({ status: "ok" })),
+    ready: () => ready,
+    agents: () => Effect.map(Effect.flatMap(CurrentAccess, host.manifests), json),
+    agUi: ({ params, payload }) =>
+      Effect.flatMap(AgUi.exchangeOf(payload), (exchange) => frontEnd(params.agent, exchange)),
+    aiSdk: ({ params, payload }) =>
+      Effect.flatMap(AiSdk.exchangeOf(payload), (exchange) => frontEnd(params.agent, exchange)),
+    prompt: ({ headers, payload: { agent, input, deadlineMs, history, key, ...rest } }) =>
+      Effect.gen(function* () {
+        const options = {
+          ...rest,
+          deadline: deadlineMs,
+          key: headers["idempotency-key"] ?? key,
+          // The run checks a history's shape itself.
+          history: history as ReadonlyArray<HistoryMessage> | undefined
+        }
+        return json(yield* host.prompt(yield* CurrentAccess, agent, input, options), 202)
+      }),
+    resume: ({ payload: { agent, deadlineMs, ...rest } }) =>
+      Effect.gen(function* () {
+        const options = { ...rest, deadline: deadlineMs }
+        return json(yield* host.resume(yield* CurrentSession, agent, options), 202)
+      }),
+    events: ({ headers, query: { after = "0.0", until = "never" } }) =>
+      Effect.gen(function* () {
+        if (until !== "now" && until !== "end" && until !== "never") {
+          return yield* new InvalidInput({ reason: "options", message: "until must be now, end or never." })
+        }
+        const opened = yield* CurrentSession
+        const events = host.subscribe(opened, headers["last-event-id"] ?? after, until)
+        return yield* lastingEventStream(
+          Effect.map(events, (source) => framed(source, opened.access.view)),
+          runtime
         )
+      }),
+    list: ({ query: { needsPerson, due, limit, ...rest } }) => {
+      const options = { ...rest, needsPerson: flag(needsPerson), due: flag(due), limit: limit && Number(limit) }
+      // Session.list checks its options itself.
+      return Effect.flatMap(CurrentAccess, (access) => Effect.map(access.list(options as Session.ListOptions), json))
+    },
+    spending: ({ query: { by, ...rest } }) => {
+      // Session.spending checks its options itself.
+      const options = { ...rest, by: by?.split(",").filter(Boolean) } as Session.SpendingOptions
+      return Effect.flatMap(CurrentAccess, (access) => Effect.map(access.spending(options), json))
+    },
+    get: () =>
+      Effect.flatMap(CurrentSession, ({ access, use }) =>
+        Effect.map(use(Session.get), (info) => json(access.view.info(info)))
+      ),
+    remove: () =>
+      act({ action: "remove" }, (session) => Effect.zipRight(Session.remove(session), host.forget(session))).pipe(
+        Effect.as(noContent)
+      ),
+    cancel: () => Effect.as(act({ action: "cancel" }, Session.cancel), noContent),
+    steer: ({ payload: { input } }) =>
+      act({ action: "steer", input }, (session) => Session.steer(session, input)).pipe(Effect.as(noContent)),
+    signal: ({ payload: { name, payload = null } }) =>
+      act({ action: "signal", name, payload }, (session, by) => Session.signal(session, name, payload, by)).pipe(
+        Effect.as(noContent)
+      ),
+    revoke: ({ payload: { tool } }) =>
+      act({ action: "revoke", tool }, (session, by) => Session.revoke(session, tool, by)).pipe(Effect.as(noContent)),
+    reconcile: ({ payload: { call, ...outcome } }) =>
+      Effect.flatMap(CurrentSession, (opened) => Effect.as(host.reconcile(opened, call, outcome), noContent)),
+    fork: ({ payload: { turn, as: id = randomUUID() } }) =>
+      Effect.flatMap(CurrentAccess, (access) =>
+        act({ action: "fork" }, (session) =>
+          Effect.flatMap(access.newId(id), (as) => Session.fork(session, { turn, as }))
+        ).pipe(Effect.as(json({ session: id })))
+      ),
+    export: () =>
+      Effect.map(
+        act({ action: "export" }, (session) => archiveOf(session)),
+        download
       )
-      .handle("remove", () =>
-        act({ action: "remove" }, (session) => Effect.zipRight(Session.remove(session), host.forget(session))).pipe(
-          Effect.as(noContent)
-        )
-      )
-      .handle("cancel", () => Effect.as(act({ action: "cancel" }, Session.cancel), noContent))
-      .handle("steer", ({ payload: { input } }) =>
-        act({ action: "steer", input }, (session) => Session.steer(session, input)).pipe(Effect.as(noContent))
-      )
-      .handle("signal", ({ payload: { name, payload = null } }) =>
-        act({ action: "signal", name, payload }, (session, by) => Session.signal(session, name, payload, by)).pipe(
-          Effect.as(noContent)
-        )
-      )
-      .handle("revoke", ({ payload: { tool } }) =>
-        act({ action: "revoke", tool }, (session, by) => Session.revoke(session, tool, by)).pipe(Effect.as(noContent))
-      )
-      .handle("reconcile", ({ payload: { call, ...outcome } }) =>
-        Effect.flatMap(CurrentSession, (opened) => Effect.as(host.reconcile(opened, call, outcome), noContent))
-      )
-      .handle("fork", ({ payload: { turn, as: id = randomUUID() } }) =>
-        Effect.flatMap(CurrentAccess, (access) =>
-          act({ action: "fork" }, (session) =>
-            Effect.flatMap(access.newId(id), (as) => Session.fork(session, { turn, as }))
-          ).pipe(Effect.as(json({ session: id })))
-        )
-      )
-      .handle("export", () =>
-        Effect.map(
-          act({ action: "export" }, (session) => archiveOf(session)),
-          download
-        )
-      )
-  )
+  }
 }
 
-export interface Wiring {
-  readonly host: Host
-  readonly authenticator: AuthenticatorService
-  readonly access: AccessOptions
-  readonly maxBodyBytes: number
-  /** The server's own, for work that outlives a request. */
-  readonly runtime: Runtime.Runtime<never>
-}
+/** Answers each route, behind the guard. */
+export const routes = (wiring: Wiring): Respond => guard(handlers(wiring), wiring)
 
-/** Implements the routes in `mounted`, each behind the guard. */
-export const routes = (
-  mounted: typeof api,
-  { host, authenticator, access, maxBodyBytes, runtime }: Wiring
-): Layer.Layer<HttpApiGroup.ApiGroup<"surefoot", "surefoot">, never, Store> =>
-  mount(mounted, handlers(host, runtime), makeGuard(host, authenticator, access), maxBodyBytes)
+/** All that a server of its own serves. */
+export interface Site {
+  readonly respond: Respond
+  readonly pages: ReadonlyArray<Page>
+  readonly cors: { readonly allowedOrigins: (origin: string) => boolean; readonly credentials: boolean } | undefined
+  readonly openApiPath: `/${string}`
+  readonly maxParamLength: number
+}

@@ -1,12 +1,11 @@
-import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import * as HttpServerRequest from "@effect/platform/HttpServerRequest"
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
 import * as Effect from "effect/Effect"
-import type * as Layer from "effect/Layer"
 import { readFile } from "node:fs/promises"
 import { createRequire } from "node:module"
 import { join } from "node:path"
-import { type AccessOptions, checkOrigin, failure, type Response } from "../http/exchange.js"
+import { packageName } from "../../domain/Version.js"
+import { type AccessOptions, checkOrigin, failure, type Page, type Response } from "../http/exchange.js"
 
 const files = [
   { path: "/", name: "index.html", type: "text/html" },
@@ -36,7 +35,7 @@ const headers = {
 
 // This module also runs from inside the command line's bundle, so the package's root is the one fixed point.
 const built = (name: string) =>
-  join(createRequire(import.meta.url).resolve("surefoot/package.json"), "../dist/inspector", name)
+  join(createRequire(import.meta.url).resolve(`${packageName}/package.json`), "../dist/inspector", name)
 
 const respond = (name: string, type: string): Effect.Effect<Response> =>
   Effect.match(
@@ -51,14 +50,10 @@ const respond = (name: string, type: string): Effect.Effect<Response> =>
   )
 
 /** The inspector's files. They hold no data, so they need no token. */
-export const inspectorRoutes = (access: AccessOptions): Layer.Layer<never> =>
-  HttpApiBuilder.Router.use((router) =>
-    Effect.forEach(files, ({ path, name, type }) =>
-      router.get(
-        path,
-        Effect.flatMap(HttpServerRequest.HttpServerRequest, (request) =>
-          Effect.merge(Effect.zipRight(Effect.mapError(checkOrigin(request, access), failure), respond(name, type)))
-        )
-      )
+export const inspectorPages = (access: AccessOptions): ReadonlyArray<Page> =>
+  files.map(({ path, name, type }) => ({
+    path,
+    page: Effect.flatMap(HttpServerRequest.HttpServerRequest, (request) =>
+      Effect.merge(Effect.zipRight(Effect.mapError(checkOrigin(request, access), failure), respond(name, type)))
     )
-  )
+  }))

@@ -3,6 +3,7 @@ import type * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
 import * as FiberSet from "effect/FiberSet"
 import type * as Scope from "effect/Scope"
 import { decode, encode, isSurefootError, ServerUnavailable, type SurefootError } from "../../domain/Errors.js"
@@ -117,13 +118,13 @@ export const makeTurns = (limits: Limits, drainMs: number): Effect.Effect<Turns,
       draining = true
       // A signal stops a server by interrupting its fiber, where a wait that can time out would end at once.
       const waiting = Effect.interruptible(Effect.timeoutOption(FiberSet.awaitEmpty(fibers), drainMs))
-      yield* Effect.flatMap(Effect.forkDaemon(waiting), (fiber) => fiber.await)
+      yield* Effect.flatMap(Effect.forkDaemon(waiting), Fiber.await)
       yield* FiberSet.clear(fibers)
     })
 
     const run: Turns["run"] = (agent, start) =>
       Effect.suspend(() =>
-        draining ? Effect.never : Effect.flatten(Effect.flatten(fork(logged(agent, start, () => {}))))
+        draining ? Effect.never : Effect.flatten(Effect.flatMap(fork(logged(agent, start, () => {})), Fiber.join))
       )
 
     return { logs, start, run, accepting, drain }

@@ -1,9 +1,7 @@
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as ExecutionStrategy from "effect/ExecutionStrategy"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
-import * as Layer from "effect/Layer"
 import type * as Redacted from "effect/Redacted"
 import * as Scope from "effect/Scope"
 import { Socket } from "node:net"
@@ -14,6 +12,7 @@ import { noStore } from "../rules.js"
 import { type Driver, isSelect, keyOf, type Query, type Transaction, watchers } from "../sql/Driver.js"
 import { createVersions } from "../sql/migrate.js"
 import type { Address } from "./address.js"
+import type { Connection } from "./Connection.js"
 import { isDisconnected, refusedLockTimeout, type SqlFailure, sqlState, toStoreError, wasUndone } from "./failures.js"
 import { batched, pgChannel, relay } from "./notifications.js"
 
@@ -42,13 +41,6 @@ const sql: Driver["sql"] = {
 /** A client cannot see the server's disk, so it counts as full for this long after a statement found it so. */
 const fullMillis = 10_000
 
-/** Reads each of PostgreSQL's types, by its oid, as the `Value` that SQLite would give. */
-const parserOf = (oid: number): ((text: string) => Value) => {
-  if (oid === 16) return (text) => Number(text === "t")
-  if (oid === 17) return (text) => new Uint8Array(Buffer.from(text.slice(2), "hex"))
-  return [20, 21, 23, 26, 700, 701, 1700].includes(oid) ? Number : String
-}
-
 /** Numbers each `?` that is not in quotes or a comment. */
 const numbered = (text: string) => {
   let count = 0
@@ -65,7 +57,7 @@ const detached = <A, E>(effect: Effect.Effect<A, E>) =>
 export const make = (settings: Settings): Effect.Effect<PostgresDriver, InvalidConfig | DatabaseError, Scope.Scope> =>
   Effect.gen(function* () {
     const { lockTimeout, name, waitMillis } = settings
-    const Pg = yield* loadPeer("@effect/sql-pg@0.53", () => import("@effect/sql-pg/PgClient"))
+    const Pg = yield* loadPeer("@effect/sql-pg@0.53", () => import("./client.js"))
     let fullUntil = 0
     const translate = Effect.mapError((failure: SqlFailure) => {
       const error = toStoreError(name, failure)
@@ -75,25 +67,20 @@ export const make = (settings: Settings): Effect.Effect<PostgresDriver, InvalidC
     // Longer than the wait for a lock, which is silent too.
     const silence = Math.min(Math.ceil(3 * waitMillis), maxTimerMillis)
 
-    const scope = yield* Effect.scope
     const poolAt = (url: Redacted.Redacted) =>
-      Pg.layer({
+      Pg.pool({
         url,
         applicationName: "surefoot",
         maxConnections: settings.connections,
         // A handshake takes several round trips, however short the wait for locks is.
         connectTimeout: Math.max(waitMillis, 5000),
-        types: { getTypeParser: parserOf },
         stream: () => {
           const socket = new Socket()
           return socket.setTimeout(silence, () => socket.destroy(new Error(`no answer in ${silence} ms`)))
         }
-      }).pipe(
-        Layer.buildWithScope(scope),
-        Effect.map((context) => ({ url, client: Context.get(context, Pg.PgClient) }))
-      )
+      }).pipe(Effect.map((reserve) => ({ url, reserve })))
     const pool = Effect.catchIf(poolAt(settings.url), refusedLockTimeout, () => poolAt(settings.plainUrl))
-    const { client, url } = yield* Effect.mapError(pool, (failure) => {
+    const { reserve, url } = yield* Effect.mapError(pool, (failure) => {
       const error = toStoreError(name, failure)
       // A wrong role, password or database.
       return /^(28|3D)/.test(sqlState(failure) ?? "")
@@ -103,10 +90,9 @@ export const make = (settings: Settings): Effect.Effect<PostgresDriver, InvalidC
     let closed = false
     yield* Effect.addFinalizer(() => Effect.sync(() => (closed = true)))
 
-    type Connection = Effect.Effect.Success<typeof client.reserve>
     const execute = <A>(connection: Connection, text: string, parameters: ReadonlyArray<Value> = []) =>
       // The shape of the rows is the caller's word.
-      connection.execute(numbered(text), parameters, undefined) as Effect.Effect<ReadonlyArray<A>, SqlFailure>
+      connection.query(numbered(text), parameters) as Effect.Effect<ReadonlyArray<A>, SqlFailure>
 
     /** Tries again, for `waitMillis`, after each failure that `isSafe` accepts. */
     const persist = <A>(effect: Effect.Effect<A, SqlFailure>, isSafe: (failure: SqlFailure) => boolean) => {
@@ -126,7 +112,7 @@ export const make = (settings: Settings): Effect.Effect<PostgresDriver, InvalidC
         let sent = false
         const send = Effect.suspend(() => {
           sent = false
-          return Effect.flatMap(client.reserve, (connection) => {
+          return Effect.flatMap(reserve, (connection) => {
             sent = true
             return execute<A>(connection, text, parameters)
           })
@@ -142,13 +128,13 @@ export const make = (settings: Settings): Effect.Effect<PostgresDriver, InvalidC
     /** A connection in a transaction, which the server ends if this process freezes, so that its locks come free. */
     const start = (parent: Scope.Scope, isolation: string) =>
       Effect.flatMap(Scope.fork(parent, ExecutionStrategy.sequential), (scope) =>
-        Scope.extend(client.reserve, scope).pipe(
+        Scope.extend(reserve, scope).pipe(
           Effect.tap((connection) =>
-            execute(
-              connection,
-              `BEGIN ISOLATION LEVEL ${isolation}; SET LOCAL idle_in_transaction_session_timeout = ${silence};
-               SET LOCAL lock_timeout = ${lockTimeout}`
-            )
+            connection.commands([
+              `BEGIN ISOLATION LEVEL ${isolation}`,
+              `SET LOCAL idle_in_transaction_session_timeout = ${silence}`,
+              `SET LOCAL lock_timeout = ${lockTimeout}`
+            ])
           ),
           Effect.onError(() => Scope.close(scope, Exit.void))
         )
@@ -159,14 +145,16 @@ export const make = (settings: Settings): Effect.Effect<PostgresDriver, InvalidC
         const connection = yield* persist(start(yield* Effect.scope, isolation), isDisconnected)
         const inOrder = Effect.unsafeMakeSemaphore(1).withPermits(1)
         const query: Query = (text, parameters) => translate(detached(inOrder(execute(connection, text, parameters))))
-        const script = (text: string) => Effect.asVoid(translate(detached(inOrder(connection.executeRaw(text, [])))))
+        const send = (sent: Effect.Effect<unknown, SqlFailure>) => Effect.asVoid(translate(detached(inOrder(sent))))
         let committed = false
-        yield* Effect.addFinalizer(() => (committed ? Effect.void : Effect.ignore(script("ROLLBACK"))))
+        yield* Effect.addFinalizer(() =>
+          committed ? Effect.void : Effect.ignore(send(connection.commands(["ROLLBACK"])))
+        )
         return {
           query,
-          script,
+          script: (text) => send(connection.script(text)),
           lock: (lock) => Effect.asVoid(query("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", [keyOf(lock)])),
-          commit: Effect.map(script("COMMIT"), () => {
+          commit: Effect.map(send(connection.commands(["COMMIT"])), () => {
             committed = true
           })
         } satisfies Transaction
@@ -195,7 +183,7 @@ export const make = (settings: Settings): Effect.Effect<PostgresDriver, InvalidC
     const { publish, watch } = watchers(settings.poll, () => publish())
     // It is not tried again: those who miss it will poll.
     const announceAll = (channels: ReadonlyArray<string>) =>
-      Effect.flatMap(client.reserve, (connection) =>
+      Effect.flatMap(reserve, (connection) =>
         // A key holds no line break, so one can part them.
         execute(connection, "SELECT count(pg_notify(?, name)) FROM unnest(string_to_array(?, chr(10))) AS name", [
           pgChannel,

@@ -1,14 +1,12 @@
-import type * as PgClient from "@effect/sql-pg/PgClient"
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import * as Layer from "effect/Layer"
 import type * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { randomUUID } from "node:crypto"
 import { Socket } from "node:net"
 import type { Driver, Watcher } from "../sql/Driver.js"
+import type * as Client from "./client.js"
 
 /** The one PostgreSQL channel that all of ours travel on, as payloads. */
 export const pgChannel = "surefoot"
@@ -23,7 +21,7 @@ interface RelayOptions {
  * Listens until the connection drops. `PgClient.listen` says neither when it has begun nor when its connection is gone,
  * so it is sent a greeting until it hears one, and has a client of its own whose sockets can be watched.
  */
-const listenOnce = (Pg: typeof PgClient, { announce, publish, url }: RelayOptions) =>
+const listenOnce = (Pg: typeof Client, { announce, publish, url }: RelayOptions) =>
   Effect.gen(function* () {
     const dropped = yield* Effect.makeLatch()
     const greeted = yield* Effect.makeLatch()
@@ -47,11 +45,11 @@ const listenOnce = (Pg: typeof PgClient, { announce, publish, url }: RelayOption
       Effect.flatMap(Effect.delay(announce(greeting), pause), () => greet(Math.min(pause * 2, 60_000)))
 
     const listen = Effect.gen(function* () {
-      const options = { url, stream, idleTimeout: 1, connectTimeout: 10_000, applicationName: "surefoot listener" }
-      const client = Context.get(yield* Layer.build(Pg.layer(options)), Pg.PgClient)
+      const options = { url, stream, connectTimeout: 10_000, applicationName: "surefoot listener" }
+      const payloads = yield* Pg.listen(options, pgChannel)
       connected = true
       yield* Effect.forkScoped(Effect.raceFirst(greeted.await, greet(20)))
-      yield* Stream.runForEach(client.listen(pgChannel), (channel) => Effect.sync(() => onNotification(channel)))
+      yield* Stream.runForEach(payloads, (channel) => Effect.sync(() => onNotification(channel)))
     })
     yield* listen.pipe(Effect.scoped, Effect.exit, Effect.ensuring(dropped.open), Effect.forkScoped)
     // This runs first, since a goodbye on a connection that has silently died would never end.
@@ -65,7 +63,7 @@ const rest = Effect.async<void>((resume) => {
 })
 
 /** Passes on notifications until it is interrupted, and connects again whenever it must. */
-export const relay = (Pg: typeof PgClient, options: RelayOptions): Effect.Effect<never> =>
+export const relay = (Pg: typeof Client, options: RelayOptions): Effect.Effect<never> =>
   Effect.forever(Effect.zipRight(listenOnce(Pg, options), rest))
 
 /** The least time between two batches. */

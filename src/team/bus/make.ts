@@ -54,7 +54,7 @@ export const make = (
       )
       return Effect.if(Deferred.isDone(closed), {
         onTrue: () => failure,
-        onFalse: () => Effect.raceFirst(effect, Effect.zipRight(closed, failure))
+        onFalse: () => Effect.raceFirst(effect, Effect.zipRight(Deferred.await(closed), failure))
       })
     }
 

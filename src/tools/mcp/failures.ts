@@ -17,7 +17,7 @@ export const quote = (server: Server, text: string): string => {
   const values = given.flatMap(([name, value]) =>
     "url" in server || /key|token|secret|pass/i.test(name) ? [value, value.trim().split(" ").at(-1) ?? ""] : []
   )
-  const secrets = [password, ...searchParams.values(), ...values].map(Redacted.make)
+  const secrets = [password, ...searchParams.values(), ...values].map((text) => Redacted.make(text))
   return blot({ ...server, secrets: [...secrets, ...(server.secrets ?? [])] }, text)
 }
 

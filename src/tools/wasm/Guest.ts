@@ -75,9 +75,9 @@ export const start = <Data>(
           })
             .on("message", (said: GuestMessage) => {
               if (said._tag === "Log") log += said.text
-              else inbox.unsafeOffer(said._tag === "Ready" ? undefined : said)
+              else Queue.unsafeOffer(inbox, said._tag === "Ready" ? undefined : said)
             })
-            .on("error", (error) => inbox.unsafeOffer({ _tag: "Failed", text: messageOf(error) })),
+            .on("error", (error) => Queue.unsafeOffer(inbox, { _tag: "Failed", text: messageOf(error) })),
         catch: (cause) => notStarted(messageOf(cause), cause)
       }),
       (worker) => Effect.promise(() => worker.terminate())

@@ -39,9 +39,12 @@ export interface Base {
 
 const Word = Text.pipe(Schema.pattern(/^[^\0]*$/, { message: () => "must not hold a NUL" }))
 const Name = Text.pipe(Schema.pattern(/^\S.{0,63}$/, { message: () => "must be 1 to 64 characters" }))
-const Millis = Schema.Int.pipe(Schema.between(1, maxTimerMillis)).annotations({
-  message: () => ({ message: "must be a whole number of milliseconds, above zero and under 24 days", override: true })
-})
+const Millis = Schema.Int.pipe(
+  Schema.between(1, maxTimerMillis),
+  Schema.annotations({
+    message: () => ({ message: "must be a whole number of milliseconds, above zero and under 24 days", override: true })
+  })
+)
 const Argv = Schema.NonEmptyArray(Word).annotations({ identifier: 'a list such as ["node", "check.js"]' })
 const Scalar = Schema.transform(Schema.Union(Word, Schema.Number, Boolean), Text, { decode: String, encode: String })
 const Variables = Table({ key: Text, value: Scalar })

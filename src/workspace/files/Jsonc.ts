@@ -146,6 +146,8 @@ export const decode = <A, I>(
 export const oneOf = <const Words extends readonly [string, string, ...Array<string>]>(
   ...words: Words
 ): Schema.Schema<Words[number]> =>
-  Schema.Literal(...words).annotations({
-    message: () => ({ message: `must be one of ${words.join(", ")}`, override: true })
-  })
+  Schema.Literal(...words).pipe(
+    Schema.annotations({
+      message: () => ({ message: `must be one of ${words.join(", ")}`, override: true })
+    })
+  )

@@ -1,12 +1,15 @@
 // The built package with its defaults. The tool is a "once" tool, so on SQLite each call waits for a sync.
+// This file runs unchanged on both lines of Effect.
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
 import * as ManagedRuntime from "effect/ManagedRuntime"
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { Agent, Run, Session, Surefoot, Tool } from "../../../dist/index.js"
 import * as InMemory from "../../../dist/stores/InMemory.js"
+
+const forEachBatch = Stream.runForEachArray ?? Stream.runForEachChunk
 
 export const prepare = async ({ url, file, sqlite, provider = "compatible", instructions, tool, maxSteps }) => {
   const record = Tool.make({
@@ -24,7 +27,10 @@ export const prepare = async ({ url, file, sqlite, provider = "compatible", inst
       store: sqlite ? file : InMemory.layer
     })
   )
-  const settle = (effect) => runtime.runPromise(Effect.either(effect)).then(Either.getOrThrowWith((error) => error))
+  const settle = (effect) =>
+    runtime
+      .runPromiseExit(effect)
+      .then((exit) => (exit._tag === "Success" ? exit.value : Promise.reject(Cause.squash(exit.cause))))
 
   return {
     run: async (prompt, session, onText) => {
@@ -37,7 +43,7 @@ export const prepare = async ({ url, file, sqlite, provider = "compatible", inst
         }
         return pause ? Effect.promise(() => pause) : Effect.void
       }
-      await settle(Stream.runForEachChunk(Run.stream(agent, prompt, { session }), read))
+      await settle(forEachBatch(Run.stream(agent, prompt, { session }), read))
       return answer
     },
     // The memory store keeps every session until it is removed, and none outlives the process.

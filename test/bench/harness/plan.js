@@ -1,6 +1,13 @@
 // Who is measured, and on what.
 
 const surefoot = (name, options) => ({ name, module: "surefoot", options })
+/** Where `npm run pack:effect4` builds, from the project's root. */
+export const effect4Build = "effect4/stage/packed"
+const onEffect4 = (name, options) => ({
+  name,
+  module: `../../../${effect4Build}/test/bench/contenders/surefoot`,
+  options
+})
 const peer = (name, module, packages, options) => ({ name, module, packages, options, peer: true })
 
 export const contenders = {
@@ -8,6 +15,9 @@ export const contenders = {
   memory: surefoot("Surefoot, memory", {}),
   sqlite: surefoot("Surefoot, SQLite", { sqlite: true }),
   cli: { name: "Surefoot's CLI, SQLite" },
+  memory4: onEffect4("Surefoot on Effect 4, memory", {}),
+  sqlite4: onEffect4("Surefoot on Effect 4, SQLite", { sqlite: true }),
+  cli4: { name: "Surefoot's CLI on Effect 4", folder: effect4Build },
   messages: surefoot("Anthropic Messages", { provider: "anthropic" }),
   responses: surefoot("OpenAI Responses", { provider: "openai" }),
   gemini: surefoot("Gemini", { provider: "gemini" }),
@@ -25,20 +35,21 @@ export const contenders = {
 
 export const peers = Object.keys(contenders).filter((id) => contenders[id].peer)
 export const ours = ["floor", "memory", "sqlite"]
+export const fours = ["memory4", "sqlite4"]
 export const wires = ["messages", "responses", "gemini"]
 
 const work = (title, play, size, runs = 1) => ({ title, job: { kind: "work", play, size, runs } })
 
 /** The workloads that every contender runs. */
 export const compared = {
-  loop: { ...work("200-step tool loop", "loop", 200), by: [...ours, ...wires, ...peers] },
-  deltas: { ...work("50,000 deltas", "deltas", 50_000), by: [...ours, ...wires, ...peers] },
-  arguments: { ...work("1 MB of arguments", "arguments", 1e6), by: [...ours, ...wires, ...peers] },
-  crowd: { ...work("1,000 runs at once", "crowd", 5, 1000), by: [...ours, ...peers] },
+  loop: { ...work("200-step tool loop", "loop", 200), by: [...ours, ...fours, ...wires, ...peers] },
+  deltas: { ...work("50,000 deltas", "deltas", 50_000), by: [...ours, ...fours, ...wires, ...peers] },
+  arguments: { ...work("1 MB of arguments", "arguments", 1e6), by: [...ours, ...fours, ...wires, ...peers] },
+  crowd: { ...work("1,000 runs at once", "crowd", 5, 1000), by: [...ours, ...fours, ...peers] },
   start: {
     title: "Start to first request",
     job: { kind: "start", play: "deltas", size: 5 },
-    by: [...ours, "cli", ...peers]
+    by: [...ours, "cli", ...fours, "cli4", ...peers]
   }
 }
 

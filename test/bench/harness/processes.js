@@ -77,12 +77,12 @@ export const runWorker = async (server, { module, options }, job, place, cap) =>
   return result ?? { failed: complaint || `It ended with ${signal ?? status}.` }
 }
 
-const runCli = async (server, { play, size }, { directory, token }, capSeconds) => {
+const runCli = async (server, { folder = "." }, { play, size }, { directory, token }, capSeconds) => {
   const { bin } = JSON.parse(readFileSync(pathOf("../../../package.json"), "utf8"))
   const flags = ["--model", "compatible/scripted", "--base-url", `${server.url}/v1`, "--json"]
   const child = spawn(
     process.execPath,
-    [pathOf(`../../../${bin.surefoot}`), "run", promptOf(play, size, token), ...flags],
+    [pathOf(`../../../${folder}/${bin.surefoot}`), "run", promptOf(play, size, token), ...flags],
     {
       cwd: directory,
       env: environment(directory),
@@ -100,7 +100,7 @@ export const sample = (server, contender, job, capSeconds) =>
     const spawned = now()
     const figures = await (contender.module
       ? runWorker(server, contender, job, place, { cpu: capSeconds, wall: 20 * capSeconds })
-      : runCli(server, job, place, capSeconds))
+      : runCli(server, contender, job, place, capSeconds))
     if (job.kind !== "start" || Object.keys(figures).length > 0) return figures
     return { wall: (await server.seen(place.token)).firstAt - spawned }
   })

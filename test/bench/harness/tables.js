@@ -1,6 +1,6 @@
 // Turns samples into Markdown tables, and judges the targets.
 import { faults, verdictOf } from "./faults.js"
-import { alone, compared, contenders, ours, peers, wires } from "./plan.js"
+import { alone, compared, contenders, fours, ours, peers, wires } from "./plan.js"
 
 const median = (values) => {
   const sorted = values.toSorted((a, b) => a - b)
@@ -106,7 +106,7 @@ const limitRows = (results) =>
 
 /** Every table that these results have a row for, by the name of its place in the manual. */
 export const tablesOf = (results) => {
-  const everyone = [...ours, "cli", ...peers]
+  const everyone = [...ours, "cli", ...fours, "cli4", ...peers]
   const cpu = (workload, id) => figureOf(results, workload, id, "cpu")
   const names = ours.map((id) => contenders[id].name)
   return {

@@ -97,12 +97,12 @@ export const makeMachine = (real: StoreService, crashes: ReadonlyArray<Crash>, n
       struck = undefined
       stop = Deferred.unsafeMake(FiberId.none)
       const fiber = yield* Effect.fork(Effect.provideService(work, Store, store))
-      const ended = Effect.tap(fiber.await, () => Fiber.awaitAll(beside))
+      const ended = Effect.tap(Fiber.await(fiber), () => Fiber.awaitAll(beside))
       fiber.addObserver(() => beside.length === 0 && Deferred.unsafeDone(stop, Exit.void))
       const waiter = yield* Effect.fork(Effect.zipRight(ended, Deferred.succeed(stop, undefined)))
       yield* Deferred.await(stop)
       yield* Fiber.interruptAll([fiber, waiter, ...beside.splice(0)])
-      const exit = yield* fiber.await
+      const exit = yield* Fiber.await(fiber)
       if (struck === undefined) return exit
       if (stale !== undefined) {
         const late = yield* Effect.exit(stale.journal.append([], { summary: stale.written.summary }))

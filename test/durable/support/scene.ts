@@ -51,7 +51,7 @@ export const barrier = () => {
     Effect.tap(Effect.fork(run), (fiber) =>
       Effect.raceFirst(
         Deferred.await(reached),
-        Effect.flatMap(fiber.await, (exit) => Effect.die(exit))
+        Effect.flatMap(Fiber.await(fiber), (exit) => Effect.die(exit))
       )
     )
   return {

@@ -1,4 +1,4 @@
-import { Effect, Exit, Fiber, Layer, Redacted } from "effect"
+import { Effect, Fiber, Layer, Redacted } from "effect"
 import { Provider, Run } from "surefoot"
 import * as Cache from "surefoot/providers/Cache"
 import * as Model from "surefoot/providers/Model"
@@ -107,7 +107,7 @@ export const providers = {
         )
         const fibers = yield* Effect.all(times(n + 1, () => Effect.forkScoped(Effect.provide(respond, services))))
         yield* Effect.zipRight(Effect.sleep(50), open.open)
-        yield* Exit.all(yield* Effect.forEach(fibers, Fiber.await)).value
+        yield* Effect.all(yield* Effect.forEach(fibers, Fiber.await))
       },
       { option: "queue", lowered: 10 }
     ),

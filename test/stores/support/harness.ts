@@ -1,4 +1,4 @@
-import { Context, Effect, Exit, Layer, Queue, Redacted, Scope, Stream, Take } from "effect"
+import { Context, Effect, Exit, Layer, Queue, Redacted, Scope, Stream } from "effect"
 import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { join } from "node:path"
@@ -40,14 +40,12 @@ export const connect = async (layer) => {
     names: async (filter = {}) => (await run(store.list(filter, { limit: 100 }))).items.map(({ session }) => session),
     /** Starts a stream, and gives a way to wait for each element, or for its error. */
     follow: async (stream) => {
-      const queue = await keep(Stream.toQueue(Stream.rechunk(stream, 1)))
-      return () =>
-        run(
-          Effect.match(Effect.flatMap(Queue.take(queue), Take.done), {
-            onSuccess: ([element]) => element,
-            onFailure: ({ value }) => value
-          })
-        )
+      const queue = await run(Queue.bounded(2))
+      const offer = (next) => Queue.offer(queue, next)
+      await keep(
+        Effect.forkScoped(Effect.matchEffect(Stream.runForEach(stream, offer), { onSuccess: offer, onFailure: offer }))
+      )
+      return () => run(Queue.take(queue))
     }
   }
 }

@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import { rmSync, writeFileSync } from "node:fs"
@@ -34,7 +35,7 @@ const calls = {
       const next = Effect.suspend(() => Effect.map(calls.append(written + 1, size), () => ++written))
       writing = Effect.runFork(Effect.repeat(next, { until: () => stopping }))
     }),
-  stop: () => ((stopping = true), writing),
+  stop: () => ((stopping = true), Fiber.join(writing)),
   open: (session) =>
     Effect.gen(function* () {
       scope = yield* Scope.make()

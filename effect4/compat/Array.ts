@@ -1,0 +1,1 @@
+export { isArrayNonEmpty as isNonEmptyArray } from "effect/Array"

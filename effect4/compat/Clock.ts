@@ -1,0 +1,4 @@
+import * as C from "effect/Clock"
+
+/** A new real clock. */
+export const make = (): C.Clock => C.Clock.defaultValue()

@@ -1,0 +1,1 @@
+export { encode as encodeBase64 } from "effect/encoding/Base64"

@@ -1,0 +1,1 @@
+export { hasUnsafe as unsafeHas } from "effect/FiberMap"

@@ -1,0 +1,1 @@
+export { fromNullishOr as fromNullable } from "effect/Option"

@@ -1,0 +1,1 @@
+export { isObject as isRecord, isObjectKeyword as isObject } from "effect/Predicate"

@@ -1,0 +1,1 @@
+export { offerUnsafe as unsafeOffer } from "effect/Queue"

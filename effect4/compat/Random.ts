@@ -1,0 +1,1 @@
+export { nextBetween as nextRange } from "effect/Random"

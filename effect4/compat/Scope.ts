@@ -1,0 +1,1 @@
+export { type Closeable as CloseableScope, provide as extend } from "effect/Scope"

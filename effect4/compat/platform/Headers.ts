@@ -1,0 +1,1 @@
+export { CurrentRedactedNames as currentRedactedNames } from "effect/http/Headers"

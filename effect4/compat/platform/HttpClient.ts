@@ -1,0 +1,1 @@
+export { TracerDisabledWhen as currentTracerDisabledWhen } from "effect/http/HttpClient"

@@ -1,0 +1,1 @@
+export { jsonUnsafe as unsafeJson } from "effect/http/HttpServerResponse"

@@ -1,0 +1,120 @@
+// The names that the project uses from Effect 3, and that mean the same in Effect 4. Some names exist in both and do
+// not, such as `partition`, so each is added here by someone who has compared the two. The others are in compat/.
+
+export const sameNames = {
+  "effect/Array": "type NonEmptyReadonlyArray, chunksOf, ensure, flatten",
+  "effect/Cause": "type Cause, type YieldableError, empty, fail, interrupt, map, pretty, squash",
+  "effect/Clock": "Clock, currentTimeMillis, currentTimeNanos",
+  "effect/Config": "type Config, isConfig, orElse",
+  "effect/ConfigProvider": "fromEnv",
+  "effect/Console": "error, log",
+  "effect/Context": "type Context, add, get, getOption, make, merge, pick",
+  "effect/Data": "TaggedError",
+  "effect/DateTime": "formatIso, now",
+  "effect/Deferred": "type Deferred, complete, done, fail, isDone, make, succeed",
+  "effect/Duration": "format, isDuration, millis, toMillis",
+  "effect/Effect": `
+    type Effect, type Error, type Success, acquireRelease, acquireUseRelease, addFinalizer, all, andThen, as, asVoid,
+    cached, catchIf, catchTag, catchTags, clockWith, delay, die, ensuring, exit, fail, failCause, filterOrFail,
+    flatMap, flatten, flip, fn, fnUntraced, forEach, forever, ignore, interrupt, interruptible, isEffect, isFailure,
+    isSuccess, log, logDebug, logError, logInfo, logWarning, makeSpan, map, mapBoth, mapError, match, matchCause,
+    matchCauseEffect, matchEffect, never, onError, onExit, onInterrupt, option, orDie, orElseSucceed, promise,
+    provideService, provideServiceEffect, race, raceAll, raceFirst, repeat, replicateEffect, retry, runFork,
+    runPromise, runPromiseExit, runSync, sandbox, scope, scoped, scopedWith, serviceOption, sleep, succeed,
+    succeedNone, succeedSome, suspend, sync, tapDefect, tapError, tapErrorTag, timeout, timeoutOption, tracer, try,
+    tryPromise, uninterruptible, uninterruptibleMask, updateService, void, withParentSpan, withSpan, withTracer,
+    withTracerEnabled, zip, zipWith`,
+  "effect/Equal": "equals, isEqual",
+  "effect/Exit": "type Exit, fail, failCause, isFailure, isSuccess, succeed, void",
+  "effect/Fiber": "type Fiber, awaitAll, interruptAll, join, joinAll",
+  "effect/FiberMap": "make, remove, run",
+  "effect/FiberSet": "awaitEmpty, clear, make, makeRuntime, makeRuntimePromise, run",
+  "effect/Function": "identity",
+  "effect/Layer": `
+    type Layer, effect, empty, flatMap, fresh, isLayer, merge, mergeAll, orDie, provide, provideMerge, succeed,
+    succeedContext, sync`,
+  "effect/Logger": "defaultLogger, map",
+  "effect/ManagedRuntime": "make",
+  "effect/Option": `
+    type Option, exists, filter, flatten, getOrElse, getOrNull, getOrThrow, getOrUndefined, isNone, isOption, isSome,
+    liftThrowable, map, match, none, some`,
+  "effect/Pool": "get, make",
+  "effect/Predicate": "hasProperty, isTagged",
+  "effect/Queue": "bounded, offer, shutdown, size, take, unbounded",
+  "effect/Random": "choice, next, nextBoolean",
+  "effect/RcMap": "get, make",
+  "effect/Record": "isEmptyRecord, map",
+  "effect/Redacted": "type Redacted, isRedacted, make, value",
+  "effect/Schedule": "passthrough, recurs, spaced",
+  "effect/Schema": `
+    Array, BigInt, Boolean, Class, Date, DateFromString, Finite, Int, NonEmptyArray, NonEmptyString, Null, NullOr,
+    Number, String, TaggedError, TaggedStruct, UndefinedOr, Unknown, Void, decodeOption, decodeSync,
+    decodeUnknownOption, encodeSync, is, isSchema, optional, suspend`,
+  "effect/SchemaAST": "type ParseOptions",
+  "effect/Scope": "Scope, addFinalizer, addFinalizerExit, close, fork, make",
+  "effect/Stream": `
+    type Error, type Stream, catchTag, concat, empty, ensuring, fail, filter, fromAsyncIterable, fromEffect,
+    fromIterable, map, never, provideService, rechunk, runCollect, runDrain, runForEach, runHead, runLast, succeed,
+    suspend, take, takeUntil, takeWhile, tap, unwrap`,
+  "effect/SynchronizedRef": "make, updateAndGetEffect",
+  "effect/TestClock": "adjust, setTime",
+  "effect/Tracer": "ParentSpan, type Span, type SpanLink, Tracer, externalSpan, make",
+  "effect/Types": "type NoInfer",
+  "@effect/ai/LanguageModel": "LanguageModel",
+  "@effect/ai/Prompt": "type MessageEncoded, ProviderOptions",
+  "@effect/cluster/Entity": "make",
+  "@effect/cluster/EntityId": "EntityId, make",
+  "@effect/cluster/MessageStorage": "MessageStorage, noop",
+  "@effect/cluster/RunnerAddress": "RunnerAddress, make",
+  "@effect/cluster/RunnerHealth": "layerPing",
+  "@effect/cluster/RunnerServer": "layer",
+  "@effect/cluster/RunnerStorage": "RunnerStorage",
+  "@effect/cluster/Runners": "RpcClientProtocol, Runners, layerRpc",
+  "@effect/cluster/ShardId": "ShardId, make",
+  "@effect/cluster/Sharding": "Sharding, layer",
+  "@effect/cluster/ShardingConfig": "ShardingConfig, defaults, layer",
+  "@effect/cluster/SqlRunnerStorage": "make",
+  "@effect/platform-node/NodeHttpServer": "layer",
+  "@effect/platform-node/NodeSocket": "makeNet",
+  "@effect/platform-node/NodeSocketServer": "make",
+  "@effect/platform/FetchHttpClient": "Fetch, RequestInit, layer",
+  "@effect/platform/HttpBody": "uint8Array",
+  "@effect/platform/HttpClient": "HttpClient, filterStatusOk, mapRequest, transform",
+  "@effect/platform/HttpClientError": "type ResponseError",
+  "@effect/platform/HttpClientRequest": "setHeader",
+  "@effect/platform/HttpServerRequest": "HttpServerRequest",
+  "@effect/platform/HttpServerResponse": "type HttpServerResponse, empty, raw, setHeader, stream, text, uint8Array",
+  "@effect/platform/SocketServer": "SocketServer",
+  "@effect/rpc/Rpc": "make",
+  "@effect/rpc/RpcSerialization": "type Parser, RpcSerialization",
+  "@effect/rpc/RpcServer": "layerProtocolSocketServer",
+  "@effect/sql-pg/PgClient": "PgClient"
+}
+
+/** Where modules have moved. The first prefix that fits counts. */
+export const movedModules = [
+  ["@effect/platform/Socket", "effect/socket/Socket"],
+  ["@effect/platform/", "effect/http/"],
+  ["@effect/cluster/", "effect/cluster/"],
+  ["@effect/ai/", "effect/ai/"],
+  ["@effect/rpc/", "effect/rpc/"],
+  ["effect/TestClock", "effect/testing/TestClock"]
+]
+
+/** Members that have another name, and the few other words that differ between the packages. */
+export const replacements = [
+  [/(?<!\bSchema)\.annotations\(/g, ".annotate("],
+  [/\bunsafeCurrentTime(Millis|Nanos)\b/g, "currentTime$1Unsafe"],
+  [/\.unsafeInterruptAsFork\(/g, ".interruptUnsafe("],
+  [/\.unsafePoll\(/g, ".pollUnsafe("],
+  // Effect 4 cannot read `@effect/schema`, so the tests of that run with its own Schema.
+  [/"@effect\/schema(\/Schema)?"/g, '"effect$1"'],
+  [/\.unsafeMap\b/g, ".mapUnsafe"],
+  [/\.getFiberRef\(/g, ".getRef("],
+  [/\b(Effect|Stream|Layer)\.\1\.(Success|Error)</g, "$1.$2<"],
+  [/\b(Sharding|ShardingConfig|RunnerStorage)\["Type"\]/g, '$1["Service"]'],
+  [/packageName = "surefoot"/g, 'packageName = "surefoot-effect4"'],
+  [/@effect\/sql-pg@0\.\d+/g, "@effect/sql-pg@4"],
+  // The two lines' cluster libraries cannot talk to each other. With tables of their own, nodes share only the store.
+  [/\bsurefoot_cluster/g, "surefoot_cluster4"]
+]

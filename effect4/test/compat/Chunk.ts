@@ -1,0 +1,1 @@
+export const toArray = (chunk) => [...chunk]

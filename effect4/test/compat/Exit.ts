@@ -1,0 +1,1 @@
+export { hasInterrupts as isInterrupted } from "effect/Exit"

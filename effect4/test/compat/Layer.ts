@@ -1,0 +1,1 @@
+export { layer as setConfigProvider } from "effect/ConfigProvider"

@@ -1,0 +1,1 @@
+export { mapArray as mapChunks } from "effect/Stream"

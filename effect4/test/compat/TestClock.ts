@@ -1,0 +1,1 @@
+export { currentTimeMillis } from "effect/Clock"

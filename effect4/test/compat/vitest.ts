@@ -1,0 +1,30 @@
+// @effect/vitest 4 needs a later vitest than the project's, and has no `scoped`.
+import * as Effect from "effect/Effect"
+import * as TestClock from "effect/testing/TestClock"
+import * as vitest from "vitest"
+
+export { describe, expect } from "vitest"
+
+const testerOf = (around) => {
+  const run = (body, context, ...args) =>
+    Effect.runPromise(around(Effect.suspend(() => body(...args, context))), { signal: context.signal })
+  const using = (it) => (name, body, timeout) => it(name, (context) => run(body, context), timeout)
+  return Object.assign(using(vitest.it), {
+    runIf: (condition) => using(vitest.it.runIf(condition)),
+    each: (cases) => (name, body, timeout) =>
+      vitest.it.for(cases)(name, typeof timeout === "number" ? { timeout } : (timeout ?? {}), (one, context) =>
+        run(body, context, one)
+      )
+  })
+}
+
+const onTestClock = Effect.provide(TestClock.layer(), { local: true })
+
+const testers = {
+  effect: testerOf(onTestClock),
+  live: testerOf((effect) => effect),
+  scoped: testerOf((effect) => onTestClock(Effect.scoped(effect))),
+  scopedLive: testerOf(Effect.scoped)
+}
+
+export const it = Object.assign(vitest.it, testers)

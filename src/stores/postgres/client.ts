@@ -1,0 +1,38 @@
+import * as PgClient from "@effect/sql-pg/PgClient"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
+import type * as Stream from "effect/Stream"
+import { type Connection, type ConnectOptions, parserOf } from "./Connection.js"
+import type { SqlFailure } from "./failures.js"
+
+// @effect/sql-pg is an optional peer, so this module is loaded only when it is needed.
+
+/** The failure inside one of the library's errors. */
+export const unwrap = (error: SqlFailure): SqlFailure => error
+
+/** A pool as the `SqlClient` of a library. */
+export const layer = (options: ConnectOptions) => PgClient.layer(options)
+
+const open = (options: PgClient.PgClientConfig) =>
+  Effect.map(Layer.build(PgClient.layer(options)), Context.get(PgClient.PgClient))
+
+/** Connects, and gives the effect that takes a connection from the pool until its scope closes. */
+export const pool = (
+  options: ConnectOptions
+): Effect.Effect<Effect.Effect<Connection, SqlFailure, Scope.Scope>, SqlFailure, Scope.Scope> =>
+  Effect.map(open({ ...options, types: { getTypeParser: parserOf } }), ({ reserve }) =>
+    Effect.map(reserve, (connection) => ({
+      query: (text, parameters) => connection.execute(text, parameters, undefined),
+      commands: (statements) => connection.executeRaw(statements.join(";"), []),
+      script: (text) => connection.executeRaw(text, [])
+    }))
+  )
+
+/** Connects, and gives the stream of a channel's payloads. */
+export const listen = (
+  options: ConnectOptions,
+  channel: string
+): Effect.Effect<Stream.Stream<string, SqlFailure>, SqlFailure, Scope.Scope> =>
+  Effect.map(open({ ...options, idleTimeout: 1 }), (client) => client.listen(channel))
