@@ -106,7 +106,7 @@ export const replacements = [
   [/(?<!\bSchema)\.annotations\(/g, ".annotate("],
   [/\bunsafeCurrentTime(Millis|Nanos)\b/g, "currentTime$1Unsafe"],
   [/\.unsafeInterruptAsFork\(/g, ".interruptUnsafe("],
-  [/\.unsafePoll\(/g, ".pollUnsafe("],
+  [/([\w.]+)\.unsafePoll\(\)/g, "($1.pollUnsafe() ?? null)"],
   // Effect 4 cannot read `@effect/schema`, so the tests of that run with its own Schema.
   [/"@effect\/schema(\/Schema)?"/g, '"effect$1"'],
   [/\.unsafeMap\b/g, ".mapUnsafe"],

@@ -1,6 +1,6 @@
 // Writes a copy of the project that is on Effect 4, in which the project's own scripts and tests then run.
 import { execFileSync } from "node:child_process"
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs"
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs"
 import { dirname, join, posix, relative } from "node:path"
 import { fileURLToPath, pathToFileURL } from "node:url"
 import { install, readJson, root } from "../scripts/install.js"
@@ -93,8 +93,11 @@ const locatorFor = (path) => (module) => {
 
 /** Makes a directory hold these files, and leaves alone what is unchanged or was built there. */
 const mirror = (directory, files) => {
-  for (const path of filesIn(directory)) {
-    if (!files.has(path) && !/^(dist|node_modules)\//.test(path)) rmSync(join(directory, path))
+  mkdirSync(directory, { recursive: true })
+  for (const entry of readdirSync(directory, { withFileTypes: true })) {
+    if (["dist", "node_modules"].includes(entry.name)) continue
+    const paths = entry.isFile() ? [entry.name] : filesIn(join(directory, entry.name)).map((path) => join(entry.name, path))
+    for (const path of paths) if (!files.has(path)) rmSync(join(directory, path))
   }
   for (const [path, content] of files) {
     const file = join(directory, path)
@@ -102,6 +105,13 @@ const mirror = (directory, files) => {
     mkdirSync(dirname(file), { recursive: true })
     writeFileSync(file, content, { mode: statSync(join(root, path), { throwIfNoEntry: false })?.mode })
   }
+}
+
+/** The tests' bundles lie under node_modules, from where a package cannot import itself by name. */
+const linkToItself = (directory) => {
+  const link = join(directory, "node_modules/surefoot-effect4")
+  mkdirSync(dirname(link), { recursive: true })
+  if (!existsSync(link)) symlinkSync("..", link)
 }
 
 /** Stages the package alone, or with its tests, and gives the directory. It ends the process if this folder lacks a name. */
@@ -131,6 +141,7 @@ export const stage = ({ withTests }) => {
   if (!withTests) files.set(contender, readFileSync(join(root, contender)))
   files.set("package.json", `${JSON.stringify(manifestOf(testModules), null, 2)}\n`)
   mirror(directory, files)
+  if (withTests) linkToItself(directory)
   if (problems.size > 0) {
     console.error([...problems].join("\n"))
     process.exit(1)

@@ -18,7 +18,7 @@ export interface When {
 
 type ErrorOf<Member> = Member extends (...args: never) => infer Result
   ? ErrorOf<Result>
-  : Member extends Stream.Stream<unknown, infer E, unknown>
+  : Member extends Effect.Effect<unknown, infer E, unknown> | Stream.Stream<unknown, infer E, unknown>
     ? E
     : never
 

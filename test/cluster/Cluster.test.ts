@@ -346,7 +346,9 @@ describePostgres("a cluster", ({ server }) => {
         const { client } = yield* node(yield* database, [agent], { wrap })
         const { events, error } = yield* collect(client.stream("test", "look"))
         expect(error).toBeUndefined()
-        expect(tagged(events, "TurnStarted").map(({ resumed }) => resumed)).toEqual([false, true])
+        // An inbox that fails at once stops the run before its start is stored.
+        const starts = method === "append" ? [[false, true]] : [[false, true], [false]]
+        expect(starts).toContainEqual(tagged(events, "TurnStarted").map(({ resumed }) => resumed))
         expect(tagged(events, "ToolCalled")).toHaveLength(1)
       }))
 

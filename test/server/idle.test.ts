@@ -89,7 +89,7 @@ test("an idle stream has its request's headers, and that request has ended", fun
   const spans = []
   const inner = yield* Effect.tracer
   const span = (...args) => spans[spans.push(inner.span(...args)) - 1]
-  const tracer = Tracer.make({ span, context: (run, fiber) => inner.context(run, fiber) })
+  const tracer = Tracer.make({ span, context: inner.context })
   const origin = "https://app.example"
   const { call } = yield* Effect.withTracer(serve([agent], { origins: [origin] }), tracer)
   const stream = yield* call("GET", path, undefined, { origin })
@@ -121,7 +121,7 @@ it("a sender waits for a slow reader, misses no wake, and keeps a silent connect
     waiting.push("c")
     source.wake()
     vi.advanceTimersByTime(15_000)
-    while (unread.length > 0) await setImmediate(unread.shift()())
+    while (unread.length > 0 || !written.includes("c")) await setImmediate(unread.shift()?.())
     vi.advanceTimersByTime(15_000)
     expect(written).toEqual([":\n\n", "a", "b", "c", ":\n\n"])
     await once(sink.destroy(), "close")

@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import * as FiberId from "effect/FiberId"
 import * as Redacted from "effect/Redacted"
 import { createContext } from "preact"
 import { useContext, useEffect, useRef, useState } from "preact/hooks"
@@ -41,7 +42,7 @@ export const useFiber = (work: (remote: Remote) => Effect.Effect<unknown>, input
   const { remote } = useContext(Link)
   useEffect(() => {
     const fiber = Effect.runFork(work(remote))
-    return () => fiber.unsafeInterruptAsFork(fiber.id())
+    return () => fiber.unsafeInterruptAsFork(FiberId.none)
   }, [remote, ...inputs])
 }
 
