@@ -96,7 +96,9 @@ const mirror = (directory, files) => {
   mkdirSync(directory, { recursive: true })
   for (const entry of readdirSync(directory, { withFileTypes: true })) {
     if (["dist", "node_modules"].includes(entry.name)) continue
-    const paths = entry.isFile() ? [entry.name] : filesIn(join(directory, entry.name)).map((path) => join(entry.name, path))
+    const paths = entry.isFile()
+      ? [entry.name]
+      : filesIn(join(directory, entry.name)).map((path) => join(entry.name, path))
     for (const path of paths) if (!files.has(path)) rmSync(join(directory, path))
   }
   for (const [path, content] of files) {

@@ -5,16 +5,16 @@ import * as vitest from "vitest"
 
 export { describe, expect } from "vitest"
 
+const optionsOf = (given = {}) => (typeof given === "number" ? { timeout: given } : given)
+
 const testerOf = (around) => {
   const run = (body, context, ...args) =>
     Effect.runPromise(around(Effect.suspend(() => body(...args, context))), { signal: context.signal })
-  const using = (it) => (name, body, timeout) => it(name, (context) => run(body, context), timeout)
+  const using = (it) => (name, body, options) => it(name, optionsOf(options), (context) => run(body, context))
   return Object.assign(using(vitest.it), {
     runIf: (condition) => using(vitest.it.runIf(condition)),
-    each: (cases) => (name, body, timeout) =>
-      vitest.it.for(cases)(name, typeof timeout === "number" ? { timeout } : (timeout ?? {}), (one, context) =>
-        run(body, context, one)
-      )
+    each: (cases) => (name, body, options) =>
+      vitest.it.for(cases)(name, optionsOf(options), (one, context) => run(body, context, one))
   })
 }
 

@@ -20,6 +20,7 @@ import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import { InvalidConfig } from "../../domain/Errors.js"
 import { messageOf } from "../../domain/Text.js"
+import { departureOn } from "./departure.js"
 import { entityOf } from "./protocol.js"
 import { clientProtocol, serialization } from "./wire.js"
 
@@ -52,6 +53,8 @@ export interface Membership {
   readonly owns: (session: string) => boolean
   /** Whether it has been given a shard yet. */
   readonly joined: () => boolean
+  /** The first step of leaving. The next is to close its entity. */
+  readonly beginToLeave: Effect.Effect<void>
 }
 
 const dial = Layer.succeed(
@@ -83,7 +86,7 @@ const runners = Layer.effect(
 /** Binds the node's port and joins, until the scope closes. */
 export const join = (
   { host, port, lease }: { readonly host: string; readonly port: number; readonly lease: number },
-  storage: RunnerStorage.RunnerStorage["Type"]
+  registry: RunnerStorage.RunnerStorage["Type"]
 ): Effect.Effect<Membership, InvalidConfig, Scope.Scope> =>
   Effect.gen(function* () {
     const server = yield* Effect.mapError(NodeSocketServer.make({ host, port, noDelay: true }), ({ cause }) => {
@@ -91,6 +94,7 @@ export const join = (
       return new InvalidConfig({ reason: "invalid", field: "port", message, cause })
     })
     const address = RunnerAddress.make(host, "port" in server.address ? server.address.port : port)
+    const { storage, preemptiveShutdown, begin } = departureOn(registry)
     const context = yield* RunnerServer.layer.pipe(
       Layer.provideMerge(Sharding.layer),
       Layer.provide([RpcServer.layerProtocolSocketServer, RunnerHealth.layerPing]),
@@ -102,7 +106,7 @@ export const join = (
         Layer.succeed(RunnerStorage.RunnerStorage, storage),
         // The journal is the only record. With `noop` itself, the library would keep the id of every request for ever.
         Layer.succeed(MessageStorage.MessageStorage, { ...MessageStorage.noop }),
-        ShardingConfig.layer({ ...configOf(lease), runnerAddress: Option.some(address) })
+        ShardingConfig.layer({ ...configOf(lease), preemptiveShutdown, runnerAddress: Option.some(address) })
       ]),
       Layer.build
     )
@@ -111,6 +115,7 @@ export const join = (
     let joined = false
     return {
       sharding,
+      beginToLeave: begin,
       owns: (session) => sharding.hasShardId(sharding.getShardId(entityOf(session), "default")),
       joined: () => (joined ||= all.some((shard) => sharding.hasShardId(shard)))
     }

@@ -49,7 +49,10 @@ const serve = (settings: Settings, registry: Registry, { agents, maxTurns, drain
     const { lease } = settings
     const byName = yield* byMemberName(agents)
     const local = yield* makeTurns(maxTurns, drainMs)
-    const { sharding, owns, joined } = yield* Effect.withTracerEnabled(join(settings, registry.storage), false)
+    const { sharding, owns, joined, beginToLeave } = yield* Effect.withTracerEnabled(
+      join(settings, registry.storage),
+      false
+    )
     const store = yield* Store
     const guests = makeGuests()
     const drained = yield* Deferred.make<void>()
@@ -89,7 +92,8 @@ const serve = (settings: Settings, registry: Registry, { agents, maxTurns, drain
     const waking = wakeWith(agents, pace, { run, isMine, limits: maxTurns })
     yield* Effect.forkScoped(Effect.interruptible(waking))
 
-    const wind = Effect.all([Scope.close(owning, Exit.void), local.drain, Effect.timeoutOption(guests.gone, drainMs)], {
+    const leave = Effect.zipRight(beginToLeave, Scope.close(owning, Exit.void))
+    const wind = Effect.all([leave, local.drain, Effect.timeoutOption(guests.gone, drainMs)], {
       concurrency: "unbounded"
     }).pipe(Effect.ensuring(Deferred.succeed(drained, undefined)))
     const drain = yield* Effect.once(
