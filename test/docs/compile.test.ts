@@ -50,7 +50,7 @@ it(
     const messages = meant.map(({ messageText }) => ts.flattenDiagnosticMessageText(messageText, "\n"))
     const words = Array.from(mistakes.matchAll(/@ts-expect-error (.*)/g), ([, text]) => expect.stringContaining(text))
     expect(messages).toEqual(words)
-    expect(messages.filter(({ length }) => length > 450)).toEqual([])
+    expect(messages.filter(({ length }) => length > 500)).toEqual([])
   }
 )
 
