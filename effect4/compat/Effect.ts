@@ -85,20 +85,28 @@ export const makeLatch = (open = false): Fx<Latch> => E.sync(() => new Latch(ope
 
 export const yieldNow = (): Fx<void> => E.yieldNow
 
-// Fibers. In Effect 4 a fork does not inherit uninterruptibility unless it is told to.
+// Fibers. In Effect 4 a fork does not inherit uninterruptibility, and starts in the event loop's next turn. By then a
+// test has moved its clock past a tool's timeout, and so these start in a microtask, as they do in Effect 3.
 
-const inherit = { uninterruptible: "inherit" } as const
+const inherit = { uninterruptible: "inherit", startImmediately: true } as const
+
+const microtask = E.callback<void>((resume) => void Promise.resolve(E.void).then(resume))
+
+/** `runSync` cannot wait for a microtask. */
+const pause = E.withFiber((fiber) => (fiber.cache.scheduler.executionMode === "sync" ? E.yieldNow : microtask))
+
+const soon = <A, Err, R>(self: Fx<A, Err, R>) => E.andThen(pause, self)
 
 type Forked<A, Err, R> = Fx<Fiber.Fiber<A, Err>, never, R>
 
-export const fork = <A, Err, R>(self: Fx<A, Err, R>): Forked<A, Err, R> => E.forkChild(self, inherit)
-export const forkDaemon = <A, Err, R>(self: Fx<A, Err, R>): Forked<A, Err, R> => E.forkDetach(self, inherit)
+export const fork = <A, Err, R>(self: Fx<A, Err, R>): Forked<A, Err, R> => E.forkChild(soon(self), inherit)
+export const forkDaemon = <A, Err, R>(self: Fx<A, Err, R>): Forked<A, Err, R> => E.forkDetach(soon(self), inherit)
 export const forkScoped = <A, Err, R>(self: Fx<A, Err, R>): Forked<A, Err, R | Scope.Scope> =>
-  E.forkScoped(self, inherit)
+  E.forkScoped(soon(self), inherit)
 export const forkIn: {
   (scope: Scope.Scope): <A, Err, R>(self: Fx<A, Err, R>) => Forked<A, Err, R>
   <A, Err, R>(self: Fx<A, Err, R>, scope: Scope.Scope): Forked<A, Err, R>
-} = dual(2, <A, Err, R>(self: Fx<A, Err, R>, scope: Scope.Scope) => E.forkIn(self, scope, inherit))
+} = dual(2, <A, Err, R>(self: Fx<A, Err, R>, scope: Scope.Scope) => E.forkIn(soon(self), scope, inherit))
 
 export const disconnect = <A, Err, R>(self: Fx<A, Err, R>): Fx<A, Err, R> =>
   E.uninterruptibleMask((restore) =>

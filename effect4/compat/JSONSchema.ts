@@ -4,12 +4,16 @@ import { absentMark, forJson } from "./forJson.js"
 
 export type JsonSchema7Root = Record<string, unknown>
 
-/** Takes out the members that `forJson` has marked. */
+/** Puts one part of a JSON Schema as Effect 3 would, and takes out the members that `forJson` has marked. */
 const tidy = (_: string, part: unknown): unknown => {
   if (!Predicate.isObject(part)) return part
   const { anyOf, not, ...rest } = part
   // Effect writes a struct with no fields as "anything but null".
   if (JSON.stringify(not) === '{"type":"null"}') return { type: "object", properties: {}, ...rest }
+  // It sets a key's description apart like this, where vendors do not look.
+  const { allOf, ...own } = part
+  const added: unknown = Array.isArray(allOf) && allOf.length === 1 && allOf[0]
+  if (Predicate.isObject(added) && Object.keys(added).join() === "description") return tidy("", { ...own, ...added })
   if (!Array.isArray(anyOf)) return part
   const members = anyOf.filter((member) => !Predicate.hasProperty(member, absentMark))
   const only: unknown = members[0]

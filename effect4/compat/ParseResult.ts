@@ -33,12 +33,20 @@ const wordsFor = (issue: Issue.Issue): string => {
   return describe(issue).issues[0]?.message.replace(/^(Expected .*?)( \| undefined)?, got /s, "$1, actual ") ?? ""
 }
 
+const isOfAbsent = (issue: Issue.Issue) =>
+  "ast" in issue && AST.isDeclaration(issue.ast) && issue.ast.annotations?.expected === "undefined"
+
 const problemsOf = (issue: Issue.Issue, path: Problem["path"]): Array<Problem> => {
   const annotations = issue._tag === "Filter" ? issue.filter.annotations : "ast" in issue && AST.resolve(issue.ast)
   const override = annotations && issue._tag !== "UnexpectedKey" && annotations[overrideKey]
   if (typeof override === "string") return [{ path, message: override }]
   if (issue._tag === "Pointer") return problemsOf(issue.issue, [...path, ...issue.path])
   if (issue._tag === "Encoding") return problemsOf(issue.issue, path)
+  // Nobody can send `undefined`, so it is no help to hear that an optional key may hold it.
+  if (issue._tag === "AnyOf" && issue.issues.some(isOfAbsent)) {
+    const others = issue.issues.filter((inner) => !isOfAbsent(inner))
+    return problemsOf(new Issue.AnyOf(issue.ast, others, issue.input, { reportInput: true }), path)
+  }
   if ("issues" in issue && issue.issues.length > 0) return issue.issues.flatMap((inner) => problemsOf(inner, path))
   if (issue._tag === "Filter" && ["Pointer", "Composite"].includes(issue.issue._tag))
     return problemsOf(issue.issue, path)

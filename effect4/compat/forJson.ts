@@ -78,11 +78,19 @@ const withAdjustedParts = (ast: AST.AST): AST.AST => {
 
 const known = new WeakMap<AST.AST, AST.AST>()
 
+/** A description may be on a node, on any of its checks, or on its key. */
+const descriptionOf = ({ context, checks, annotations }: AST.AST): unknown =>
+  context?.annotations?.description ??
+  checks?.findLast((check) => check.annotations?.description)?.annotations?.description ??
+  annotations?.description
+
 /** Effect 4 describes only what is encoded, and so would tell a model nothing of a field that is transformed. */
 const describedLike = (encoded: AST.AST, decoded: AST.AST): AST.AST => {
   const expected = AST.isString(encoded) && encoded.annotations?.expected
-  const description = AST.resolveDescription(encoded) ?? AST.resolveDescription(decoded) ?? expected
-  return typeof description === "string" ? Schema.make<Schema.Top>(encoded).annotate({ description }).ast : encoded
+  const description = descriptionOf(decoded) ?? expected
+  return typeof description === "string" && descriptionOf(encoded) === undefined
+    ? Schema.make<Schema.Top>(encoded).annotate({ description }).ast
+    : encoded
 }
 
 const adjust = (ast: AST.AST): AST.AST => {

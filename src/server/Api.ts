@@ -10,7 +10,7 @@ import { EncodedError } from "../domain/errors/codec.js"
 import type { Store } from "../services/Store.js"
 import type { Endpoint, Endpoints, Given, RouteName, SchemaOf } from "./http/endpoints.js"
 import { aboutFailures, routeList, withSecurity } from "./http/endpoints.js"
-import type { Request } from "./http/exchange.js"
+import { failureStatuses, type Request } from "./http/exchange.js"
 import type { Respond } from "./http/guard.js"
 
 type Typed<Name> = Name extends RouteName
@@ -49,7 +49,10 @@ type Group = HttpApiGroup.HttpApiGroup<"surefoot", Typed<RouteName>, EncodedErro
 export const group: Group = routeList
   .reduce(
     (group, [name, route]) => group.add(endpointOf(name, route)),
-    HttpApiGroup.make("surefoot").addError(EncodedError, { status: 400 }) as unknown as Group
+    failureStatuses.reduce(
+      (group, status) => group.addError(EncodedError, { status }),
+      HttpApiGroup.make("surefoot") as unknown as Group
+    )
   )
   .annotate(OpenApi.Description, aboutFailures)
 

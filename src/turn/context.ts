@@ -1,9 +1,11 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
 import type { Member } from "../agent/compile.js"
 import { InvalidInput, InvalidState } from "../domain/Errors.js"
 import { canonicalJson, type Json } from "../domain/Json.js"
+import { issueLine } from "../domain/Text.js"
 import type { State } from "../journal/State.js"
 import type { Start } from "./Turn.js"
 
@@ -19,8 +21,29 @@ const refuse = (message: string) => new InvalidInput({ reason: "options", messag
 
 const misfit = (issues: ReadonlyArray<string>) => refuse(`The context does not fit its schema: ${issues.join("; ")}.`)
 
-export const encodeContext = ({ name, context }: Member, value: unknown): Effect.Effect<Json, InvalidInput> =>
-  context ? Effect.mapError(context.codec.encode(value), misfit) : refuse(`The agent ${name} declares no context.`)
+const isPrimitive = (value: unknown) => value !== undefined && Object(value) !== value
+
+/** The plain values that are missing from the JSON, and are read back as others. */
+const lostIn = (given: unknown, json: unknown, read: unknown, path: ReadonlyArray<string> = []): Array<string> => {
+  if (Predicate.isRecord(given) && Predicate.isRecord(json) && Predicate.isRecord(read))
+    return Object.keys(given).flatMap((key) => lostIn(given[key], json[key], read[key], [...path, key]))
+  const isLost = json === undefined && isPrimitive(given) && isPrimitive(read) && given !== read
+  return isLost ? [issueLine(path, "is changed by being stored")] : []
+}
+
+/** A schema may leave a field out as it encodes, and put a default in its place as it decodes. That is refused. */
+export const encodeContext = ({ name, context }: Member, value: unknown): Effect.Effect<Json, InvalidInput> => {
+  if (!context) return refuse(`The agent ${name} declares no context.`)
+  return context.codec.encode(value).pipe(
+    Effect.tap((json) =>
+      Effect.flatMap(context.codec.decode(json), (read) => {
+        const lost = lostIn(value, json, read)
+        return lost.length > 0 ? Effect.fail(lost) : Effect.void
+      })
+    ),
+    Effect.mapError(misfit)
+  )
+}
 
 /** Every run gets it from its JSON, so the first sees what a resume will. */
 const decode = ({ key, codec }: Declared, json: Json) =>

@@ -1,6 +1,6 @@
 import { Schema as Legacy } from "@effect/schema"
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Schema } from "effect"
+import { Effect, Fiber, Schema, TestClock } from "effect"
 import { Agent, Run, Session } from "surefoot"
 import * as JsonSchema from "surefoot/JsonSchema"
 import { Scripted } from "surefoot/testing"
@@ -200,3 +200,19 @@ describe("typed output", () => {
     })
   )
 })
+
+it.effect("a wrong value for an optional field is told what the field takes", () =>
+  given([Scripted.call("t", { n: null }), "Done."], function* (model) {
+    const input = Schema.Struct({ n: Schema.optional(Schema.Number) })
+    yield* Run.prompt(agentWith(tool("t", run, { input })), "Go")
+    expect(resultsIn(model.requests[1])[0].text).toContain("n: Expected number, actual null")
+  })
+)
+
+it.effect("a tool's sleep ends when a test moves its clock, right after it has forked the run", () =>
+  given([Scripted.call("t"), "Done."], function* () {
+    const running = yield* Effect.fork(Run.prompt(agentWith(tool("t", () => Effect.sleep("1 minute"))), "Go"))
+    yield* TestClock.adjust("2 minutes")
+    expect((yield* Fiber.join(running)).text).toBe("Done.")
+  })
+)

@@ -124,3 +124,15 @@ scene(
     expect(items.map(({ tenant }) => tenant)).toEqual(["acme", "acme", "acme"])
   }
 )
+
+scene("a context that would not be read back as it was given is refused", function* () {
+  const forgetful = Schema.transform(Schema.Struct({}), Schema.Struct({ id: Schema.String }), {
+    decode: () => ({ id: "anyone" }),
+    encode: () => ({})
+  })
+  const agent = Agent.make({ name: "a", context: Agent.context(Customer, forgetful) })
+  expect(yield* Effect.flip(Run.prompt(agent, "Hi", { context: { id: "c7" } }))).toMatchObject({
+    _tag: "InvalidInput",
+    message: expect.stringContaining("id: is changed by being stored")
+  })
+})

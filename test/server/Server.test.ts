@@ -436,6 +436,7 @@ it.scopedLive("the OpenAPI document lists every route", () =>
     expect(Object.values(paths).flatMap(Object.keys)).toHaveLength(Object.keys(Server.group.endpoints).length)
     expect(paths["/v1/turns"].post).toMatchObject({
       security: [{ token: [] }],
+      responses: { 202: {}, 400: {}, 401: {}, 403: {}, 404: {}, 409: {}, 503: {} },
       requestBody: { content: { "application/json": { schema: { required: ["input"] } } } }
     })
   })

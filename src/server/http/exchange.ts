@@ -59,6 +59,9 @@ const statuses: Partial<Record<SurefootError["_tag"], number>> = {
   ServerUnavailable: 503
 }
 
+/** Every status that a failure may have. */
+export const failureStatuses = [...new Set([401, 422, ...Object.values(statuses)])].sort()
+
 export const json = (body: unknown, status = 200): Response =>
   HttpServerResponse.unsafeJson(body, {
     status,

@@ -1,13 +1,21 @@
 import { isReadonlyArrayNonEmpty } from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import { isDoneCause } from "effect/Pull"
 import * as Stream from "effect/Stream"
 import type { Pull } from "./Batches.js"
+
+/** A stream would take this failure for its own end, and succeed. */
+const cannotCarry = () =>
+  Effect.die(new Error("A tool or a service failed with Cause.Done, which a stream cannot fail with. Catch it there."))
 
 export const pulled = <A, E>(pull: Pull<A, E>): Stream.Stream<A, E> =>
   Stream.fromPull(
     Effect.succeed(
-      Effect.flatMap(pull, (batch) => (isReadonlyArrayNonEmpty(batch) ? Effect.succeed(batch) : Cause.done()))
+      Effect.matchCauseEffect(pull, {
+        onSuccess: (batch) => (isReadonlyArrayNonEmpty(batch) ? Effect.succeed(batch) : Cause.done()),
+        onFailure: (cause) => (isDoneCause(cause) ? cannotCarry() : Effect.failCause(cause))
+      })
     )
   )
 

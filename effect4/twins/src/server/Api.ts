@@ -11,7 +11,7 @@ import { EncodedError } from "../domain/errors/codec.js"
 import type { Store } from "../services/Store.js"
 import type { Endpoint, Endpoints, RouteName, SchemaOf } from "./http/endpoints.js"
 import { aboutFailures, routeList, withSecurity } from "./http/endpoints.js"
-import type { Request } from "./http/exchange.js"
+import { failureStatuses, type Request } from "./http/exchange.js"
 import type { Respond } from "./http/guard.js"
 
 type Typed<Name> = Name extends RouteName
@@ -30,6 +30,8 @@ type Typed<Name> = Name extends RouteName
 
 const asJson = (schema: Schema.Top) => Schema.make<Schema.Top>(forJson(schema.ast))
 
+const failures = failureStatuses.map((status) => EncodedError.pipe(HttpApiSchema.status(status)))
+
 const endpointOf = (name: RouteName, route: Endpoint) => {
   const { method, path, params, query, headers, payload, success, status = 200, text, about } = route
   const body = success && (text ? Schema.String.pipe(HttpApiSchema.asText({ contentType: text })) : asJson(success))
@@ -39,7 +41,7 @@ const endpointOf = (name: RouteName, route: Endpoint) => {
     headers,
     payload: payload && asJson(payload),
     success: body?.pipe(HttpApiSchema.status(status)),
-    error: EncodedError.pipe(HttpApiSchema.status(400))
+    error: failures
   }
   // `Typed` works the type out from the table.
   const made = HttpApiEndpoint.make(method)(name, path, parts as never)
