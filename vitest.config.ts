@@ -21,6 +21,8 @@ export const system = [
   "test/ledger/system.test.ts",
   "test/invariants/oneStory.test.ts",
   "test/providers/Local.test.ts",
+  "test/providers/Ollama.test.ts",
+  "test/providers/clouds.test.ts",
   "test/sandboxes/Container.test.ts",
   "test/server/inspector.test.ts",
   "test/stores/PgBouncer.test.ts",

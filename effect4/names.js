@@ -42,7 +42,7 @@ export const sameNames = {
   "effect/Predicate": "hasProperty, isTagged",
   "effect/Queue": "bounded, offer, shutdown, size, take, unbounded",
   "effect/Random": "choice, next, nextBoolean",
-  "effect/RcMap": "get, make",
+  "effect/RcMap": "get, invalidate, make",
   "effect/Record": "isEmptyRecord, map",
   "effect/Redacted": "type Redacted, isRedacted, make, value",
   "effect/Schedule": "passthrough, recurs, spaced",

@@ -10,6 +10,7 @@ export { Budget, type BudgetService, type Reservation, type Spending } from "./s
 export { type Compaction, Compactor, type CompactorService } from "./services/Compactor.js"
 export { type Hook, Hooks, type HooksService } from "./services/Hooks.js"
 export { type Emit, Provider, type ProviderService } from "./services/Provider.js"
+export { type RoutedStep, Router, type RouterOptions, type RouterService } from "./services/Router.js"
 export {
   type Box,
   type CommandResult,
@@ -23,11 +24,21 @@ export {
 } from "./services/Sandbox.js"
 export { type AppendOptions, type Journal, Store, type StoreService } from "./services/Store.js"
 
+export type { Citation } from "./domain/Citation.js"
 export type { RunEvent, SessionEvent } from "./domain/Event.js"
 export type { Decision, StageContext, StageEvents } from "./domain/HookStages.js"
 export type { Json, JsonObject } from "./domain/Json.js"
 export type { CallPart, Content, Message } from "./domain/Message.js"
-export type { Delta, ModelInfo, ModelReply, ModelRequest, ModelSettings, ReplyPart, ToolSpec } from "./domain/Model.js"
+export type {
+  Delta,
+  ModelInfo,
+  ModelReply,
+  ModelRequest,
+  ModelSettings,
+  ReplyPart,
+  ToolChoice,
+  ToolSpec
+} from "./domain/Model.js"
 export type { PartialReport, Report } from "./domain/Report.js"
 export { Answer, type CallInDoubt, type InputRequest } from "./domain/Request.js"
 export type { Entry, Filter, Listed, Page, PageRequest, Posted, Status, Summary } from "./domain/Stored.js"

@@ -1,8 +1,9 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Types from "effect/Types"
 import type { InvalidAgent, OutputMismatch, SandboxFailed } from "../domain/Errors.js"
-import type { ModelSettings } from "../domain/Model.js"
+import type { ModelSettings, ToolChoice } from "../domain/Model.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import type { AnySchema, TypeOf } from "../schema/Codec.js"
 import { compile, type Manifest } from "./compile.js"
@@ -17,6 +18,8 @@ export type { Manifest } from "./compile.js"
 export interface Settings extends ModelSettings {
   readonly name: string
   readonly instructions?: string | undefined
+  /** Whether the model must, or must not, call a tool in a turn's first step. `beforeStep` can decide it for any step. */
+  readonly toolChoice?: ToolChoice | undefined
   /** The most model replies in one turn. Default 100. */
   readonly maxSteps?: number | undefined
   /** The most time that one turn may spend running. Time spent suspended does not count. */
@@ -31,8 +34,11 @@ export interface Settings extends ModelSettings {
   readonly traceContent?: boolean | undefined
 }
 
-/** An agent: a plain value. `E` is what it adds to `RunError`, and `R` the services that its tools need. */
-export interface Agent<out Output = string, out E = never, out R = never> extends Settings {
+/**
+ * An agent: a plain value. `E` is what it adds to `RunError`, and `R` the services that its tools need.
+ * `Encoded` is its output as JSON, which only `Run.streamOutput` reads.
+ */
+export interface Agent<out Output = string, out E = never, out R = never, Encoded = unknown> extends Settings {
   readonly tools: ReadonlyArray<Tool.Tool<E, R>>
   readonly output?: AnySchema<Output> | undefined
   readonly context?: AnyContext | undefined
@@ -40,6 +46,8 @@ export interface Agent<out Output = string, out E = never, out R = never> extend
   readonly instructionsEffect?: Effect.Effect<string, E, R> | undefined
   /** Set on a team, which starts as its first member. */
   readonly team?: Members | undefined
+  /** It is never set. As a method, it lets an agent stand for one whose `Encoded` is not known, and the other way round. */
+  "~encoded"?(json: Encoded): void
 }
 
 /** The agents of a team. */
@@ -59,6 +67,12 @@ export type ErrorOf<A> = A extends Agent<unknown, infer E, unknown> ? E : never
 
 /** The services that an agent's tools need. */
 export type ServicesOf<A> = A extends Agent<unknown, unknown, infer R> ? R : never
+
+type EncodedOf<S> = S extends { readonly Encoded: infer I }
+  ? I
+  : S extends StandardSchemaV1<infer I, unknown>
+    ? I
+    : unknown
 
 /** Defines an agent. It never throws: `check`, and every run, report what is wrong with it. */
 export const make = <
@@ -87,7 +101,8 @@ export const make = <
     [Id] extends [never]
       ? R | Tool.ServicesOf<Tools[number]>
       : Exclude<R | Tool.ServicesOf<Tools[number]>, Id> | (Id & IsContext<Id, Value>)
-  >
+  >,
+  [Output] extends [never] ? string : EncodedOf<Output>
 > => {
   const { tools = [], instructions } = definition
   // The result's type only sums up the parts, which are kept as they came.

@@ -31,6 +31,10 @@ interface Common<Input> {
   readonly timeout?: Duration.DurationInput | undefined
   /** `false` hides the tool until a hook switches it on. */
   readonly enabled?: boolean | undefined
+  /** A call that succeeds ends the turn, once the step's other calls have ended. Its result is the turn's output. */
+  readonly final?: boolean | undefined
+  /** Its calls' arguments are shown as they arrive, in `ToolInputDelta` events. */
+  readonly streamInput?: boolean | undefined
 }
 
 /** A tool. `E` is what it can end a turn with, and `R` the services that it needs. */

@@ -4,6 +4,7 @@ import * as Either from "effect/Either"
 import type * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
+import { answerTool } from "../domain/AnswerTool.js"
 import { redactedMessage } from "../domain/errors/codec.js"
 import {
   InvalidAgent,
@@ -13,8 +14,8 @@ import {
   type ToolFailure
 } from "../domain/Errors.js"
 import { isJsonArray, isJsonObject, type Json, type JsonObject } from "../domain/Json.js"
-import { ModelSettings, type ToolSpec } from "../domain/Model.js"
-import { maxTimerMillis, positiveMillis } from "../domain/Settings.js"
+import { ModelSettings, ToolChoice, type ToolSpec } from "../domain/Model.js"
+import { maxTimerMillis, positiveMillis, warnOfUnknown } from "../domain/Settings.js"
 import { issuesOf } from "../domain/Text.js"
 import type * as Agent from "./Agent.js"
 import { type AnySchema, type Codec, codecOf, type Issues } from "../schema/Codec.js"
@@ -62,6 +63,9 @@ export interface Member<out E = unknown, out R = unknown, out Output = unknown> 
   readonly name: string
   readonly manifest: Manifest
   readonly settings: ModelSettings
+  readonly toolChoice: ToolChoice | undefined
+  /** The tools whose arguments are shown as they arrive, if there are any. */
+  readonly streamCalls: ReadonlyArray<string> | undefined
   readonly maxSteps: number
   readonly concurrency: number
   readonly outputRetries: number
@@ -86,9 +90,6 @@ export interface Team<out E = unknown, out R = unknown, out Output = unknown> {
   readonly maxHandoffs: number
   readonly deadlineMs: number | undefined
 }
-
-/** The tool through which a model without native typed output gives its answer. */
-export const answerTool = "final_answer"
 
 /** Marks a tool that stands for an MCP server's, and so may have a name that starts with `mcp__`. */
 export const FromMcp: unique symbol = Symbol.for("surefoot/FromMcp")
@@ -124,6 +125,7 @@ const AgentSettings = Schema.Struct({
   ...ModelSettings.fields,
   name: Schema.String.pipe(Schema.pattern(/^\S.{0,127}$/u, { message: () => "must be 1 to 128 characters" })),
   instructions: Schema.optional(Schema.String),
+  toolChoice: Schema.optional(ToolChoice),
   maxSteps: Schema.optional(Count),
   deadline: Schema.optional(TimeBound),
   concurrency: Schema.optional(Count),
@@ -146,9 +148,49 @@ const ToolSettings = Schema.Struct({
   approval: Schema.optional(Schema.Union(Schema.Boolean, Fn)),
   approvalTimeout: Schema.optional(Wait),
   timeout: Schema.optional(TimeBound),
+  final: Schema.optional(Schema.Boolean),
   run: Fn,
   lookup: Schema.optional(Fn)
 })
+
+const agentFields = {
+  name: true,
+  instructions: true,
+  instructionsEffect: true,
+  context: true,
+  tools: true,
+  toolChoice: true,
+  output: true,
+  team: true,
+  maxSteps: true,
+  deadline: true,
+  concurrency: true,
+  outputRetries: true,
+  compaction: true,
+  traceContent: true,
+  maxOutputTokens: true,
+  temperature: true,
+  reasoning: true,
+  providerOptions: true,
+  "~encoded": true
+} as const satisfies Record<keyof Agent.Any, true>
+
+const toolFields = {
+  name: true,
+  description: true,
+  input: true,
+  output: true,
+  run: true,
+  lookup: true,
+  sideEffect: true,
+  approval: true,
+  approvalTimeout: true,
+  sequential: true,
+  timeout: true,
+  enabled: true,
+  final: true,
+  streamInput: true
+} as const satisfies Record<keyof Tool.Any, true>
 
 const problemsIn = <A>(schema: Schema.Schema<A>, value: unknown): ReadonlyArray<string> =>
   Either.match(Schema.validateEither(schema, { errors: "all" })(value), {
@@ -203,6 +245,7 @@ const buildTool = Effect.fnUntraced(function* <E, R>(
   for (const problem of problemsIn(ToolSettings, tool)) report("tool.invalid", `${label}: ${problem}`)
   if (typeof tool?.name !== "string") return undefined
   const { name } = tool
+  yield* warnOfUnknown(`The ${label}`, tool, toolFields)
   if (!isToolName(name)) {
     report("tool.name", `${label}: a name is 1 to 64 letters, digits, _ or -, and starts with a letter or _`)
   } else if (name.startsWith("mcp__") && !(FromMcp in tool)) {
@@ -268,6 +311,7 @@ const buildMember = Effect.fnUntraced(function* (
   report: Report
 ): Effect.fn.Return<Member> {
   for (const problem of problemsIn(AgentSettings, agent)) report("agent.invalid", problem)
+  yield* warnOfUnknown(`The agent ${JSON.stringify(agent.name)}`, agent, agentFields)
   const output = agent.output && (yield* usable(agent.output, report, "output.schema", "output"))
 
   const tools = new Map<string, CompiledTool>()
@@ -280,6 +324,12 @@ const buildMember = Effect.fnUntraced(function* (
     if (tool.name === answerTool && output) report("tool.name", `${label}: the name is kept for typed output`)
     tools.set(tool.name, built)
   }
+  const { toolChoice } = agent
+  if (toolChoice === "required" && declared.length === 0) report("agent.invalid", "toolChoice: the agent has no tools")
+  if (typeof toolChoice === "object" && !declared.some((tool) => tool?.name === toolChoice?.name)) {
+    report("agent.invalid", "toolChoice: the agent has no tool of that name")
+  }
+  const streamed = [...tools.values()].flatMap(({ definition }) => (definition.streamInput ? definition.name : []))
 
   const {
     name,
@@ -306,6 +356,8 @@ const buildMember = Effect.fnUntraced(function* (
     name,
     manifest,
     settings: { maxOutputTokens, temperature, reasoning, providerOptions },
+    toolChoice,
+    streamCalls: streamed.length > 0 ? streamed : undefined,
     maxSteps: agent.maxSteps ?? 100,
     concurrency: agent.concurrency ?? 8,
     outputRetries: agent.outputRetries ?? 2,

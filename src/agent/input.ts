@@ -145,7 +145,9 @@ export const toHistory = (
       } else {
         const content = message.content.flatMap((part): Array<AssistantPart> => {
           if (part.type !== "call") return isBlank(part) ? [] : [part]
-          const { providerId, ...call } = { ...part, id: callId(++count) }
+          // Vendors refuse a conversation in which a call has any other name.
+          const name = part.name.replace(/[^\w-]/g, "_").slice(0, 64) || "unknown_tool"
+          const { providerId, ...call } = { ...part, id: callId(++count), name }
           calls.set(part.id, call)
           return [call]
         })

@@ -150,7 +150,8 @@ export const run = (
     if (printer && report && (member !== undefined || exit._tag === "Success")) {
       const { output } = report
       const isText = member !== undefined && memberNamed(agent, member)?.output === undefined
-      if (isTyped && output !== undefined) {
+      // The result of a final tool was never streamed.
+      if (output !== undefined && (isTyped || output !== report.text)) {
         yield* Screen.print(isText && typeof output === "string" ? plain(output) : jsonLine(output))
       }
       const time = seconds((yield* Clock.currentTimeMillis) - began)

@@ -1,5 +1,6 @@
 import * as Schema from "effect/Schema"
 import { Array, Boolean, Literal, Number, String, TaggedStruct, optional } from "effect/Schema"
+import { Citations } from "./Citation.js"
 import { EncodedError } from "./errors/codec.js"
 import { Json, JsonObject } from "./Json.js"
 import { Content } from "./Message.js"
@@ -21,7 +22,16 @@ export const RunEvent = Schema.Union(
   TaggedStruct("ReasoningDelta", { text: String }),
   /** Discard this step's deltas so far. There is no `error` when a hook replaced the text. */
   TaggedStruct("StepRetried", { step: Number, error: optional(EncodedError), delayMs: optional(Number) }),
-  TaggedStruct("StepEnded", { step: Number, model: String, finish: String, usage: Usage, cost: Cost }),
+  /** More of the JSON arguments of a call to a tool that has `streamInput`. They have not been checked yet. */
+  TaggedStruct("ToolInputDelta", { call: String, name: String, text: String }),
+  TaggedStruct("StepEnded", {
+    step: Number,
+    model: String,
+    finish: String,
+    usage: Usage,
+    cost: Cost,
+    citations: Citations
+  }),
   TaggedStruct("ToolCalled", { call: String, name: String, input: JsonObject }),
   TaggedStruct("ToolProgress", { call: String, name: String, progress: Json }),
   TaggedStruct("ToolEnded", { call: String, name: String, output: Json, isError: Boolean }),

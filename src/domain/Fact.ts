@@ -34,7 +34,9 @@ export const Fact = Schema.Union(
     tenant: optional(String),
     parent: optional(String),
     depth: optional(Number),
-    history: optional(Array(Message))
+    history: optional(Array(Message)),
+    /** Set where the session was made with no prompt. */
+    agent: optional(String)
   }),
   TaggedStruct("Forked", { nonce: String, from: String }),
   TaggedStruct("TurnStarted", {
@@ -66,6 +68,10 @@ export const Fact = Schema.Union(
   TaggedStruct("Replied", {
     content: Array(AssistantPart),
     discarded: optional(Boolean),
+    /** The calls whose result, if one succeeds, is the turn's output. */
+    final: optional(Array(String)),
+    /** The parts of the conversation that this model had refused, each as its message's index and its own. */
+    withheld: optional(Struct({ model: String, parts: Array(Schema.Tuple(Number, Number)) })),
     model: String,
     finish: String,
     usage: Usage,
@@ -133,6 +139,8 @@ export const versionOf = (fact: Fact): 1 | 2 => {
     case "TurnStarted":
     case "TurnResumed":
       return fact.context === undefined ? 1 : 2
+    case "Replied":
+      return fact.final === undefined ? 1 : 2
     case "Requested":
       return fact.again || fact.input || canLapse(fact.request) ? 2 : 1
     case "OnceStarted":

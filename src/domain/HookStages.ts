@@ -2,6 +2,7 @@ import * as Schema from "effect/Schema"
 import { Array, Boolean, Literal, Record, String, Struct, optional } from "effect/Schema"
 import { Json, JsonObject } from "./Json.js"
 import { type CallPart, Content, Message } from "./Message.js"
+import { ToolChoice } from "./Model.js"
 import type { PartialReport } from "./Report.js"
 
 const Text = String.pipe(Schema.pattern(/\S/, { message: () => "must not be blank" }))
@@ -82,7 +83,11 @@ const preparation = {
 /** What each stage may decide. Any other field is an invalid decision, so a misspelt `deny` lets nothing through. */
 export const decisions = {
   beforeTurn: Struct({ ...preparation, input: optional(Array(Content).pipe(Schema.minItems(1))) }),
-  beforeStep: Struct({ ...preparation, messages: optional(Array(Message).pipe(Schema.minItems(1))) }),
+  beforeStep: Struct({
+    ...preparation,
+    messages: optional(Array(Message).pipe(Schema.minItems(1))),
+    toolChoice: optional(ToolChoice)
+  }),
   onDeltas: Struct({
     text: optional(String),
     /** Kept back, and put in front of the next text that this hook sees. */

@@ -1,4 +1,5 @@
 import * as Schema from "effect/Schema"
+import { Citations } from "./Citation.js"
 import { JsonObject } from "./Json.js"
 
 /**
@@ -27,6 +28,9 @@ export type FilePart = typeof FilePart.Type
 export const Content = Schema.Union(TextPart, ImagePart, FilePart)
 export type Content = typeof Content.Type
 
+/** A model's text, with the sources that it names. */
+export const CitedTextPart = Schema.Struct({ ...TextPart.fields, citations: Citations })
+
 export const ReasoningPart = Schema.Struct({ type: Schema.Literal("reasoning"), text: Schema.String, providerData })
 export type ReasoningPart = typeof ReasoningPart.Type
 
@@ -44,7 +48,7 @@ export const CallPart = Schema.Struct({
 })
 export type CallPart = typeof CallPart.Type
 
-export const AssistantPart = Schema.Union(TextPart, ReasoningPart, CallPart)
+export const AssistantPart = Schema.Union(CitedTextPart, ReasoningPart, CallPart)
 export type AssistantPart = typeof AssistantPart.Type
 
 export const UserMessage = Schema.Struct({ role: Schema.Literal("user"), content: Schema.Array(Content) })

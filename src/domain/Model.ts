@@ -1,7 +1,8 @@
+import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { ProviderError } from "./errors/Provider.js"
 import { JsonObject } from "./Json.js"
-import { type Message, ReasoningPart, TextPart } from "./Message.js"
+import { CitedTextPart, type Message, ReasoningPart, TextPart } from "./Message.js"
 import { Cost, type Price, Usage } from "./Usage.js"
 
 /** What is known of a model before it is asked anything. */
@@ -10,6 +11,8 @@ export interface ModelInfo {
   readonly id: string
   /** In tokens. Without it, a conversation is compacted only after the provider has refused it. */
   readonly contextWindow?: number | undefined
+  /** Asks a server whose window is a setting of its own. What it gives stands in place of `contextWindow`. */
+  readonly findWindow?: Effect.Effect<number | undefined> | undefined
   readonly price?: Price | undefined
   /** The day on which the model is retired, as `YYYY-MM-DD`. */
   readonly sunset?: string | undefined
@@ -26,6 +29,13 @@ export interface ToolSpec {
   readonly description: string
   readonly input: JsonObject
 }
+
+export const ToolChoice = Schema.Union(
+  Schema.Literal("auto", "none", "required"),
+  Schema.Struct({ name: Schema.String })
+)
+/** Whether the model may call tools, must not, must call one, or must call the named one. */
+export type ToolChoice = typeof ToolChoice.Type
 
 export const ModelSettings = Schema.Struct({
   maxOutputTokens: Schema.optional(Schema.Int.pipe(Schema.positive())),
@@ -53,6 +63,13 @@ export interface ModelRequest extends ModelSettings {
   readonly toolChoice?: "required" | { readonly name: string } | undefined
   /** A JSON Schema of type `object` that the reply's text must fit. Sent only where `nativeOutput` allows. */
   readonly output?: JsonObject | undefined
+  /**
+   * Set when `tools` is empty because this step may call none. A provider that can forbid calls declares these all the
+   * same, which keeps the vendor's prompt cache.
+   */
+  readonly forbiddenTools?: ReadonlyArray<ToolSpec> | undefined
+  /** The names of the tools whose arguments are wanted as they arrive, in deltas that have a `call`. */
+  readonly streamCalls?: ReadonlyArray<string> | undefined
 }
 
 /** A call as it came from the model. The run gives it an id of its own and parses its arguments. */
@@ -68,7 +85,7 @@ export const ReplyCall = Schema.Struct({
 export type ReplyCall = typeof ReplyCall.Type
 
 /** Text, reasoning, or a call whose arguments are still unparsed. */
-export const ReplyPart = Schema.Union(TextPart, ReasoningPart, ReplyCall)
+export const ReplyPart = Schema.Union(CitedTextPart, ReasoningPart, ReplyCall)
 export type ReplyPart = typeof ReplyPart.Type
 
 /** Why a model stopped. A vendor's reason that is none of these is kept as it came. */
@@ -87,9 +104,14 @@ export const ModelReply = Schema.Struct({
 /** A whole reply. A stream that was cut is never one. */
 export type ModelReply = typeof ModelReply.Type
 
+/** More of a call's arguments. `index` is its place among the reply's calls, from 0. */
+export const CallPiece = Schema.Struct({ index: Schema.Number, name: Schema.String, arguments: Schema.String })
+export type CallPiece = typeof CallPiece.Type
+
 /** A piece of a reply in progress. `Restart` voids the pieces before it, and `Notice` is a remark for the user. */
 export type Delta =
-  | { readonly _tag: "TextDelta"; readonly text: string }
+  // One with a `call` has no text, and comes only to a request that has `streamCalls`.
+  | { readonly _tag: "TextDelta"; readonly text: string; readonly call?: CallPiece | undefined }
   | { readonly _tag: "ReasoningDelta"; readonly text: string }
   | { readonly _tag: "Restart"; readonly error: ProviderError; readonly delayMs?: number | undefined }
   | { readonly _tag: "Notice"; readonly message: string }

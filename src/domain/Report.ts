@@ -1,4 +1,5 @@
 import * as Schema from "effect/Schema"
+import { type Citation, Citations } from "./Citation.js"
 import { Json } from "./Json.js"
 import type { Finish } from "./Model.js"
 import { Cost, Usage } from "./Usage.js"
@@ -10,6 +11,8 @@ export interface PartialReport {
   readonly turn: number
   /** The text of the model's last reply. */
   readonly text: string
+  /** The sources that the last reply names, if any. */
+  readonly citations?: ReadonlyArray<Citation> | undefined
   readonly usage: Usage
   /** US dollars, or `null` when a model is unpriced. */
   readonly cost: Cost
@@ -27,6 +30,7 @@ export const PartialReport = Schema.Struct({
   session: Schema.String,
   turn: Schema.Number,
   text: Schema.String,
+  citations: Citations,
   usage: Usage,
   cost: Cost,
   steps: Schema.Number,

@@ -42,3 +42,17 @@ export const loadPeer = <A>(name: string, load: () => Promise<A>): Effect.Effect
         cause
       })
   })
+
+/** Warns of each option that is not among the known ones, since it is a typo or another library's, and does nothing. */
+export const warnOfUnknown = (
+  what: string,
+  options: object,
+  known: Readonly<Record<string, true>>
+): Effect.Effect<void> => {
+  const names = Object.entries(options).flatMap(([name, value]) =>
+    value === undefined || Object.hasOwn(known, name) ? [] : name
+  )
+  return names.length === 0
+    ? Effect.void
+    : Effect.logWarning(`${what} has options that Surefoot does not know, and ignores: ${names.join(", ")}.`)
+}

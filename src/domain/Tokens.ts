@@ -40,7 +40,13 @@ export const messageTokens = (messages: ReadonlyArray<Message>): number => {
 }
 
 /** A guess at a request's input tokens, made without a tokenizer. */
-export const estimateTokens = (request: Pick<ModelRequest, "instructions" | "messages" | "tools">): number =>
-  textTokens(request.instructions) +
-  remembered(request.tools, () => textTokens(JSON.stringify(request.tools))) +
-  messageTokens(request.messages)
+export const estimateTokens = (
+  request: Pick<ModelRequest, "instructions" | "messages" | "tools" | "forbiddenTools">
+): number => {
+  const tools = request.forbiddenTools ?? request.tools
+  return (
+    textTokens(request.instructions) +
+    remembered(tools, () => textTokens(JSON.stringify(tools))) +
+    messageTokens(request.messages)
+  )
+}

@@ -7,7 +7,7 @@ const isCount = (value: unknown): value is number => typeof value === "number" &
 const counts = Object.keys(noUsage)
 
 const plainPart = (part: unknown): ReplyPart | undefined => {
-  if (!Predicate.isRecord(part) || "providerData" in part || "rounded" in part) return undefined
+  if (!Predicate.isRecord(part) || "providerData" in part || "rounded" in part || "citations" in part) return undefined
   const { type, text, id, name, arguments: input } = part
   if (type === "text" || type === "reasoning") return typeof text === "string" ? { type, text } : undefined
   return type === "call" && typeof id === "string" && typeof name === "string" && typeof input === "string"

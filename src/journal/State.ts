@@ -1,3 +1,4 @@
+import type { Citation } from "../domain/Citation.js"
 import type { EncodedError } from "../domain/Errors.js"
 import type { FactOf, Trace } from "../domain/Fact.js"
 import type { Json, JsonObject } from "../domain/Json.js"
@@ -22,6 +23,8 @@ export interface MutableCall {
   /** It began at least once, so it may have had an effect. */
   began: boolean
   once: boolean
+  /** Its result, if it succeeds, is the turn's output. */
+  final?: boolean
   /** Its latest request for approval, and the answer. */
   gate?: OpenRequest
   verdict?: Answer | undefined
@@ -80,7 +83,10 @@ export class MutableTurn {
   /** The model has given its answer, and nothing has been said since. */
   answered = false
   usedSandbox = false
+  /** The result of a final tool, while that is the answer. */
+  result: CallResult | undefined
   text = ""
+  citations: ReadonlyArray<Citation> | undefined
   finish: string | undefined
   usage: Usage = noUsage
   cost: Cost = 0
@@ -138,6 +144,8 @@ export class MutableState {
   readonly attachments = new Map<Attachment, Origin>()
   /** The provider's own count of the first `messages` of the context. */
   measured: { readonly tokens: number; readonly messages: number } | undefined
+  /** By model, the parts of `context` that it has refused, each as its message's index and its own. */
+  readonly withheld = new Map<string, ReadonlyArray<readonly [number, number]>>()
   /** User messages that must wait for the open calls' results. */
   readonly deferred: Array<ReadonlyArray<Content>> = []
   hookState: JsonObject = {}
@@ -236,8 +244,17 @@ export const reportOf = (state: State, turn = state.turn): PartialReport => {
     usage = addUsage(usage, child.usage)
     cost = addCost(cost, child.cost)
   }
-  const { number, text, steps, finish } = turn
-  return { session: state.session, turn: number, text, usage, cost, steps, ...(finish !== undefined && { finish }) }
+  const { number, text, citations, steps, finish } = turn
+  return {
+    session: state.session,
+    turn: number,
+    text,
+    usage,
+    cost,
+    steps,
+    ...(finish !== undefined && { finish }),
+    ...(citations && { citations })
+  }
 }
 
 const wakeAtOf = (state: State, turn: TurnState): number | undefined => {

@@ -1,4 +1,5 @@
 import { isTagged } from "effect/Predicate"
+import { citationsOf } from "../domain/Citation.js"
 import type { EncodedError } from "../domain/Errors.js"
 import type { RunEvent } from "../domain/Event.js"
 import type { Fact, FactOf, JournalEntry } from "../domain/Fact.js"
@@ -33,7 +34,7 @@ const replyEvents = (fact: FactOf<"Replied">, step: number): Array<RunEvent> => 
     if (part.type === "call" || part.text === "") continue
     events.push({ _tag: part.type === "text" ? "TextDelta" : "ReasoningDelta", text: part.text })
   }
-  events.push({ _tag: "StepEnded", step, model, finish, usage, cost })
+  events.push({ _tag: "StepEnded", step, model, finish, usage, cost, ...citationsOf(content) })
   for (const part of content) {
     if (part.type === "call") events.push({ _tag: "ToolCalled", call: part.id, name: part.name, input: part.input })
   }

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { citationsOf } from "../domain/Citation.js"
 import { NoSuchSession, StoreCorrupt, type StoreUnavailable } from "../domain/Errors.js"
 import { entryVersion, type Fact, type FactOf, JournalEntry } from "../domain/Fact.js"
 import { type CallPart, type Content, type Message, textOf, textPart } from "../domain/Message.js"
@@ -44,6 +45,7 @@ const push = (state: MutableState, message: Message): void => {
 /** Nothing may come between a call and its result, so what is said meanwhile waits. */
 const say = (state: MutableState, content: ReadonlyArray<Content>): void => {
   state.turn.answered = false
+  state.turn.result = undefined
   if (state.unfinished > 0) state.deferred.push(content)
   else push(state, { role: "user", content })
 }
@@ -60,8 +62,12 @@ const addCall = (state: MutableState, call: Omit<MutableCall, "phase" | "began" 
 
 /** The model gets the results in call order, whichever ended first. */
 const closeStep = (state: MutableState): void => {
-  for (const { id, providerId, parent, name, result, edited } of state.calls.values()) {
+  for (const { id, providerId, parent, name, result, edited, final } of state.calls.values()) {
     if (parent !== undefined || result === undefined) continue
+    if (final && !result.isError) {
+      state.turn.result ??= result
+      state.turn.answered = true
+    }
     const note = edited ? [textPart(`A person changed this call's input to ${JSON.stringify(edited)}.\n`)] : []
     const content = [...note, ...shownOf(result.output)]
     push(state, { role: "tool", call: id, ...(providerId && { providerId }), name, content, isError: result.isError })
@@ -120,7 +126,14 @@ const replied = (state: MutableState, turn: MutableTurn, fact: FactOf<"Replied">
   turn.cost = addCost(turn.cost, fact.cost)
   state.cost = addCost(state.cost, fact.cost)
   if (fact.discarded) return
+  if (fact.withheld) {
+    const { model, parts } = fact.withheld
+    const places = [...(state.withheld.get(model) ?? []), ...parts]
+    state.withheld.set(model, [...new Map(places.map((place) => [place.join(), place])).values()])
+  }
+  turn.result = undefined
   turn.text = textOf(fact.content)
+  turn.citations = citationsOf(fact.content)?.citations
   turn.finish = fact.finish
   if (fact.content.some((part) => part.type !== "reasoning")) push(state, { role: "assistant", content: fact.content })
   const { inputTokens, outputTokens } = fact.usage
@@ -132,7 +145,24 @@ const replied = (state: MutableState, turn: MutableTurn, fact: FactOf<"Replied">
     if (!state.calls.has(part.id)) state.unfinished++
     addCall(state, part)
   }
+  for (const id of fact.final ?? []) Object.assign(state.calls.get(id) ?? {}, { final: true })
   turn.answered = state.unfinished === 0
+}
+
+/** What is withheld stays so, for as long as it is in the conversation. */
+const moveWithheld = (state: MutableState, before: ReadonlyArray<Message>): void => {
+  const shift = state.context.length - before.length
+  for (const [model, places] of state.withheld) {
+    const kept = places.filter(
+      ([message, part]) => state.context[message + shift]?.content[part] === before[message]?.content[part]
+    )
+    if (kept.length === 0) state.withheld.delete(model)
+    else
+      state.withheld.set(
+        model,
+        kept.map(([message, part]) => [message + shift, part])
+      )
+  }
 }
 
 const requested = (state: MutableState, open: OpenRequest): void => {
@@ -247,6 +277,9 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
         push(state, message)
         for (const part of message.content) if (part.type === "call") count(state, part)
       }
+      if (fact.agent === undefined) return
+      turn.agent = fact.agent
+      state.title = titleOf(fact.history?.find((message) => message.role === "user")?.content ?? [])
       return
     case "Forked":
       Object.assign(state, { nonce: fact.nonce, parent: undefined, depth: 0, grants: [] })
@@ -304,8 +337,10 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
     case "SandboxUsed":
       turn.usedSandbox = true
       return
-    case "Compacted":
-      state.context = shorten(state.context, fact)
+    case "Compacted": {
+      const before = state.context
+      state.context = shorten(before, fact)
+      moveWithheld(state, before)
       state.measured = undefined
       state.providerIds.clear()
       for (const one of state.context) if (one.role === "tool" && one.providerId) state.providerIds.add(one.providerId)
@@ -313,6 +348,7 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
       turn.cost = addCost(turn.cost, fact.cost === undefined ? 0 : fact.cost)
       state.cost = addCost(state.cost, fact.cost === undefined ? 0 : fact.cost)
       return
+    }
     case "TurnEnded": {
       turn.status = fact.status
       turn.output = fact.output

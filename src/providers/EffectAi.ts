@@ -9,7 +9,7 @@ import type { ModelRequest } from "../domain/Model.js"
 import { invalidSetting } from "../domain/Settings.js"
 import { Provider } from "../services/Provider.js"
 import { bridge, type BridgeOptions, type Piece } from "./aisdk/Bridge.js"
-import { type Turn, turnsOf } from "./aisdk/Turns.js"
+import { inputOf, type Turn, turnsOf } from "./aisdk/Turns.js"
 import { load, type StreamText, toProviderError } from "./effectai/library.js"
 import { piecesOf } from "./effectai/Parts.js"
 
@@ -22,7 +22,7 @@ const optionsOf = (data: JsonObject) => data as Prompt.ProviderOptions
 const messageFor = (turn: Turn): Prompt.MessageEncoded => {
   switch (turn.role) {
     case "system":
-      return turn
+      return { role: turn.role, content: turn.content }
     case "user":
       return {
         role: turn.role,
@@ -69,11 +69,15 @@ const ignoredIn = (request: ModelRequest): ReadonlyArray<Piece> => {
   return given !== "" && request.step === 1 ? [{ type: "notice", message }] : []
 }
 
-const streamFrom = (streamText: StreamText, request: ModelRequest, signer: string): Stream.Stream<Piece, unknown> => {
+const streamFrom = (
+  streamText: StreamText,
+  request: ModelRequest,
+  turns: ReadonlyArray<Turn>
+): Stream.Stream<Piece, unknown> => {
   const { tools, toolChoice } = request
   const parts = streamText({
-    prompt: turnsOf(request, signer).map(messageFor),
-    tools,
+    prompt: turns.map((turn) => ({ ...messageFor(turn), ...(turn.data && { options: optionsOf(turn.data) }) })),
+    tools: tools.map((spec) => ({ ...spec, input: inputOf(spec) })),
     toolChoice: typeof toolChoice === "object" ? { tool: toolChoice.name } : toolChoice
   })
   return Stream.concat(Stream.fromIterable(ignoredIn(request)), Stream.mapConcat(parts, piecesOf))
@@ -91,7 +95,8 @@ export const layer = (model: string, options: Options = {}): Layer.Layer<Provide
       if (provider === undefined || id === undefined) return yield* invalidSetting("model", "must be PROVIDER/ID")
       const streamText = yield* load
       const signer = `effect-ai:${provider}`
-      const stream = (request: ModelRequest) => streamFrom(streamText, request, signer)
+      const stream = (request: ModelRequest, cached: boolean) =>
+        streamFrom(streamText, request, turnsOf(request, signer, cached))
       return yield* bridge("@effect/ai", { model: { provider, id }, signer, stream, toError: toProviderError }, options)
     })
   )

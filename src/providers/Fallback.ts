@@ -32,6 +32,11 @@ const dearer = (a: Price, b: Price): Price => ({
  * window or a price may load the catalogue, so that waits until they are asked for.
  */
 const eitherOf = (a: ModelInfo, b: ModelInfo, takesOverflow: boolean): ModelInfo => ({
+  // Asking a backup for its window would load it, so it is left to refuse what does not fit.
+  ...(a.findWindow &&
+    !takesOverflow && {
+      findWindow: Effect.map(a.findWindow, (found) => found && Math.min(found, b.contextWindow ?? found))
+    }),
   provider: a.provider,
   id: a.id,
   get contextWindow() {

@@ -4,12 +4,13 @@ import { InvalidConfig } from "../domain/Errors.js"
 import { invalidSetting } from "../domain/Settings.js"
 import { excerpt } from "../domain/Text.js"
 import type { Provider } from "../services/Provider.js"
+import type { CloudOptions } from "./cloud/Cloud.js"
 import type { Options as LocalOptions } from "./Local.js"
 import type { Options as HttpOptions, WireOptions } from "./wire/Options.js"
 import { type Preset, presets as builtIn } from "./wire/Presets.js"
 import type { Pin } from "./wire/Sunsets.js"
 
-export type { Pin, Preset }
+export type { CloudOptions, Pin, Preset }
 
 /** The providers that a model's name may start with. Copy one to make a preset of your own. */
 export const presets: Readonly<Record<keyof typeof builtIn, Preset>> = builtIn
@@ -18,6 +19,8 @@ export const presets: Readonly<Record<keyof typeof builtIn, Preset>> = builtIn
 export interface Options extends HttpOptions {
   /** Providers of your own, by name, beside the built-in ones or in their place. */
   readonly presets?: Readonly<Record<string, Preset>> | undefined
+  /** Where an `azure/`, `bedrock/` or `vertex/` model is, in place of that cloud's usual variables. */
+  readonly cloud?: CloudOptions | undefined
   /** The sampling, device and download of a `local/` model, which takes only `contextWindow` from the rest. */
   readonly local?: Omit<LocalOptions, "model" | "contextWindow"> | undefined
 }
@@ -33,12 +36,26 @@ const wires: Record<Preset["wire"], () => Promise<WireModule>> = {
   gemini: () => import("./Gemini.js")
 }
 
+interface CloudModule {
+  readonly make: (
+    id: string,
+    options: HttpOptions,
+    cloud: CloudOptions
+  ) => Effect.Effect<Layer.Layer<Provider, InvalidConfig>, InvalidConfig>
+}
+
+const clouds = new Map<string, () => Promise<CloudModule>>([
+  ["azure", () => import("./cloud/Azure.js")],
+  ["bedrock", () => import("./cloud/Bedrock.js")],
+  ["vertex", () => import("./cloud/Vertex.js")]
+])
+
 const choose = (
   model: string,
-  options: Options
+  { presets: own, cloud = {}, local, ...options }: Options
 ): Effect.Effect<Layer.Layer<Provider, InvalidConfig>, InvalidConfig> => {
-  const known = new Map<string, Preset>(Object.entries({ ...presets, ...options.presets }))
-  const remedy = `Name the model as PROVIDER/ID, where PROVIDER is one of ${[...known.keys(), "local"].join(", ")}.`
+  const known = new Map<string, Preset>(Object.entries({ ...presets, ...own }))
+  const remedy = `Name the model as PROVIDER/ID, where PROVIDER is one of ${[...new Set([...known.keys(), ...clouds.keys(), "local"])].join(", ")}.`
   const name = typeof model === "string" ? model.trim() : ""
   if (name === "")
     return new InvalidConfig({ reason: "missing", field: "model", message: "No model is named.", remedy })
@@ -46,12 +63,14 @@ const choose = (
   const provider = known.has(prefix) ? prefix : prefix.toLowerCase()
   const preset = known.get(provider)
   if (preset === undefined && provider === "local") {
-    const local = { ...options.local, model: id, contextWindow: options.contextWindow }
+    const settings = { ...local, model: id, contextWindow: options.contextWindow }
     return Effect.map(
       Effect.promise(() => import("./Local.js")),
-      (Local) => Local.layer(local)
+      (Local) => Local.layer(settings)
     )
   }
+  const loadCloud = preset ? undefined : clouds.get(provider)
+  if (loadCloud) return Effect.flatMap(Effect.promise(loadCloud), ({ make }) => make(id, options, cloud))
   if (preset === undefined) {
     const message = `The model ${JSON.stringify(excerpt(name, 100))} is not a known provider, a slash and an id.`
     return new InvalidConfig({ reason: "invalid", field: "model", message, remedy })

@@ -11,6 +11,7 @@ import { durationSetting, invalidSetting } from "../domain/Settings.js"
 import { excerpt } from "../domain/Text.js"
 import { listen } from "./oauth/Loopback.js"
 import { type Exchange, oauthFailed, tokenEndpoint, Tokens } from "./oauth/TokenEndpoint.js"
+import { asAccessToken } from "./wire/Bearer.js"
 import { isLoopback } from "./wire/Proxy.js"
 
 export { Tokens }
@@ -119,7 +120,7 @@ const keeper = (exchange: Exchange, storage: Storage) => {
     })
   )
 
-  return { token, signedIn: (tokens: Tokens) => inTurn(keep(tokens)) }
+  return { token: Effect.map(token, asAccessToken), signedIn: (tokens: Tokens) => inTurn(keep(tokens)) }
 }
 
 /** Checks the options. It reaches neither the network nor the storage until a token is asked for. */

@@ -112,7 +112,9 @@ export const replay = (file: string, options: ReplayOptions = {}): Layer.Layer<P
                 remedy: 'Record again, or replay with match: "order" if the difference is expected.'
               })
             }
-            for (const deltas of found.chunks) yield* emit(deltas)
+            const isWanted = (delta: Delta) =>
+              delta._tag !== "TextDelta" || !delta.call || request.streamCalls?.includes(delta.call.name)
+            for (const deltas of found.chunks) yield* emit(deltas.filter(isWanted))
             return found.outcome._tag === "Reply" ? found.outcome.reply : yield* found.outcome.error
           })
       }

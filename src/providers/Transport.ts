@@ -14,14 +14,17 @@ import { Transport, type TransportService } from "./wire/Transport.js"
 export * from "./wire/Transport.js"
 
 const make = (client: HttpClient.HttpClient, init: RequestInit | undefined): TransportService => ({
-  send: ({ url, headers, body }, listener) =>
+  send: ({ method, url, headers, body }, listener) =>
     Effect.gen(function* () {
       const ready = Effect.unsafeMakeLatch(true)
       const pass = (chunk: Uint8Array) => {
         if (!listener.data(chunk)) ready.unsafeClose()
         return ready.await
       }
-      const fiber = yield* client.post(url, { headers, body: HttpBody.uint8Array(body, "application/json") }).pipe(
+      const sent = method
+        ? client.get(url, { headers })
+        : client.post(url, { headers, body: HttpBody.uint8Array(body, "application/json") })
+      const fiber = yield* sent.pipe(
         // A client with `filterStatusOk` still has the response, whose body says which error it is.
         Effect.catchAll((error) =>
           "response" in error && error.response ? Effect.succeed(error.response) : Effect.fail(error)

@@ -16,12 +16,14 @@ import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import type { Store } from "../services/Store.js"
 import * as Launch from "../turn/launch.js"
-import type { Services } from "../turn/Turn.js"
+import type { Services, Start as AnyStart } from "../turn/Turn.js"
 import { lockstep } from "../domain/lockstep.js"
+import type { OutputUpdate, PartialOutput } from "./partials.js"
 import { type PromptOptions, promptStart, type ResumeOptions, resumeStart, type WithContext } from "./options.js"
 
 export type { HistoryMessage, Input, InputPart } from "../agent/input.js"
 export type { PromptOptions, ResumeOptions, WithContext } from "./options.js"
+export type { OutputUpdate, PartialOutput }
 export { wake, type WakeOptions } from "./wake.js"
 
 /** Checks the arguments, runs the turn, and takes a tool's own error out of its wrapper. */
@@ -97,3 +99,48 @@ export const streamResume = <Output, E, R>(
   lockstep((emit: Take<RunEvent>) =>
     run(agent, resumeStart(session, options, agent), Launch.resume<E, WithoutContext<R>, Output>, emit)
   )
+
+/** Runs a turn, and gives its output as it grows. */
+const outputs = <Output, E, R, Encoded, Start extends AnyStart, Ours>(
+  agent: Agent<Output, E, R, Encoded>,
+  checked: Effect.Effect<Start, RunError>,
+  launch: Parameters<typeof run<Output, E, R, Start, Ours>>[2]
+): Stream.Stream<OutputUpdate<Output, Encoded>, RunError | Ours | E, Services | WithoutContext<R>> =>
+  lockstep((emit: Take<OutputUpdate<Output, Encoded>>) =>
+    Effect.gen(function* () {
+      const partialOf = (yield* Effect.promise(() => import("./partials.js"))).partialsOf(yield* compile(agent))
+      const start = Effect.map(checked, (start) => ({ ...start, streamsAnswer: true }))
+      const report = yield* run(agent, start, launch, (events) => {
+        const partial = partialOf(events)
+        // It holds only what the JSON Schema of `Encoded` allows.
+        return emit(partial === undefined ? [] : [{ _tag: "Partial", partial: partial as PartialOutput<Encoded> }])
+      })
+      yield* emit([{ _tag: "Output", output: report.output, report }])
+    })
+  )
+
+/** The same turn as `prompt`, as its output: partial values while it grows, and then the typed output with the report. */
+export const streamOutput: {
+  <Output, E, R, Encoded>(
+    agent: Agent<Output, E, R, Encoded>,
+    input: Input,
+    options: PromptOptions & WithContext<NoInfer<ContextOf<R>>>
+  ): Stream.Stream<OutputUpdate<Output, Encoded>, RunError | E, Provider | Store | Sandbox | Hooks | WithoutContext<R>>
+  <Output, E, R, Encoded>(
+    agent: Agent<Output, E, R, Encoded>,
+    input: Input,
+    options?: PromptOptions
+  ): Stream.Stream<OutputUpdate<Output, Encoded>, RunError | E, Provider | Store | Sandbox | Hooks | R>
+} = <Output, E, R, Encoded>(agent: Agent<Output, E, R, Encoded>, input: Input, options?: PromptOptions) =>
+  outputs(agent, promptStart(agent, input, options), Launch.prompt<E, WithoutContext<R>, Output>)
+
+/** The same as `resume`, as its output. */
+export const streamOutputResume = <Output, E, R, Encoded>(
+  agent: Agent<Output, E, R, Encoded>,
+  session: string,
+  options?: ResumeOptions & Partial<WithContext<NoInfer<ContextOf<R>>>>
+): Stream.Stream<
+  OutputUpdate<Output, Encoded>,
+  RunError | NoSuchSession | E,
+  Provider | Store | Sandbox | Hooks | WithoutContext<R>
+> => outputs(agent, resumeStart(session, options, agent), Launch.resume<E, WithoutContext<R>, Output>)

@@ -2,6 +2,7 @@ export type { SpendingReport } from "../domain/Spent.js"
 export type { Action } from "../journal/actions.js"
 export type { Grant } from "../journal/State.js"
 export { type ActorOptions, cancel, type Outcome, reconcile, remove, revoke, signal, steer } from "./session/control.js"
+export { create, type CreateOptions } from "./session/create.js"
 export { fork, type ForkOptions } from "./session/fork.js"
 export {
   events,

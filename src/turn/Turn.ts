@@ -72,6 +72,8 @@ export interface Start {
   readonly onlyIfDue?: boolean | undefined
   readonly recovery?: Recovery | undefined
   readonly relay?: Relay | undefined
+  /** An answer that comes through a tool is wanted as it arrives. */
+  readonly streamsAnswer?: boolean | undefined
 }
 
 export interface PromptStart extends Start {
@@ -88,6 +90,9 @@ export interface Turn<out E = unknown, out R = unknown, out Output = unknown> {
   readonly stages: Stages
   /** Calls' inputs that were decoded already, so that an approval rule and its tool see the same value. */
   readonly decoded: WeakMap<JsonObject, unknown>
+  readonly streamsAnswer?: boolean | undefined
+  /** Set while a refused step is tried without these parts of the conversation. */
+  readonly trial?: { readonly parts: ReadonlySet<Message["content"][number]>; readonly notice: string }
 }
 
 /** A turn with what running its calls takes. A crash may lose all of it. */

@@ -10,6 +10,7 @@ import { Provider } from "../services/Provider.js"
 import { inputLimit, requestOf, requestSize } from "./request.js"
 import { summarise } from "./summarise.js"
 import type { Turn } from "./Turn.js"
+import { contextFor } from "./withheld.js"
 
 type Plan = Omit<FactOf<"Compacted">, "_tag" | "tokensBefore" | "tokensAfter">
 
@@ -28,7 +29,7 @@ const cutOf = (context: ReadonlyArray<Message>, room: number): number => {
 
 const withSummary = Effect.fnUntraced(function* (turn: Turn, before: number, budget: number) {
   const target = Math.max(50, Math.min(4000, Math.floor(budget / 5)))
-  const head = turn.journal.state.context.slice(0, before)
+  const head = contextFor(turn, (yield* Provider).model).slice(0, before)
   if (messageTokens(head) < 2 * target) return { before }
   const { text, model, usage, cost } = yield* summarise(turn, head, target, budget)
   if (text.trim() === "") {
@@ -52,8 +53,8 @@ export const compact = Effect.fnUntraced(function* (
   size: number
 ): Effect.fn.Return<boolean, RunError, Provider | Hooks> {
   const { context } = turn.journal.state
-  const guess = estimateTokens(requestOf(turn, (yield* Provider).model))
-  const overhead = guess - messageTokens(context)
+  const overhead = estimateTokens({ ...requestOf(turn, (yield* Provider).model), messages: [] })
+  const guess = overhead + messageTokens(context)
   // Our guesses are scaled up to the provider's count where that is higher.
   const scale = Math.max(1, size / guess)
   const budget = Math.max(0, inputLimit(turn, window) / scale - overhead) * 0.6

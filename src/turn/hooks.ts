@@ -83,6 +83,10 @@ export const screenMessages = (
     tools: [...turn.agent.tools.keys()]
   })
   return Effect.flatMap(consult(turn, "beforeStep", event), (verdict) => {
+    const { toolChoice } = verdict
+    if (typeof toolChoice === "object" && !turn.agent.tools.has(toolChoice.name)) {
+      return invalidDecision("beforeStep", verdict.hook, "toolChoice: the agent has no tool of that name")
+    }
     if (verdict.messages === undefined) return Effect.succeed(verdict)
     const problem = conversationProblem(verdict.messages)
     return problem === undefined

@@ -54,6 +54,7 @@ const withLease = Effect.fnUntraced(function* <E, R, Output, Refusal>(
     agent: memberFor(team, journal.state, start),
     stages: stagesOf(yield* Hooks),
     decoded: new WeakMap(),
+    streamsAnswer: start.streamsAnswer,
     services: yield* Effect.context<Services | Scope.Scope>(),
     relay: start.relay,
     inbox: { unread: journal.lease.pending.slice() },

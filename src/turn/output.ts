@@ -2,57 +2,50 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { roundingIn } from "../domain/Digits.js"
 import type { Codec, Issues } from "../schema/Codec.js"
-import { answerTool } from "../agent/compile.js"
+import { hasQuotedJson, unquoted, withoutEcho } from "../schema/mend.js"
 import type { ToolError } from "../agent/ToolError.js"
 import { type HookFailed, OutputMismatch, type Refused } from "../domain/Errors.js"
 import { isJsonObject, type Json, type JsonObject, parseJson, toJson } from "../domain/Json.js"
-import type { ModelInfo, ModelRequest, ReplyPart, ToolSpec } from "../domain/Model.js"
+import { textOf } from "../domain/Message.js"
+import { shownOf } from "../domain/Result.js"
 import { reportOf } from "../journal/State.js"
 import { invalidDecision } from "../services/HookChain.js"
 import type { Hooks } from "../services/Hooks.js"
 import { consult, refusal } from "./hooks.js"
 import type { Turn } from "./Turn.js"
 
-const isWrapped = (codec: Codec): boolean => codec.jsonSchema.type !== "object"
+export const isWrapped = (codec: Codec): boolean => codec.jsonSchema.type !== "object"
+
+const forms = new WeakMap<Codec, JsonObject>()
 
 /** Vendors take only an object at the root, so any other output travels as `{ value }`. */
-const formOf = (codec: Codec): ToolSpec => {
+export const formOf = (codec: Codec): JsonObject => {
+  if (!isWrapped(codec)) return codec.jsonSchema
   const { $defs, ...value } = codec.jsonSchema
   const wrapper = { type: "object", properties: { value }, required: ["value"], additionalProperties: false }
-  const input: JsonObject = isWrapped(codec) ? { ...wrapper, ...($defs && { $defs }) } : codec.jsonSchema
-  return { name: answerTool, description: "Gives your final answer. Call it alone, when you are done.", input }
+  const form = forms.get(codec) ?? { ...wrapper, ...($defs && { $defs }) }
+  forms.set(codec, form)
+  return form
 }
 
-export type Offer = Pick<ModelRequest, "tools" | "toolChoice" | "output">
-
-/** Asks for typed output natively where the model can, and through a forced tool where it cannot. */
-export const offerOf = (codec: Codec | undefined, tools: ReadonlyArray<ToolSpec>, model: ModelInfo): Offer => {
-  if (codec === undefined) return { tools }
-  const form = formOf(codec)
-  const native = model.nativeOutput === "always" || (model.nativeOutput === "without-tools" && tools.length === 0)
-  if (native) return { tools, output: form.input }
-  return { tools: [...tools, form], toolChoice: tools.length === 0 ? { name: answerTool } : "required" }
-}
-
-/** A lone call of the forced tool becomes the reply's text, so that the journal is the same for every model. */
-export const withAnswerAsText = (parts: ReadonlyArray<ReplyPart>): ReadonlyArray<ReplyPart> => {
-  const [call, ...others] = parts.filter((part) => part.type === "call")
-  if (call?.name !== answerTool || call.rounded || others.some(({ name }) => name !== answerTool)) return parts
-  return [...parts.filter((part) => part.type === "reasoning"), { type: "text", text: call.arguments }]
-}
-
-/** The JSON in an answer, which models like to put in a code fence. */
+/** The JSON in an answer, which models like to put in a code fence, or after their reasoning. */
 const readAnswer = (codec: Codec, text: string): Effect.Effect<Json, Issues> => {
-  const trimmed = text.trim()
+  const thought = /^\s*<think>/.test(text) ? text.indexOf("</think>") : -1
+  const trimmed = (thought < 0 ? text : text.slice(thought + "</think>".length)).trim()
   const fenced = trimmed.startsWith("```") && trimmed.endsWith("```")
   const body = fenced ? trimmed.slice(3, -3).replace(/^json/i, "") : trimmed
-  return parseJson(body).pipe(
+  const whole = parseJson(body)
+  const parsed = Either.isRight(whole) ? whole : Either.mapLeft(parseJson(withoutEcho(body)), () => whole.left)
+  return parsed.pipe(
     // The parser's own complaint would quote the text.
     Either.mapLeft((why) => (why === roundingIn(body) ? why : "the answer is not JSON")),
     Either.flatMap(toJson),
     Either.mapBoth({
       onLeft: (problem) => [problem],
-      onRight: (json) => (isWrapped(codec) && isJsonObject(json) && json.value !== undefined ? json.value : json)
+      onRight: (given) => {
+        const json = (hasQuotedJson(body) && unquoted(formOf(codec), given)) || given
+        return isWrapped(codec) && isJsonObject(json) && json.value !== undefined ? json.value : json
+      }
     })
   )
 }
@@ -61,7 +54,7 @@ const correctionFor = (codec: Codec, issues: Issues): string =>
   [
     "Your answer does not fit the required schema:",
     ...issues.map((issue) => `- ${issue}`),
-    `Answer again, with JSON that fits ${JSON.stringify(formOf(codec).input)}`
+    `Answer again, with JSON that fits ${JSON.stringify(formOf(codec))}`
   ].join("\n")
 
 export const mismatch = (text: string, issues: Issues): OutputMismatch =>
@@ -84,15 +77,16 @@ export const conclude = Effect.fnUntraced(function* <E, R, Output>(
   turn: Turn<E, R, Output>
 ): Effect.fn.Return<Conclusion<Output> | void, HookFailed | Refused | ToolError<E>, Hooks> {
   const { agent, journal } = turn
-  const { text } = journal.state.turn
+  const { result } = journal.state.turn
+  const text = result ? textOf(shownOf(result.output)) : journal.state.turn.text
   const correct = (text: string) => journal.stage([{ _tag: "Corrected", text }])
   const decode = (json: Json) => Effect.map(agent.decodeOutput(json), (value) => ({ json, value }))
 
-  const read = yield* Effect.either(
-    agent.output ? Effect.flatMap(readAnswer(agent.output, text), decode) : decode(text)
-  )
+  const answer = agent.output && (result ? Effect.succeed(result.output) : readAnswer(agent.output, text))
+  const read = yield* Effect.either(answer ? Effect.flatMap(answer, decode) : decode(text))
   if (Either.isLeft(read)) {
-    if (agent.output && mayCorrect(turn)) return correct(correctionFor(agent.output, read.left))
+    // A final tool's result is not the model's to correct.
+    if (agent.output && !result && mayCorrect(turn)) return correct(correctionFor(agent.output, read.left))
     return yield* Effect.fail(agent.own(mismatch(text, read.left)))
   }
 

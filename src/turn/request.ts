@@ -2,48 +2,97 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import type { Member } from "../agent/compile.js"
+import { answerTool, offerAnswerTool } from "../domain/AnswerTool.js"
 import { type BudgetExhausted, MalformedResponse, type ProviderError } from "../domain/Errors.js"
-import { textPart } from "../domain/Message.js"
-import { type ModelInfo, ModelReply, type ModelRequest } from "../domain/Model.js"
+import { textOf, textPart } from "../domain/Message.js"
+import { type ModelInfo, ModelReply, type ModelRequest, type ToolChoice, type ToolSpec } from "../domain/Model.js"
 import { plainReply } from "../domain/plainReply.js"
 import { issuesOf } from "../domain/Text.js"
-import { estimateTokens, messageTokens } from "../domain/Tokens.js"
+import { bytesPerToken, estimateTokens, messageTokens } from "../domain/Tokens.js"
 import { addUsage, type Cost, costOf, noUsage, type Usage } from "../domain/Usage.js"
 import type { WriteError } from "../journal/Writer.js"
 import type { Verdict } from "../services/Hooks.js"
 import { type Emit, Provider } from "../services/Provider.js"
 import { askWithin, budgetOf } from "./budget.js"
-import { type Offer, offerOf } from "./output.js"
+import { formOf } from "./output.js"
 import { measureRequest } from "./telemetry.js"
 import type { Turn } from "./Turn.js"
+import { contextFor } from "./withheld.js"
 
-const offers = new WeakMap<Member, { readonly key: string; readonly offer: Offer }>()
+type Offer = Pick<ModelRequest, "tools" | "toolChoice" | "output" | "forbiddenTools">
+
+/** Asks for typed output natively where the model can, and through a forced tool where it cannot. */
+const offerOf = (
+  { output }: Member,
+  tools: ReadonlyArray<ToolSpec>,
+  { nativeOutput }: ModelInfo,
+  choice: ToolChoice
+): Offer => {
+  // No answer is wanted yet, and Gemini refuses a schema beside a forced call.
+  if (
+    choice === "required"
+      ? tools.length > 0
+      : tools.some(({ name }) => typeof choice === "object" && name === choice.name)
+  ) {
+    return { tools, toolChoice: typeof choice === "object" ? choice : "required" }
+  }
+  const allowed = choice === "none" ? [] : tools
+  const forbidden = allowed.length < tools.length && { forbiddenTools: tools }
+  if (output === undefined) return { tools: allowed, ...forbidden }
+  if (nativeOutput === "always") return { tools: allowed, output: formOf(output), ...forbidden }
+  return nativeOutput && allowed.length === 0
+    ? { tools: allowed, output: formOf(output) }
+    : offerAnswerTool(allowed, formOf(output))
+}
+
+const offers = new WeakMap<Member["tools"], Map<string, Offer>>()
 
 /** The same tools are offered as the same array, so that a provider encodes them once. */
-const offerFor = (agent: Member, model: ModelInfo, switches: Readonly<Record<string, boolean>> | undefined): Offer => {
-  const key = `${model.nativeOutput}${switches ? JSON.stringify(switches) : ""}`
-  const known = offers.get(agent)
-  if (known?.key === key) return known.offer
+const offerFor = (
+  agent: Member,
+  model: ModelInfo,
+  switches: Readonly<Record<string, boolean>> | undefined,
+  choice: ToolChoice
+): Offer => {
+  const key = `${model.nativeOutput}${switches || choice !== "auto" ? JSON.stringify([switches, choice]) : ""}`
+  const known = offers.get(agent.tools)
+  const found = known?.get(key)
+  if (found) return found
   const chosen = new Map(Object.entries(switches ?? {}))
   const tools = Array.from(agent.tools.values())
     .filter(({ definition }) => chosen.get(definition.name) ?? definition.enabled ?? true)
     .map(({ spec }) => spec)
-  const offer = offerOf(agent.output, tools, model)
-  offers.set(agent, { key, offer })
+  const offer = offerOf(agent, tools, model, choice)
+  offers.set(agent.tools, (known && known.size < 16 ? known : new Map<string, Offer>()).set(key, offer))
   return offer
 }
 
+/** What a model is told when it has not made the call that was demanded of it. */
+export const reminderOf = (choice: ToolChoice): string =>
+  typeof choice === "object" ? `Call the tool ${choice.name} now.` : "Call one of your tools now."
+
+/** The agent's own choice holds for the turn's first reply, and for as long as that is sent back for lack of the call. */
+export const toolChoiceOf = (
+  { agent: { toolChoice }, journal: { state } }: Turn,
+  added: Verdict<"beforeStep">
+): ToolChoice => {
+  if (added.toolChoice || toolChoice === undefined) return added.toolChoice ?? "auto"
+  const last = state.context.at(-1)
+  const isReminded = last?.role === "user" && textOf(last.content) === reminderOf(toolChoice)
+  return state.turn.finish === undefined || isReminded ? toolChoice : "auto"
+}
+
 /** The next request, with what `beforeStep` added to it. */
-export const requestOf = (
-  { agent, journal: { state } }: Turn,
-  model: ModelInfo,
-  added: Verdict<"beforeStep"> = {}
-): ModelRequest => {
+export const requestOf = (turn: Turn, model: ModelInfo, added: Verdict<"beforeStep"> = {}): ModelRequest => {
+  const { agent } = turn
+  const { state } = turn.journal
   const { prepared, steps, providerOptions } = state.turn
   const extra = [...(prepared?.instructions ?? []), ...(added.instructions ?? [])]
   const { instructions } = agent.manifest
-  const messages = (added.messages ?? state.context).slice()
+  const messages = (added.messages ?? contextFor(turn, model)).slice()
   if (added.context?.length) messages.push({ role: "user", content: added.context.map(textPart) })
+  const streamCalls =
+    turn.streamsAnswer && agent.output ? [...(agent.streamCalls ?? []), answerTool] : agent.streamCalls
   return {
     session: state.session,
     step: steps + 1,
@@ -51,16 +100,27 @@ export const requestOf = (
     ...(providerOptions && { providerOptions: { ...agent.settings.providerOptions, ...providerOptions } }),
     instructions: extra.length === 0 ? instructions : [instructions, ...extra].join("\n\n").trim(),
     messages,
-    ...offerFor(agent, model, (prepared?.tools ?? added.tools) && { ...prepared?.tools, ...added.tools })
+    ...(streamCalls && { streamCalls }),
+    ...offerFor(
+      agent,
+      model,
+      (prepared?.tools ?? added.tools) && { ...prepared?.tools, ...added.tools },
+      toolChoiceOf(turn, added)
+    )
   }
 }
 
 /** The next request's tokens: the provider's own count as far as it goes, and a guess for the messages since. */
 export const requestSize = (turn: Turn, model: ModelInfo): number => {
   const { measured, context } = turn.journal.state
-  return measured
-    ? measured.tokens + messageTokens(context.slice(measured.messages))
-    : estimateTokens(requestOf(turn, model))
+  if (measured === undefined) return estimateTokens(requestOf(turn, model))
+  const added = messageTokens(context.slice(measured.messages))
+  if (model.findWindow === undefined) return measured.tokens + added
+  // Such a server may cut a request with no error, so the guess allows for text as dense as that which it has counted.
+  const guessed = estimateTokens(requestOf(turn, model)) - added
+  return (
+    measured.tokens + Math.ceil(added * Math.min(bytesPerToken, Math.max(1, measured.tokens / Math.max(1, guessed))))
+  )
 }
 
 /** The most input that leaves room for a reply. */

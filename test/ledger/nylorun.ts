@@ -160,14 +160,24 @@ export const nylorun = [
   row(
     "model.unsupported-content, unsupported-output-schema",
     "The vendor cannot take a file, or cannot enforce a schema.",
-    fails("RequestRejected unsupported-content", () => {
+    shows("The model gets a note in place of the file, and you a `Notice`.", function* () {
       const turn = Run.prompt(plain, [{ type: "file", mediaType: "application/zip", data: Uint8Array.of(0xff) }])
-      return P.answered("Hello.", { model: wires.messages, turn })
+      const report = yield* P.answered("Hello.", { model: wires.messages, turn })
+      expect(report.text).toBe("Hello.")
     }),
-    fails("RequestRejected unsupported-schema", () => {
+    shows("The answer is asked for through a tool.", function* () {
       const output = Schema.Struct({ tags: Schema.Record({ key: Schema.String, value: Schema.String }) })
-      return P.answered("Hello.", { model: wires.messages, turn: hi(Agent.make({ name: "a", output })) })
-    })
+      const calls = [{ name: "final_answer", input: { tags: { a: "b" } } }]
+      const turn = hi(Agent.make({ name: "a", output }))
+      const report = yield* P.answered({ calls }, { model: wires.messages, turn })
+      expect(report.output).toEqual({ tags: { a: "b" } })
+    }),
+    fails(
+      "RequestRejected unsupported-content",
+      () => P.refusing(400, { message: "image input is not supported" }),
+      "That is when no note helps."
+    ),
+    fails("RequestRejected unsupported-schema", () => P.refusing(400, { code: "invalid_json_schema" }))
   ),
   row(
     "response.invalid-replacement",

@@ -31,6 +31,8 @@ The table does not try these.
   most a minute between a session's tries. A [suspect](durability.md#suspects) holds other effects back for at most 21 seconds at a time.
 - A [spending report](budgets.md#reporting-what-was-spent) names up to 100 sessions that it cannot read. A process labels its
   [metrics](tracing.md#metrics) with its first 1,000 tenants, and with \`_OTHER\` for the rest.
+- A refusal is [tried again](control.md#when-a-model-refuses-part-of-the-conversation) without at most 10 sets of suspects. References in a
+  schema are inlined up to 100,000 characters, and a [cloud's credentials](clouds.md#credentials) are waited for 30 seconds.
 - A retry waits 5 seconds for its [reservation](budgets.md#what-a-reservation-covers) before it starts again outside the provider.
 
 ## What has no limit

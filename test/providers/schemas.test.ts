@@ -93,7 +93,7 @@ describe.each(eachWire)("on the %s wire", (wire, model) => {
   )
 
   it.each(Object.entries(cases))(
-    "an output with %s decodes, or is refused by its path",
+    "an output with %s decodes, through a tool where it is not enforced",
     async (_, [output, value, nulled, part]) => {
       const server = await modelServer(({ body, tools }) =>
         tools.length > 0
@@ -101,19 +101,10 @@ describe.each(eachWire)("on the %s wire", (wire, model) => {
           : JSON.stringify(body.text?.format.strict ? nulled : value)
       )
       const turn = Run.prompt(Agent.make({ name: "a", output, outputRetries: 0 }), "Go")
-      if (wire === "messages" && part) {
-        const error = await inTurn(Effect.flip(turn), modelAt(server, model))
-        expect(error).toMatchObject({
-          _tag: "RequestRejected",
-          reason: "unsupported-schema",
-          message: expect.stringContaining(part)
-        })
-        expect(server.requests).toEqual([])
-      }
-      const report = await inTurn(
-        turn,
-        modelAt(server, model, wire === "messages" && part ? { nativeOutput: "never" } : {})
-      )
+      const report = await inTurn(turn, modelAt(server, model))
+      expect(server.requests.map(({ toolChoice }) => toolChoice)).toEqual([
+        wire === "chat" || (wire === "messages" && part) ? "final_answer" : undefined
+      ])
       expect(report.output).toEqual(value)
       if (wire === "responses") expect(server.requests[0]!.body.text.format.strict).toBe(nulled !== undefined)
     }

@@ -1,7 +1,7 @@
 import { it } from "@effect/vitest"
 import { Deferred, Effect, Fiber, Schema } from "effect"
 import { PassThrough } from "node:stream"
-import { Agent, Errors, Run, Session, Tool } from "surefoot"
+import { Agent, Errors, Router, Run, Session, Tool } from "surefoot"
 import * as McpServer from "surefoot/server/McpServer"
 import { Scripted } from "surefoot/testing"
 import { describe, expect, vi } from "vitest"
@@ -49,6 +49,20 @@ describe.each([
       })
       expect(yield* call(client, "add", { a: "1" })).toMatchObject({ isError: true })
       yield* Effect.promise(() => expect(client.callTool({ name: "none" })).rejects.toThrow("There is no tool none"))
+    })
+  )
+
+  it.scopedLive("gets a routed agent's sources as links, and a served tool is never routed to a model", () =>
+    given([], function* () {
+      const content = [{ type: "text", text: "So.", citations: [{ url: "https://example.com/a" }] }] as const
+      const provider = { model: { provider: "p", id: "m" }, respond: () => Effect.succeed({ content, finish: "stop" }) }
+      const served = serve({ tools: [add], agents: [Agent.make({ name: "guide" })] })
+      const client = yield* Effect.provideService(served, Router, { route: () => Effect.succeed(provider) })
+      expect((yield* call(client, "add", { a: 1, b: 2 })).structuredContent).toEqual({ sum: 3 })
+      expect((yield* call(client, "guide", { prompt: "Go" })).content[1]).toMatchObject({
+        type: "resource_link",
+        uri: "https://example.com/a"
+      })
     })
   )
 

@@ -10,7 +10,9 @@ import { Effect, Schema } from "effect"
 import { Agent, Errors, Provider } from "surefoot"
 import * as Team from "surefoot/team/Team"
 import { Scripted } from "surefoot/testing"
-import { agentWith, given, hooksOf, tool } from "../support/agents.js"
+import { EventPrinter } from "../../src/cli/terminal/EventPrinter.js"
+import { translator } from "../../src/server/acp/updates.js"
+import { agentWith, collect, given, hooksOf, tool } from "../support/agents.js"
 import { serve, tokens } from "./serving.js"
 
 const headers = { authorization: `Bearer ${tokens.ann}` }
@@ -265,3 +267,54 @@ describe("the AI SDK's chat", () => {
     })
   )
 })
+
+it.scopedLive(
+  "a reply's sources reach both clients, an editor and the terminal, and a call's arguments reach a reader",
+  () =>
+    given([], function* () {
+      const citations = [
+        { url: "https://example.com/a", title: "A\u001b[2J page", start: 0, end: 2 },
+        { title: "a.pdf" }
+      ]
+      const call = { index: 0, name: "write", arguments: "{}" }
+      const write = tool("write", () => Effect.succeed("Written."), { streamInput: true, final: true })
+      const content = [
+        { type: "text", text: "So.", citations },
+        { type: "call", ...call }
+      ]
+      const serving = Effect.provideService(serve([agentWith(write)]), Provider, {
+        model: { provider: "p", id: "m" },
+        respond: (_, emit) => Effect.as(emit([{ _tag: "TextDelta", text: "", call }]), { content, finish: "calls" })
+      })
+      const { url, client } = yield* serving
+      const { events } = yield* collect(client.stream(agentWith(write), "go"))
+      expect(events).toContainEqual(expect.objectContaining({ _tag: "ToolInputDelta", name: "write", text: "{}" }))
+      const lines: Array<string> = []
+      const screen = {
+        text() {},
+        endLine() {},
+        line: (line) => lines.push(line),
+        paint: (_, text) => text,
+        width: () => 80
+      }
+      const printer = new EventPrinter({ ...screen, streams: true })
+      events.forEach((event) => printer.show(event))
+      expect(lines.slice(0, 2)).toEqual(["[1] A page https://example.com/a", "[2] a.pdf"])
+      expect(events.flatMap(translator("live")).map(({ content }) => content?.uri)).toContain("https://example.com/a")
+
+      yield* Effect.promise(async () => {
+        const chat = chatAt(url)
+        await chat.sendMessage({ text: "go" })
+        const sources = chat.lastMessage.parts.filter(({ type }) => type.startsWith("source"))
+        expect(sources).toMatchObject([
+          { type: "source-url", url: "https://example.com/a" },
+          { type: "source-document", title: "a.pdf" }
+        ])
+        const custom: Array<object> = []
+        await agUi(url).runAgent({}, { onCustomEvent: ({ event }) => void custom.push(event) })
+        expect(custom).toContainEqual(
+          expect.objectContaining({ name: "surefoot.Citations", value: { messageId: expect.any(String), citations } })
+        )
+      })
+    })
+)

@@ -31,6 +31,8 @@ export interface ModelSays {
   reasoning?: string
   /** `arguments` is sent as it is, in place of `input`. */
   calls?: ReadonlyArray<{ name: string; input?: unknown; arguments?: string; id?: string }>
+  /** Addresses that the text cites. */
+  sources?: ReadonlyArray<string>
   finish?: "stop" | "length" | "filter"
   usage?: { input: number; output: number; cached?: number }
   /** Sends the content, and then ends in this way with no finish. */
@@ -86,6 +88,7 @@ const saidIn = ({ text = [], calls = [], ...reply }: ModelSays, { index, wire, b
   model: body.model ?? /models\/(.*):/.exec(path)?.[1],
   text: typeof text === "string" ? [text] : text,
   reasoning: reply.reasoning,
+  sources: reply.sources ?? [],
   calls: calls.map((call, position) => ({
     id: call.id ?? `${dialects[wire].idPrefix}${index}_${position}`,
     name: call.name,

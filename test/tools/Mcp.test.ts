@@ -1,5 +1,5 @@
 import { it } from "@effect/vitest"
-import { Effect, Fiber, Redacted, Stream } from "effect"
+import { Effect, Fiber, Logger, Redacted, Stream } from "effect"
 import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs"
@@ -271,6 +271,14 @@ describe("a server on stdio", () => {
       expect((yield* Agent.check(agent)).tools).toHaveLength(3)
       expect((yield* turn(agent, agent.tools[0].name.slice(8))).text).toBe("ran a.b")
       expect(Mcp.toolName("a__b", "c")).not.toBe(Mcp.toolName("a", "b__c"))
+    })
+  )
+
+  it.scopedLive("keeps a tool whose schema is a union, and loses only one that is not valid", () =>
+    Effect.gen(function* () {
+      const agent = yield* Effect.provide(connected(plain("union").server), Logger.remove(Logger.defaultLogger))
+      expect(names(agent.tools)).toEqual(["mcp__s__look", "mcp__s__find"])
+      expect((yield* turn(agent, "find", { id: "7" })).text).toBe("ran find")
     })
   )
 

@@ -4,6 +4,10 @@ import * as S from "effect/Schema"
 // Effect 4's `NumberFromString` reads any text, as NaN.
 export { decodeEffect as decode, FiniteFromString as NumberFromString } from "effect/Schema"
 
+export { Enum as Enums } from "effect/Schema"
+
+export const propertySignature = (self) => self
+
 export const lessThan =
   (bound: number, given?: { message: () => string }) =>
   <X extends S.Top & { readonly Type: number }>(self: X): X["Rebuild"] =>

@@ -1,3 +1,4 @@
+import { distinctSources } from "../../domain/Citation.js"
 import type { RunEvent } from "../../domain/Event.js"
 import { isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
 import { textOf } from "../../domain/Message.js"
@@ -118,6 +119,10 @@ export class EventPrinter {
       }
       case "StepEnded":
         output.endLine()
+        distinctSources(event.citations ?? []).forEach(({ url = "", title, quote }, index) => {
+          const source = `${oneLine(title ?? quote ?? "", 80)} ${oneLine(url, 2000)}`.trim()
+          output.line(output.paint("dim", `[${index + 1}] ${source}`))
+        })
         if (event.finish === "length") this.remark("The reply was cut off at the model's limit on output.")
         return
       case "ToolCalled":

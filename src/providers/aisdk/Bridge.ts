@@ -12,9 +12,11 @@ import { decode, encode, type InvalidConfig, isProviderError, type ProviderError
 import { redactedMessage } from "../../domain/errors/codec.js"
 import { type Json, type JsonObject, toJson } from "../../domain/Json.js"
 import type { Finish, ModelInfo, ModelReply, ModelRequest } from "../../domain/Model.js"
-import { addUsage, costOf, noUsage, type Usage } from "../../domain/Usage.js"
+import { addUsage, noUsage, type Usage } from "../../domain/Usage.js"
 import { metered, type Watch } from "../../services/Meter.js"
 import type { Emit, ProviderService } from "../../services/Provider.js"
+import { adapter } from "../families/adapt.js"
+import { familyOf } from "../families/Families.js"
 import { listingOf } from "../wire/Catalogue.js"
 import { maxReplySize, type Outcome } from "../wire/Decoder.js"
 import { ReplyBuilder, type OpenPart } from "../wire/ReplyBuilder.js"
@@ -22,9 +24,13 @@ import { malformed, type Party, refused, unavailable } from "../wire/Failure.js"
 import { jsonIn, objectAt } from "../wire/Fields.js"
 import type { Options as HttpOptions } from "../wire/Options.js"
 import { retryPolicyOf, retrying } from "../wire/Retry.js"
+import type { Source } from "../wire/Sources.js"
 
 /** What a bridge adds to another library's model. */
-export interface BridgeOptions extends Pick<HttpOptions, "retries" | "maxRetryDelay" | "contextWindow" | "price"> {
+export interface BridgeOptions extends Pick<
+  HttpOptions,
+  "retries" | "maxRetryDelay" | "baseModel" | "contextWindow" | "price"
+> {
   /** How long the model may give nothing. A library hides keep-alives, so the default is ten minutes. */
   readonly stallTimeout?: Duration.DurationInput | undefined
   /** The model's keys, which a bridge cannot see. No error quotes these, nor anything in the usual shape of a key. */
@@ -40,8 +46,11 @@ export type Piece =
       readonly ends: boolean
       readonly metadata: unknown
     }
-  | { readonly type: "call-start" }
-  | { readonly type: "call-delta"; readonly size: number }
+  | { readonly type: "call-start"; readonly id: string; readonly name: string }
+  | { readonly type: "call-delta"; readonly id: string; readonly delta: string }
+  | { readonly type: "source"; readonly source: Source }
+  /** Content that has no place in a message. */
+  | { readonly type: "other"; readonly kind: string }
   | {
       readonly type: "call"
       readonly id: string
@@ -58,7 +67,10 @@ export type Piece =
 export interface Bridged {
   readonly model: ModelInfo
   readonly signer: string
-  readonly stream: (request: ModelRequest) => Stream.Stream<Piece, unknown>
+  /** The provider's id in the catalogue of prices, where that is not its name. */
+  readonly catalogue?: string | undefined
+  /** `cached` says that the model caches a prompt only up to the places that are marked. */
+  readonly stream: (request: ModelRequest, cached: boolean) => Stream.Stream<Piece, unknown>
   /** The one translation of the library's failures. */
   readonly toError: (party: Party, failure: unknown, now: number) => ProviderError
 }
@@ -80,6 +92,7 @@ const finishes: Readonly<Record<string, Finish>> = { "tool-calls": "calls" }
 
 const attempt = <E>(
   bridged: Bridged,
+  cached: boolean,
   party: Party,
   request: ModelRequest,
   stall: number,
@@ -87,11 +100,11 @@ const attempt = <E>(
   watch: Watch
 ) =>
   Effect.gen(function* () {
-    const builder = new ReplyBuilder()
+    const builder = new ReplyBuilder(request.streamCalls)
     watch(builder)
     const open = new Map<string, OpenPart>()
     const notices: Array<string> = []
-    let unfinishedCalls = 0
+    const unfinished: Array<OpenPart> = []
 
     const take = (piece: Piece, now: number): ProviderError | undefined => {
       switch (piece.type) {
@@ -111,16 +124,26 @@ const attempt = <E>(
           const { id, name, input } = piece
           // A library may have parsed the arguments and written them again, and does not say whether it has.
           const rounded = hasHugeNumber(jsonIn(input))
-          builder.append(Object.assign(builder.open("call"), { id, name, data, rounded }), input)
-          unfinishedCalls--
+          const at = unfinished.findIndex((call) => call.id === id)
+          const [call = builder.open("call")] = unfinished.splice(Math.max(0, at), 1)
+          Object.assign(call, { id, name, data, rounded })
+          if (input.startsWith(call.text)) builder.append(call, input.slice(call.text.length))
+          else call.text = input
           return
         }
         case "call-start":
-          unfinishedCalls++
+          unfinished.push(Object.assign(builder.open("call"), { id: piece.id, name: piece.name }))
           return
-        case "call-delta":
-          builder.size += piece.size
+        case "call-delta": {
+          const call = unfinished.findLast(({ id }) => id === piece.id)
+          if (call) builder.append(call, piece.delta)
+          else builder.size += piece.delta.length
           return
+        }
+        case "source":
+          return void builder.cite(piece.source)
+        case "other":
+          return void builder.skip(piece.kind)
         case "model":
           builder.model = piece.id
           return
@@ -140,7 +163,7 @@ const attempt = <E>(
     }
 
     // A library may throw where it promised to fail, and that is not a bug of ours.
-    const pull = yield* Stream.suspend(() => bridged.stream(request)).pipe(
+    const pull = yield* Stream.suspend(() => bridged.stream(request, cached)).pipe(
       Stream.catchAllCause((cause) => Stream.succeed<Piece>({ type: "error", error: Cause.squash(cause) })),
       Stream.toPull
     )
@@ -156,10 +179,14 @@ const attempt = <E>(
       if (builder.size > maxReplySize) failure ??= malformed(party, "too-large", `sent over ${maxReplySize} characters`)
       if (failure) return Either.left(failure)
     }
-    if (builder.finish === undefined || (unfinishedCalls > 0 && builder.finish !== "length")) {
+    if (builder.finish === undefined || (unfinished.length > 0 && builder.finish !== "length")) {
       return Either.left(unavailable(party, "truncated", "ended its stream before the reply was whole"))
     }
-    return Either.right(builder.reply(builder.finish, bridged.signer))
+    for (const call of unfinished) builder.parts.splice(builder.parts.indexOf(call), 1)
+    const reply = builder.reply(builder.finish, bridged.signer)
+    const last = builder.take()
+    if (last.length > 0) yield* emit(last)
+    return Either.right(reply)
   }).pipe(Effect.scoped)
 
 /** A copy through the JSON form, because a library's own error may hold the request and its headers. */
@@ -178,28 +205,44 @@ export const bridge = (
   Effect.gen(function* () {
     const { id, provider } = bridged.model
     const retryPolicy = yield* retryPolicyOf({ ...options, stallTimeout: options.stallTimeout ?? "10 minutes" })
-    const listing = yield* listingOf(id, { providerId: provider }, options)
+    const { baseModel = id } = options
+    const { catalogue = provider, signer } = bridged
+    const listing = yield* listingOf(baseModel, { providerId: catalogue }, options)
+    const family = familyOf(baseModel, catalogue)
+    const adapt = yield* adapter({ id, family, signer })
     const secrets = (options.secrets ?? []).map((secret) => Redacted.value(secret).trim()).filter(Boolean)
     const party = { provider, id, origin: library, secrets }
     const model = { ...bridged.model, contextWindow: listing.contextWindow(), price: listing.price() }
-    const priced = (reply: ModelReply, now: number): ModelReply => {
-      const usage = reply.usage && addUsage(noUsage, reply.usage)
-      return { ...reply, cost: usage ? costOf(listing.price({ now, inputTokens: usage.inputTokens }), usage) : null }
-    }
+    const priced = (reply: ModelReply, now: number): ModelReply => ({
+      ...reply,
+      cost: reply.usage ? listing.cost(addUsage(noUsage, reply.usage), { now }) : null
+    })
     return {
       model,
-      respond: <E>(request: ModelRequest, emit: Emit<E>) => {
+      respond: <E>(given: ModelRequest, emit: Emit<E>) => {
+        const { request, notices, restore } = adapt(given)
+        const { cache, cacheControl } = request.providerOptions?.anthropic ?? {}
+        const cached = family.maker === "anthropic" && cache !== false && cacheControl === undefined
         // Which name an adapter takes its options under is its own affair.
         const sending = () => ({ request, options: Object.values(request.providerOptions ?? {}), model })
         const once = metered(sending, (watch): Effect.Effect<Outcome, E> =>
           Effect.zipWith(
-            attempt(bridged, party, request, retryPolicy.stallMillis, emit, watch),
+            attempt(bridged, cached, party, request, retryPolicy.stallMillis, emit, watch),
             Clock.currentTimeMillis,
             (outcome: Outcome, now) =>
-              Either.mapBoth(outcome, { onLeft: withoutKeys, onRight: (reply) => priced(reply, now) })
+              Either.mapBoth(outcome, {
+                onLeft: withoutKeys,
+                onRight: (reply) => priced({ ...reply, content: restore(reply.content) }, now)
+              })
           )
         )
-        return retrying(once, emit, retryPolicy)
+        const reply = retrying(once, emit, retryPolicy)
+        return notices.length === 0
+          ? reply
+          : Effect.zipRight(
+              Effect.suspend(() => emit(notices)),
+              reply
+            )
       }
     }
   })

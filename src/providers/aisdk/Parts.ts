@@ -50,7 +50,7 @@ export const piecesOf = (given: unknown): ReadonlyArray<Piece> => {
   // Each field is tested for its type as it is read.
   const part = given as JsonObject
   const { providerMetadata: metadata } = part
-  if (part.providerExecuted) return []
+  if (part.providerExecuted) return [{ type: "other", kind: "a tool that the vendor ran" }]
   switch (part.type) {
     case "text-start":
     case "text-delta":
@@ -62,9 +62,15 @@ export const piecesOf = (given: unknown): ReadonlyArray<Piece> => {
       return [{ type, id: stringAt(part.id), delta: stringAt(part.delta), ends: part.type.endsWith("end"), metadata }]
     }
     case "tool-input-start":
-      return [{ type: "call-start" }]
+      return [{ type: "call-start", id: stringAt(part.id), name: stringAt(part.toolName) }]
     case "tool-input-delta":
-      return [{ type: "call-delta", size: stringAt(part.delta).length }]
+      return [{ type: "call-delta", id: stringAt(part.id), delta: stringAt(part.delta) }]
+    case "source":
+      return [{ type: "source", source: { url: part.url, title: part.title ?? part.filename } }]
+    case "file":
+    case "reasoning-file":
+    case "custom":
+      return [{ type: "other", kind: part.type }]
     case "tool-call":
       return [
         {

@@ -1,8 +1,9 @@
 import type { JsonObject } from "../../domain/Json.js"
 import { type Content, type FilePart, type ImagePart, type TextPart, textPart } from "../../domain/Message.js"
-import type { ModelRequest } from "../../domain/Model.js"
-import { textIn } from "../wire/Body.js"
-import { objectAt } from "../wire/Fields.js"
+import type { ModelRequest, ToolSpec } from "../../domain/Model.js"
+import { byIdentity, textIn } from "../wire/Body.js"
+import { jsonIn, objectAt } from "../wire/Fields.js"
+import { fitted } from "../wire/SchemaFit.js"
 import { callId } from "../wire/Tools.js"
 
 /** `data` is the metadata that the library gave with the part, to go back as its options. */
@@ -23,12 +24,27 @@ export interface Result {
   readonly isError: boolean
 }
 
-/** A message in the form that the AI SDK and `@effect/ai` have in common. */
-export type Turn =
+/** A message in the form that the AI SDK and `@effect/ai` have in common. `data` is its options. */
+export type Turn = { readonly data?: JsonObject } & (
   | { readonly role: "system"; readonly content: string }
   | { readonly role: "user"; readonly content: Array<TextPart | ImagePart | FilePart> }
   | { readonly role: "assistant"; readonly content: Array<AssistantPart> }
   | { readonly role: "tool"; readonly content: Array<Result> }
+)
+
+/** A tool's input as every vendor takes it. */
+export const inputOf = byIdentity(({ input }: ToolSpec): JsonObject => objectAt(jsonIn(JSON.stringify(fitted(input)))))
+
+/** The adapters for Anthropic and OpenRouter read the first, and Bedrock's the second. */
+const breakpoint = { anthropic: { cacheControl: { type: "ephemeral" } }, bedrock: { cachePoint: { type: "default" } } }
+
+/** As on the Messages wire: after the instructions, the previous request and this one. */
+const withBreakpoints = (turns: ReadonlyArray<Turn>): ReadonlyArray<Turn> => {
+  const places = [turns.findLastIndex(({ role }) => role === "assistant") - 1, turns.length - 1]
+  return turns.map((turn, index) =>
+    turn.role === "system" || places.includes(index) ? { ...turn, data: breakpoint } : turn
+  )
+}
 
 /** What every vendor takes, since the one behind a bridge is not known. */
 const portableId = /^[\w-]{1,40}$/
@@ -39,7 +55,11 @@ const readable = (part: Content): Content => {
 }
 
 /** Few adapters take media in a result, so it follows the step's results as a user's message. */
-export const turnsOf = ({ instructions, messages }: ModelRequest, signer: string): ReadonlyArray<Turn> => {
+export const turnsOf = (
+  { instructions, messages }: ModelRequest,
+  signer: string,
+  cached: boolean
+): ReadonlyArray<Turn> => {
   const turns: Array<Turn> = instructions === "" ? [] : [{ role: "system", content: instructions }]
   let results: Array<Result> = []
   let attached: Array<Content> = []
@@ -68,5 +88,5 @@ export const turnsOf = ({ instructions, messages }: ModelRequest, signer: string
       attached = []
     }
   }
-  return turns
+  return cached ? withBreakpoints(turns) : turns
 }

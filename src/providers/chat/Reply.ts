@@ -1,10 +1,13 @@
 import { hasHugeNumber } from "../../domain/Digits.js"
 import { isJsonArray, isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
 import type { Usage } from "../../domain/Usage.js"
+import { billedIn } from "../wire/Billing.js"
 import type { ReplyBuilder, OpenPart } from "../wire/ReplyBuilder.js"
 import { arrayAt, countAt, objectAt, stringAt } from "../wire/Fields.js"
+import { annotated } from "../wire/Sources.js"
 import type { Reader } from "../wire/Wire.js"
 import { Nesting } from "./Nesting.js"
+import { ThinkTags } from "./ThinkTags.js"
 
 const finishes = new Map([
   ["tool_calls", "calls"],
@@ -14,15 +17,21 @@ const finishes = new Map([
 ])
 
 const usageOf = (usage: JsonObject): Usage => {
-  const inputTokens = countAt(usage.prompt_tokens)
-  const written = countAt(usage.completion_tokens)
-  const reasoningTokens = countAt(objectAt(usage.completion_tokens_details).reasoning_tokens)
   const details = objectAt(usage.prompt_tokens_details)
+  const [read, written, heard] = [
+    countAt(usage.prompt_tokens),
+    countAt(usage.completion_tokens),
+    countAt(details.audio_tokens)
+  ]
+  // Mistral counts audio beside the prompt, and xAI reasoning beside the completion, which only the total shows.
+  const inputTokens = usage.total_tokens === read + heard + written ? read + heard : read
+  const reasoningTokens = countAt(objectAt(usage.completion_tokens_details).reasoning_tokens)
   return {
     inputTokens,
-    // xAI counts reasoning beside the completion and not inside it, which only the total shows.
     outputTokens: usage.total_tokens === inputTokens + written + reasoningTokens ? written + reasoningTokens : written,
-    cachedTokens: countAt(details.cached_tokens ?? usage.prompt_cache_hit_tokens),
+    cachedTokens: countAt(
+      details.cached_tokens ?? usage.prompt_cache_hit_tokens ?? usage.num_cached_tokens ?? usage.cached_tokens
+    ),
     cacheWriteTokens: countAt(details.cache_write_tokens),
     reasoningTokens
   }
@@ -33,11 +42,15 @@ export const reader = (builder: ReplyBuilder): Reader => {
   let text: OpenPart | undefined
   let reasoning: OpenPart | undefined
   let refusal = ""
+  /** The last frame that had a list of sources, since an earlier list may be only a part of it. */
+  let sources: JsonObject | undefined
   const details: Array<Record<string, Json | undefined>> = []
   const byIndex = new Map<number, OpenPart>()
   const byId = new Map<string, OpenPart>()
   let lastCall: OpenPart | undefined
   const nestings = new Map<OpenPart, Nesting>()
+  /** Whether the last frame held only the usage, as the one after a reply's end does. */
+  let endedInUsage = false
 
   const say = (piece: string) => {
     if (piece === "") return
@@ -51,6 +64,10 @@ export const reader = (builder: ReplyBuilder): Reader => {
     reasoning.data ??= { field }
     builder.append(reasoning, piece)
   }
+
+  const tags = new ThinkTags(say, (piece) => {
+    if (piece !== "") builder.append((reasoning ??= builder.open("reasoning")), piece)
+  })
 
   /** OpenRouter streams each signed block in pieces, and wants it back whole. */
   const keepDetail = (detail: JsonObject) => {
@@ -85,7 +102,7 @@ export const reader = (builder: ReplyBuilder): Reader => {
             .map((part) => stringAt(objectAt(part).text))
             .join("")
       )
-    }
+    } else builder.skip(type)
   }
 
   /** Neither `index` nor `id` can be trusted alone to tell a new call from more of an old one. */
@@ -104,6 +121,17 @@ export const reader = (builder: ReplyBuilder): Reader => {
     const { name: named, arguments: given } = objectAt(delta.function)
     const [id, name] = [stringAt(delta.id), stringAt(named)]
     const piece = isJsonObject(given) ? JSON.stringify(given) : stringAt(given)
+    // Some servers send the whole call again in every delta.
+    const sent = whole ? undefined : typeof delta.index === "number" ? byIndex.get(delta.index) : byId.get(id)
+    if (
+      sent &&
+      id !== "" &&
+      id === sent.id &&
+      name === sent.name &&
+      piece === sent.text &&
+      nestings.get(sent)?.closed()
+    )
+      return
     const found = whole ? undefined : callFor(delta.index, id, name, piece)
     if (found === undefined && id === "" && name === "" && piece === "") return
     const call = found ?? builder.open("call")
@@ -122,7 +150,26 @@ export const reader = (builder: ReplyBuilder): Reader => {
     builder.append(call, piece)
   }
 
+  /** Perplexity lists its sources beside the choices, in the order that the text numbers them. */
+  const readSources = ({ citations, search_results }: JsonObject) => {
+    const titles = new Map(arrayAt(search_results).map((result) => [objectAt(result).url, objectAt(result).title]))
+    for (const url of citations ? arrayAt(citations) : titles.keys()) builder.cite({ url, title: titles.get(url) })
+    sources = undefined
+  }
+
+  const readOthers = ({ annotations, images, audio, executed_tools }: JsonObject) => {
+    for (const annotation of arrayAt(annotations).map(objectAt)) {
+      if (annotation.url_citation ?? annotation.url) builder.cite(annotated(annotation, text))
+      else builder.skip(`${stringAt(annotation.type)} annotation`)
+    }
+    if (arrayAt(images).length > 0) builder.skip("images")
+    if (objectAt(audio).data || objectAt(audio).transcript) builder.skip("audio")
+    if (arrayAt(executed_tools).length > 0) builder.skip("executed_tools")
+  }
+
   const readFinish = (finish: string) => {
+    tags.end()
+    if (sources) readSources(sources)
     if (finish === "content_filter" || refusal !== "") builder.filtered(refusal)
     else if (/^(error|abort|network_error|insufficient_system_resource)$/.test(finish))
       builder.error = { message: finish }
@@ -131,11 +178,20 @@ export const reader = (builder: ReplyBuilder): Reader => {
 
   const read = (frame: JsonObject, whole: boolean) => {
     builder.model ||= stringAt(frame.model)
-    if (isJsonObject(frame.usage)) {
-      builder.usage = usageOf(frame.usage)
-      if (typeof frame.usage.cost === "number") builder.cost = countAt(frame.usage.cost)
+    const usage = frame.usage ?? objectAt(frame.x_groq).usage
+    if (isJsonObject(usage)) {
+      builder.usage = usageOf(usage)
+      builder.cost = billedIn(usage) ?? builder.cost
     }
-    const choice = arrayAt(frame.choices)[0]
+    if (frame.citations || frame.search_results) sources = frame
+    if (sources && builder.finish !== undefined) readSources(sources)
+    const choices = arrayAt(frame.choices)
+    endedInUsage = choices.length === 0 && (endedInUsage || isJsonObject(usage))
+    let choice = choices[0]
+    if (choices.length > 1 || objectAt(choice).index) {
+      builder.skip("choices after the first")
+      choice = choices.find((one) => !objectAt(one).index)
+    }
     if (!isJsonObject(choice)) {
       if (frame.object === "error") builder.error = frame
       return
@@ -144,15 +200,24 @@ export const reader = (builder: ReplyBuilder): Reader => {
       builder.error = { error: choice.error }
       return
     }
-    const delta = objectAt(choice.delta ?? choice.message)
+    const delta = objectAt(whole ? (choice.message ?? choice.delta) : (choice.delta ?? choice.message))
     if (delta.reasoning_content || delta.reasoning || delta.reasoning_details) readReasoning(delta)
     if (isJsonArray(delta.content)) delta.content.map(objectAt).forEach(readTypedPart)
+    else if (builder.finish === undefined) tags.feed(stringAt(delta.content))
     else say(stringAt(delta.content))
+    if (delta.annotations || delta.images || delta.audio || delta.executed_tools) readOthers(delta)
     if (delta.refusal && refusal.length < 1000) refusal += stringAt(delta.refusal)
     if (delta.tool_calls) for (const call of arrayAt(delta.tool_calls)) readCall(objectAt(call), whole)
     const finish = stringAt(choice.finish_reason) || (whole && choice.message ? "stop" : "")
     if (finish !== "") readFinish(finish)
   }
 
-  return { frame: (frame) => read(frame, false), whole: (body) => read(body, true) }
+  /** Snowflake gives no finish reason. A proxy adds `[DONE]` to a cut stream too, but not the usage before it. */
+  const done = () => {
+    if (builder.finish !== undefined || !endedInUsage || !builder.usage?.outputTokens) return
+    const isCut = lastCall !== undefined && lastCall.text !== "" && !nestings.get(lastCall)?.closed()
+    readFinish(isCut ? "length" : "stop")
+  }
+
+  return { frame: (frame) => read(frame, false), whole: (body) => read(body, true), done }
 }

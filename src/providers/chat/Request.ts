@@ -2,22 +2,24 @@ import * as Either from "effect/Either"
 import type { Json, JsonObject } from "../../domain/Json.js"
 import { type AssistantMessage, type Content, type Message, textOf } from "../../domain/Message.js"
 import type { ModelRequest, ToolSpec } from "../../domain/Model.js"
+import { effortFor, type Family } from "../families/Families.js"
+import { type Breakpoints, breakpointsOf, cacheOptionsOf, withCacheControl } from "../messages/Breakpoints.js"
 import { arrayOf, bodyOf, byIdentity, dataUrl, items, type Pieces, resultIn, textIn } from "../wire/Body.js"
-import { objectAt } from "../wire/Fields.js"
+import { arrayAt, objectAt } from "../wire/Fields.js"
 import type { Preset } from "../wire/Presets.js"
-import { fitted } from "../wire/SchemaFit.js"
+import { fitted, type Subset } from "../wire/SchemaFit.js"
 import { strictOutput } from "../wire/StrictOutput.js"
 import { callId, offer } from "../wire/Tools.js"
 import { prefixCached } from "../wire/PrefixCache.js"
 import type { Target, Wire } from "../wire/Wire.js"
 
-const reasoningFields: Record<
-  NonNullable<Preset["reasoningField"]>,
-  (effort: NonNullable<ModelRequest["reasoning"]>) => JsonObject
-> = {
+const reasoningFields: Record<NonNullable<Preset["reasoningField"]>, (effort: string, family: Family) => JsonObject> = {
   reasoning_effort: (effort) => ({ reasoning_effort: effort }),
   reasoning: (effort) => ({ reasoning: { effort } }),
-  thinking: (effort) => ({ thinking: { type: effort === "none" ? "disabled" : "enabled" } }),
+  thinking: (effort, { efforts }) =>
+    effort === "none"
+      ? { thinking: { type: "disabled" } }
+      : { thinking: { type: "enabled" }, reasoning_effort: efforts && effort },
   chat_template_kwargs: (effort) => ({
     chat_template_kwargs:
       effort === "none" ? { enable_thinking: false } : { enable_thinking: true, reasoning_effort: effort }
@@ -33,7 +35,7 @@ const contentPart = (part: Content): Json => {
     : { type: "file", file: { filename: part.name ?? "file", file_data: dataUrl(part) } }
 }
 
-const user = (content: ReadonlyArray<Content>): Json => ({
+const user = (content: ReadonlyArray<Content>): JsonObject => ({
   role: "user",
   // Every server takes a string, and some take nothing else.
   content: content.every((part) => part.type === "text")
@@ -41,14 +43,32 @@ const user = (content: ReadonlyArray<Content>): Json => ({
     : content.map(contentPart)
 })
 
-/** Writes Chat Completions requests. */
-export const encoder = ({ provider, id, preset, signer }: Target): Wire["encode"] => {
-  // Mistral's chat templates check ids themselves, whichever server runs them.
-  const ids = /(mi[sx]|magis|dev|code|minis|pix)tral/i.test(id) ? /^[a-zA-Z\d]{9}$/ : /^[!-~]{1,40}$/
-  const maxTokensField =
-    preset.maxTokensField ?? (/^(gpt-([5-9]|\d\d\b(?!-turbo))|o\d)/.test(id) ? "max_completion_tokens" : "max_tokens")
+/** What a tool's properties keep on Ollama. */
+const flat: Subset = { flat: true, takes: (keyword) => keyword === "enum" }
 
-  const assistant = ({ content }: AssistantMessage): ReadonlyArray<Json> => {
+/** Makes the end of a message a place that Claude's prompt is cached up to. */
+const cachedTo = (message: JsonObject, { ttl }: Breakpoints): JsonObject => {
+  const { content } = message
+  const parts = typeof content === "string" ? [{ type: "text", text: content }] : arrayAt(content)
+  const last = { ...objectAt(parts.at(-1)), cache_control: { type: "ephemeral", ttl } }
+  return parts.length === 0 ? message : { ...message, content: [...parts.slice(0, -1), last] }
+}
+
+/** What stands between two messages that a strict template does not let follow each other. */
+const fillers = {
+  assistant: items([{ role: "assistant", content: "(No reply.)" }]),
+  user: items([{ role: "user", content: "(Go on.)" }])
+}
+
+const uncached: Breakpoints = { ttl: undefined, places: [] }
+
+/** Writes Chat Completions requests. */
+export const encoder = ({ provider, id, preset, signer, family }: Target): Wire["encode"] => {
+  const { callIds: ids = /^[!-~]{1,40}$/ } = family
+  const maxTokensField = preset.maxTokensField ?? family.maxTokensField ?? "max_tokens"
+  const isClaude = family.maker === "anthropic"
+
+  const assistant = ({ content }: AssistantMessage): ReadonlyArray<JsonObject> => {
     const text = textOf(content)
     const calls = content.filter((part) => part.type === "call")
     if (text === "" && calls.length === 0) return []
@@ -76,19 +96,28 @@ export const encoder = ({ provider, id, preset, signer }: Target): Wire["encode"
     return [message]
   }
 
+  const messagesFor = (message: Message): ReadonlyArray<JsonObject> => {
+    if (message.role === "user") return [user(message.content)]
+    if (message.role === "assistant") return assistant(message)
+    return [
+      {
+        role: "tool",
+        tool_call_id: callId(ids, message.call, message.providerId),
+        content: resultIn(message.content).text
+      }
+    ]
+  }
+
   // A tool message holds only text, so a result's images and files follow the step's last result as a user's message.
   const encodeMessage = byIdentity((message: Message): { readonly own: Uint8Array; readonly after?: Uint8Array } => {
-    if (message.role === "user") return { own: items([user(message.content)]) }
-    if (message.role === "assistant") return { own: items(assistant(message)) }
-    const tool_call_id = callId(ids, message.call, message.providerId)
-    const { text, media } = resultIn(message.content)
-    const own = items([{ role: "tool", tool_call_id, content: text }])
-    if (media.length === 0) return { own }
-    return { own, after: items([user([{ type: "text", text: `From ${message.name} (${tool_call_id}):` }, ...media])]) }
+    const own = items(messagesFor(message))
+    if (message.role !== "tool" || message.content.every((part) => part.type === "text")) return { own }
+    const from = `From ${message.name} (${callId(ids, message.call, message.providerId)}):`
+    return { own, after: items([user([{ type: "text", text: from }, ...resultIn(message.content).media])]) }
   })
 
   const encodeTool = byIdentity(({ name, description, input }: ToolSpec) =>
-    items([{ type: "function", function: { name, description, parameters: fitted(input) } }])
+    items([{ type: "function", function: { name, description, parameters: fitted(input, preset.ollama ? flat : {}) } }])
   )
 
   /** Whether any result has brought an attachment, whose place depends on the messages after it. */
@@ -99,31 +128,52 @@ export const encoder = ({ provider, id, preset, signer }: Target): Wire["encode"
     return own
   })
 
-  const withAttachments = (messages: ReadonlyArray<Message>): Pieces => {
+  /** Writes a conversation in which a message's form depends on its place. */
+  const oneByOne = (messages: ReadonlyArray<Message>, cache: Breakpoints): Pieces => {
     const pieces: Pieces = []
     const attachments: Pieces = []
-    for (const message of messages) {
-      if (attachments.length > 0 && message.role !== "tool") pieces.push(...attachments.splice(0))
-      const { own, after } = encodeMessage(message)
-      pieces.push(own)
-      if (after) attachments.push(after)
+    let last: Message["role"] = "assistant"
+    const add = (role: Message["role"], piece: Uint8Array) => {
+      if (family.order === "alternating" && pieces.length > 0) {
+        if (role === "user" && last !== "assistant") pieces.push(fillers.assistant)
+        else if (role === "assistant" && last === "assistant") pieces.push(fillers.user)
+      }
+      pieces.push(piece)
+      last = role
     }
-    return pieces.concat(attachments)
+    for (const [index, message] of messages.entries()) {
+      const { own, after } = encodeMessage(message)
+      if (own.length === 0) continue
+      add(
+        message.role,
+        cache.places.includes(index) ? items(messagesFor(message).map((one) => cachedTo(one, cache))) : own
+      )
+      if (after) attachments.push(after)
+      if (messages[index + 1]?.role !== "tool") for (const piece of attachments.splice(0)) add("user", piece)
+    }
+    return pieces
   }
 
-  const conversation = ({ instructions, messages }: ModelRequest): Pieces => {
-    const system = instructions === "" ? [] : [items([{ role: "system", content: instructions }])]
-    const plain = attached ? [] : joined(messages)
-    return arrayOf(system.concat(attached ? withAttachments(messages) : plain))
+  const conversation = ({ instructions, messages }: ModelRequest, cache: Breakpoints): Pieces => {
+    const told = { role: "system", content: instructions }
+    const system = instructions === "" ? [] : [items([cache.places.includes("system") ? cachedTo(told, cache) : told])]
+    const isPlain = () => !attached && cache.places.length === 0 && family.order !== "alternating"
+    const plain = isPlain() ? joined(messages) : []
+    return arrayOf(system.concat(isPlain() ? plain : oneByOne(messages, cache)))
   }
 
-  return (request) => {
+  const encode = (
+    request: ModelRequest,
+    options: JsonObject | undefined,
+    cache: Breakpoints
+  ): ReturnType<Wire["encode"]> => {
     const { tools, choice } = offer(request, preset.toolChoice)
     const strict = preset.strictOutput && request.output ? strictOutput(request.output) : undefined
+    const effort = effortFor(family, request.reasoning)
     const fields = {
       model: id,
       stream: true,
-      stream_options: { include_usage: true },
+      stream_options: preset.noStreamOptions ? undefined : { include_usage: true },
       [maxTokensField]: request.maxOutputTokens,
       temperature: request.temperature,
       tool_choice: typeof choice === "object" ? { type: "function", function: { name: choice.name } } : choice,
@@ -131,15 +181,23 @@ export const encoder = ({ provider, id, preset, signer }: Target): Wire["encode"
         type: "json_schema",
         json_schema: strict?.format ?? { name: "output", schema: request.output }
       },
-      ...(request.reasoning && reasoningFields[preset.reasoningField ?? "reasoning_effort"](request.reasoning))
+      ...(effort && reasoningFields[preset.reasoningField ?? "reasoning_effort"](effort, family))
     }
-    const encoded = {
-      tools: tools.length > 0 ? arrayOf(tools.map(encodeTool)) : undefined,
-      messages: conversation(request)
-    }
-    return Either.map(bodyOf(fields, encoded, request.providerOptions?.[provider]), (body) => ({
+    const marked = cache.places.includes("tools") ? tools.length - 1 : -1
+    const declared = tools.map((tool, index) =>
+      index === marked ? withCacheControl(encodeTool(tool), cache) : encodeTool(tool)
+    )
+    const encoded = { tools: tools.length > 0 ? arrayOf(declared) : undefined, messages: conversation(request, cache) }
+    return Either.map(bodyOf(fields, encoded, options), (body) => ({
       body,
-      restore: strict?.restore
+      restore: strict?.restore,
+      longCache: cache.ttl === "1h"
     }))
+  }
+
+  return (request) => {
+    if (!isClaude || !preset.cacheControl) return encode(request, request.providerOptions?.[provider], uncached)
+    const { cache, options } = cacheOptionsOf(request, provider)
+    return Either.flatMap(breakpointsOf(request, cache), (breakpoints) => encode(request, options, breakpoints))
   }
 }

@@ -19,12 +19,18 @@ export const piecesOf = (part: Part): ReadonlyArray<Piece> => {
         }
       ]
     case "tool-params-start":
-      return part.providerExecuted ? [] : [{ type: "call-start" }]
+      return part.providerExecuted ? [] : [{ type: "call-start", id: part.id, name: part.name }]
     case "tool-params-delta":
-      return [{ type: "call-delta", size: part.delta.length }]
+      return [{ type: "call-delta", id: part.id, delta: part.delta }]
+    case "source":
+      return [{ type: "source", source: { url: "url" in part ? String(part.url) : undefined, title: part.title } }]
+    case "file":
+      return [{ type: "other", kind: part.type }]
     case "tool-call": {
       const { id, metadata, name } = part
-      return part.providerExecuted ? [] : [{ type: "call", id, name, input: JSON.stringify(part.params), metadata }]
+      return part.providerExecuted
+        ? [{ type: "other", kind: "a tool that the vendor ran" }]
+        : [{ type: "call", id, name, input: JSON.stringify(part.params), metadata }]
     }
     case "response-metadata":
       return [{ type: "model", id: modelOf(part) }]

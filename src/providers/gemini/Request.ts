@@ -2,6 +2,7 @@ import * as Either from "effect/Either"
 import type { Json, JsonObject } from "../../domain/Json.js"
 import type { AssistantMessage, Content, Message } from "../../domain/Message.js"
 import type { ModelRequest, ToolSpec } from "../../domain/Model.js"
+import { effortFor, type Family } from "../families/Families.js"
 import {
   arrayOf,
   type Blocks,
@@ -19,8 +20,11 @@ import { fitted, type Subset } from "../wire/SchemaFit.js"
 import { callId, offer } from "../wire/Tools.js"
 import type { Target, Wire } from "../wire/Wire.js"
 
-/** Gemini 3 and later check signatures, take a level of thinking, and enforce a schema beside tools. */
-export const isRecent = (id: string): boolean => /gemini-(?![12]\b)/.test(id)
+/** How a cloud's form of the wire differs. */
+export interface Variant {
+  /** It refuses an id on a call or a result. */
+  readonly noCallIds?: boolean
+}
 
 const accepted: Subset = {
   recursion: "when-optional",
@@ -41,7 +45,7 @@ const unsigned = "skip_thought_signature_validator"
 const ids = /^[\w-]{1,64}$/
 const [user, results, model] = [opening("user", "parts"), opening("user", "parts"), opening("model", "parts")]
 const [openTools, closeTools] = [bytes('[{"functionDeclarations":'), bytes("}]")]
-const budgets = { none: 0, low: 2048, medium: 8192, high: 24_576 }
+const budgets = new Map(Object.entries({ none: 0, low: 2048, medium: 8192, high: 24_576 }))
 
 const contentPart = (part: Content): Json => {
   if (part.type === "text") return { text: part.text }
@@ -49,28 +53,32 @@ const contentPart = (part: Content): Json => {
   return text ? { text } : { inlineData: { mimeType: part.mediaType, data: part.data } }
 }
 
-const thinkingFor = (id: string, effort: NonNullable<ModelRequest["reasoning"]>): JsonObject => {
-  // Pro models cannot stop thinking.
-  const least = effort === "none" && (id.includes("pro") || isRecent(id)) ? "low" : effort
-  return {
-    includeThoughts: effort !== "none",
-    ...(isRecent(id) ? { thinkingLevel: least } : { thinkingBudget: budgets[least] })
-  }
+const thinkingFor = (family: Family, asked: ModelRequest["reasoning"]): JsonObject | undefined => {
+  const effort = effortFor(family, asked)
+  if (effort === undefined) return undefined
+  const amount = family.thinking === "effort" ? { thinkingLevel: effort } : { thinkingBudget: budgets.get(effort) }
+  return { includeThoughts: asked !== "none", ...amount }
 }
 
+/** The media that a result may hold itself. Any other follows the step's results. */
+const fitsInResult = (part: Content): boolean =>
+  part.type !== "text" && /^(image\/(png|jpeg|webp)|application\/pdf)$/.test(part.mediaType)
+
 /** Writes Gemini requests. */
-export const encoder = ({ provider, id, preset, signer }: Target): Wire["encode"] => {
+export const encoder = ({ provider, preset, signer, family }: Target, variant: Variant): Wire["encode"] => {
+  const idOf = (ours: string, theirs: string | undefined) => (variant.noCallIds ? undefined : callId(ids, ours, theirs))
+
   const assistant = ({ content }: AssistantMessage): ReadonlyArray<Json> => {
     const firstCall = content.find((part) => part.type === "call")
     if (!firstCall && !content.some((part) => part.type === "text" && part.text !== "")) return []
     return content.flatMap((part): ReadonlyArray<Json> => {
-      const { thoughtSignature = part === firstCall && isRecent(id) ? unsigned : undefined } = objectAt(
+      const { thoughtSignature = part === firstCall && family.signsCalls ? unsigned : undefined } = objectAt(
         part.providerData?.[signer]
       )
       if (part.type === "call") {
         return [
           {
-            functionCall: { id: callId(ids, part.id, part.providerId), name: part.name, args: part.input },
+            functionCall: { id: idOf(part.id, part.providerId), name: part.name, args: part.input },
             thoughtSignature
           }
         ]
@@ -85,31 +93,40 @@ export const encoder = ({ provider, id, preset, signer }: Target): Wire["encode"
     if (message.role === "assistant") return { opening: model, own: items(assistant(message)) }
     const { text, media } = resultIn(message.content)
     const response = message.isError ? { error: text } : { output: text }
-    const functionResponse = { id: callId(ids, message.call, message.providerId), name: message.name, response }
+    const inside = family.signsCalls ? media.filter(fitsInResult) : []
+    const beside = media.filter((part) => !inside.includes(part))
+    const parts = inside.length > 0 ? inside.map(contentPart) : undefined
+    const functionResponse = { id: idOf(message.call, message.providerId), name: message.name, response, parts }
     return {
       opening: results,
       own: items([{ functionResponse }]),
-      after: media.length > 0 ? items(media.map(contentPart)) : undefined
+      after: beside.length > 0 ? items(beside.map(contentPart)) : undefined
     }
   })
 
   return (request) => {
     const { tools, choice } = offer(request, preset.toolChoice)
+    const told = request.instructions === "" ? undefined : [{ text: request.instructions }]
+    const lead =
+      told && family.noInstructions ? [{ opening: user, own: items([{ text: `${request.instructions}\n\n` }]) }] : []
     const fields = {
-      systemInstruction: request.instructions === "" ? undefined : { parts: [{ text: request.instructions }] },
+      systemInstruction: told && lead.length === 0 ? { parts: told } : undefined,
       toolConfig: choice && {
-        functionCallingConfig: { mode: "ANY", allowedFunctionNames: choice === "required" ? undefined : [choice.name] }
+        functionCallingConfig: {
+          mode: choice === "none" ? "NONE" : "ANY",
+          allowedFunctionNames: typeof choice === "object" ? [choice.name] : undefined
+        }
       },
       generationConfig: {
         maxOutputTokens: request.maxOutputTokens,
         temperature: request.temperature,
-        thinkingConfig: request.reasoning && thinkingFor(id, request.reasoning),
+        thinkingConfig: thinkingFor(family, request.reasoning),
         ...(request.output && { responseMimeType: "application/json", responseJsonSchema: schemaFor(request.output) })
       }
     }
     const encoded = {
       tools: tools.length > 0 ? [openTools, ...arrayOf(tools.map(encodeTool)), closeTools] : undefined,
-      contents: turnsOf(request.messages.map(encodeMessage))
+      contents: turnsOf([...lead, ...request.messages.map(encodeMessage)])
     }
     return Either.map(bodyOf(fields, encoded, request.providerOptions?.[provider]), (body) => ({ body }))
   }

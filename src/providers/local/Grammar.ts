@@ -2,7 +2,8 @@ import * as Record from "effect/Record"
 import { isJsonArray, isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
 import { byIdentity } from "../wire/Body.js"
 import { arrayAt, objectAt, stringAt } from "../wire/Fields.js"
-import { branches, fitted, rooted, type Subset } from "../wire/SchemaFit.js"
+import { branches } from "../../schema/branches.js"
+import { fitted, rooted, type Subset } from "../wire/SchemaFit.js"
 
 const subset: Subset = {
   allRequired: true,

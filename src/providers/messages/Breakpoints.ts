@@ -1,8 +1,8 @@
 import * as Either from "effect/Either"
 import type { RequestRejected } from "../../domain/Errors.js"
-import { isJsonArray, isJsonObject, type Json } from "../../domain/Json.js"
+import { isJsonArray, isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
 import type { ModelRequest } from "../../domain/Model.js"
-import { rejected } from "../wire/Body.js"
+import { bytes, rejected } from "../wire/Body.js"
 
 /** What `providerOptions.anthropic.cache` takes. `false` turns prompt caching off. */
 export type CacheOptions =
@@ -27,8 +27,23 @@ const automatic = ({ instructions, messages }: ModelRequest): ReadonlyArray<Json
   messages.length - 1
 ]
 
+/** A route's own options, apart from `cache`. That may also be given once for every route, under `anthropic`. */
+export const cacheOptionsOf = (
+  { providerOptions }: ModelRequest,
+  provider: string
+): { readonly cache: Json | undefined; readonly options: JsonObject } => {
+  const { cache = providerOptions?.anthropic?.cache, ...options } = providerOptions?.[provider] ?? {}
+  return { cache, options }
+}
+
+/** Marks the last of some encoded objects as a breakpoint. */
+export const withCacheControl = (encoded: Uint8Array, { ttl }: Breakpoints): Uint8Array =>
+  encoded.length === 0
+    ? encoded
+    : Buffer.concat([encoded.subarray(0, -1), bytes(`,"cache_control":${JSON.stringify({ type: "ephemeral", ttl })}}`)])
+
 export const breakpointsOf = (request: ModelRequest, cache: Json = {}): Either.Either<Breakpoints, RequestRejected> => {
-  const { instructions, messages, tools } = request
+  const { instructions, messages, forbiddenTools: tools = request.tools } = request
   const refuse = (why: string) => rejected("invalid", `providerOptions cache ${why}.`)
   const problemAt = (place: Json): string | undefined => {
     if (place === "tools") return tools.length > 0 ? undefined : "is misplaced: there are no tools"

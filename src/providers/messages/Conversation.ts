@@ -46,9 +46,6 @@ const sent = (opening: Uint8Array, blocks: ReadonlyArray<Json>): Sent => {
   return { opening, own, digest: crc32(own) }
 }
 
-/** Folds one more piece into the number that stands for a request so far. */
-export const extend = (history: number, digest: number): number => (Math.imul(history, 0x01000193) ^ digest) >>> 0
-
 /** Encodes each message once, for the vendor whose signatures are under `signer`. */
 export const messageEncoder = (signer: string): ((message: Message) => Sent) => {
   const assistantBlocks = (part: AssistantPart): ReadonlyArray<Json> => {

@@ -2,30 +2,31 @@ import * as Either from "effect/Either"
 import { crc32 } from "node:zlib"
 import type { JsonObject } from "../../domain/Json.js"
 import type { ModelRequest, ToolSpec } from "../../domain/Model.js"
-import { arrayOf, bodyOf, byIdentity, bytes, items, rejected, turnsOf } from "../wire/Body.js"
-import { objectAt } from "../wire/Fields.js"
-import { fitted, fittedOrRejected, isCommonFormat, type Subset } from "../wire/SchemaFit.js"
+import { claudeOutput } from "../families/ClaudeOutput.js"
+import { effortFor, type Family } from "../families/Families.js"
+import { extend } from "../families/Signatures.js"
+import { arrayOf, bodyOf, byIdentity, items, rejected, turnsOf } from "../wire/Body.js"
+import { fitted } from "../wire/SchemaFit.js"
 import { offer } from "../wire/Tools.js"
 import type { Target, Wire } from "../wire/Wire.js"
-import { breakpointsOf } from "./Breakpoints.js"
-import { extend, messageEncoder } from "./Conversation.js"
-import type { Family } from "./Families.js"
+import { breakpointsOf, cacheOptionsOf, withCacheControl } from "./Breakpoints.js"
+import { messageEncoder } from "./Conversation.js"
 
-const enforced: Subset = {
-  closed: true,
-  recursion: "never",
-  takes: (keyword, value) =>
-    keyword === "enum" ||
-    (keyword === "format" && (isCommonFormat(value) || value === "uri")) ||
-    (keyword === "minItems" && (value === 0 || value === 1))
+/** How a cloud's form of the wire differs. */
+export interface Variant {
+  /** Fields of the body to add, or to leave out. */
+  readonly envelope?: JsonObject
+  /** It refuses `eager_input_streaming`, without which a call's arguments come a whole field at a time. */
+  readonly buffersArguments?: boolean
 }
 
-const outputSchema = byIdentity((output: JsonObject) => fittedOrRejected(output, enforced))
+const toolEncoder = (eager_input_streaming?: true) =>
+  byIdentity(({ name, description, input }: ToolSpec) => {
+    const own = items([{ name, description, input_schema: fitted(input), eager_input_streaming }])
+    return { own, digest: crc32(own) }
+  })
 
-const encodeTool = byIdentity(({ name, description, input }: ToolSpec) => {
-  const own = items([{ name, description, input_schema: fitted(input) }])
-  return { own, digest: crc32(own) }
-})
+const [encodeTool, encodeStreamedTool] = [toolEncoder(), toolEncoder(true)]
 
 const budgets = { low: 2048, medium: 8192, high: 24_576 }
 const leastBudget = 1024
@@ -35,16 +36,20 @@ const thinkingFor = (
   effort: ModelRequest["reasoning"],
   maxTokens: number
 ): { readonly thinking?: JsonObject; readonly effort?: string } => {
-  if (effort === undefined) return {}
-  if (effort === "none") return family.thinking === "always" ? { effort: "low" } : { thinking: { type: "disabled" } }
-  if (family.thinking !== "budget") return { effort, thinking: { type: "adaptive", display: "summarized" } }
+  const taken = effortFor(family, effort)
+  if (effort === undefined || taken === undefined) return {}
+  if (effort === "none") return taken === "none" ? { thinking: { type: "disabled" } } : { effort: taken }
+  if (family.thinking === "effort") return { effort, thinking: { type: "adaptive", display: "summarized" } }
   const budget_tokens = Math.max(leastBudget, Math.min(budgets[effort], Math.floor(maxTokens * 0.8)))
   return budget_tokens < maxTokens ? { thinking: { type: "enabled", budget_tokens } } : {}
 }
 
 /** Writes Messages requests. */
-export const encoder = ({ provider, id, preset, signer }: Target, family: Family): Wire["encode"] => {
+export const encoder = ({ provider, id, preset, signer, family }: Target, variant: Variant): Wire["encode"] => {
   const encodeMessage = messageEncoder(signer)
+  const isClaude = family.maker === "anthropic"
+  // The wire requires `max_tokens`.
+  const maxTokens = isClaude ? Math.min(32_000, family.maxOutputTokens ?? Infinity) : 8192
 
   /** Thinking is sent back only if all that came before it is unchanged. Otherwise the vendor refuses the request. */
   const conversation = (
@@ -64,15 +69,17 @@ export const encoder = ({ provider, id, preset, signer }: Target, family: Family
 
   return (request) =>
     Either.gen(function* () {
-      const { cache, ...options } = objectAt(request.providerOptions?.[provider])
-      const { ttl, places } = yield* breakpointsOf(request, cache)
-      const schema = request.output && (yield* outputSchema(request.output))
-      const { maxOutputTokens = family.maxTokens, instructions, messages } = request
+      const { cache, options } = cacheOptionsOf(request, provider)
+      const breakpoints = yield* breakpointsOf(request, cache)
+      const { ttl, places } = breakpoints
+      const schema = request.output && (claudeOutput(request.output).schema ?? fitted(request.output))
+      const { maxOutputTokens = maxTokens, instructions, messages } = request
       const asked = thinkingFor(family, request.reasoning, maxOutputTokens)
       // A model that thinks cannot be made to call a tool, only asked.
       const thinks = asked.thinking !== undefined && asked.thinking.type !== "disabled"
-      const offered = offer(request, thinks || family.unforced ? "auto" : preset.toolChoice)
-      const tools = offered.tools.map(encodeTool)
+      const offered = offer(request, thinks && request.toolChoice ? "auto" : preset.toolChoice)
+      const streamed = isClaude && !variant.buffersArguments ? request.streamCalls : undefined
+      const tools = offered.tools.map((tool) => (streamed?.includes(tool.name) ? encodeStreamedTool : encodeTool)(tool))
       const { sent, history } = conversation(request, tools)
       const unsupported = sent.find((message) => message.unsupported)?.unsupported
       if (unsupported) return yield* rejected("unsupported-content", `${provider} does not take ${unsupported}.`)
@@ -80,21 +87,23 @@ export const encoder = ({ provider, id, preset, signer }: Target, family: Family
       const opener = sent[messages.findLastIndex(({ role }) => role === "user") + 1]
       const thinking = asked.thinking?.type === "enabled" && opener && !opener.thinks ? undefined : asked.thinking
 
-      const control = bytes(`,"cache_control":${JSON.stringify({ type: "ephemeral", ttl })}}`)
-      const marked = (own: Uint8Array, here: boolean) =>
-        here && own.length > 0 ? Buffer.concat([own.subarray(0, -1), control]) : own
+      const marked = (own: Uint8Array, here: boolean) => (here ? withCacheControl(own, breakpoints) : own)
       const { choice } = offered
       const fields = {
         model: id,
         stream: true,
         max_tokens: maxOutputTokens,
-        temperature: thinks || family.fixedTemperature ? undefined : request.temperature,
+        temperature: thinks ? undefined : request.temperature,
         thinking,
-        tool_choice: typeof choice === "object" ? { type: "tool", name: choice.name } : choice && { type: "any" },
+        tool_choice:
+          typeof choice === "object"
+            ? { type: "tool", name: choice.name }
+            : choice && { type: choice === "none" ? choice : "any" },
         output_config: (asked.effort ?? schema) && {
           effort: asked.effort,
           format: schema && { type: "json_schema", schema }
-        }
+        },
+        ...variant.envelope
       }
       const encoded = {
         tools:

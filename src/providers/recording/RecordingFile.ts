@@ -4,7 +4,7 @@ import type * as Scope from "effect/Scope"
 import { mkdir, open, readFile } from "node:fs/promises"
 import { dirname } from "node:path"
 import { decode, encode, InvalidConfig, isProviderError, type ProviderError } from "../../domain/Errors.js"
-import { type ModelInfo, ModelReply } from "../../domain/Model.js"
+import { CallPiece, type ModelInfo, ModelReply } from "../../domain/Model.js"
 import { JsonText } from "../../domain/Json.js"
 import { decodeShape } from "../../domain/Shape.js"
 import { issuesOf, messageOf } from "../../domain/Text.js"
@@ -18,7 +18,7 @@ const Failure = Schema.transform(
 )
 
 const Delta = Schema.Union(
-  Schema.TaggedStruct("TextDelta", { text: Schema.String }),
+  Schema.TaggedStruct("TextDelta", { text: Schema.String, call: Schema.optional(CallPiece) }),
   Schema.TaggedStruct("ReasoningDelta", { text: Schema.String }),
   Schema.TaggedStruct("Restart", { error: Failure, delayMs: Schema.optional(Schema.Number) }),
   Schema.TaggedStruct("Notice", { message: Schema.String })

@@ -1,7 +1,9 @@
 import { isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
 import type { Usage } from "../../domain/Usage.js"
+import { billedIn } from "../wire/Billing.js"
 import type { ReplyBuilder, OpenPart } from "../wire/ReplyBuilder.js"
 import { arrayAt, countAt, objectAt, stringAt } from "../wire/Fields.js"
+import { annotated } from "../wire/Sources.js"
 import type { Reader } from "../wire/Wire.js"
 
 /** The kind of part that each kind of item, and each kind of delta, belongs to. */
@@ -41,9 +43,23 @@ export const reader = (builder: ReplyBuilder): Reader => {
     return part
   }
 
+  const readAnnotations = (part: OpenPart, content: Json | undefined) => {
+    const pieces = arrayAt(content).map(objectAt)
+    if (!pieces.some(({ annotations }) => arrayAt(annotations).length > 0)) return
+    let offset = 0
+    for (const { text, annotations } of pieces) {
+      for (const annotation of arrayAt(annotations)) builder.cite(annotated(objectAt(annotation), part, offset))
+      offset += Array.from(stringAt(text)).length
+    }
+  }
+
   const readItem = (key: Json | undefined, item: JsonObject, done: boolean) => {
     const type = kinds.get(item.type)
-    if (type === undefined) return
+    if (type === undefined) {
+      const isSearch = item.type === "web_search_call" && (objectAt(item.action).type ?? "search") === "search"
+      if (done && isSearch) builder.extras = { searches: (builder.extras?.searches ?? 0) + 1 }
+      return builder.skip(item.type)
+    }
     const part = partAt(key, type)
     part.id = stringAt(item.call_id) || part.id
     part.name = stringAt(item.name) || part.name
@@ -54,6 +70,7 @@ export const reader = (builder: ReplyBuilder): Reader => {
     else if (type === "call" && whole !== "") part.text = whole
     if (encrypted_content) builder.sign(part, { id, summary: summary ?? [], encrypted_content })
     else if (phase) builder.sign(part, { phase })
+    if (type === "text") readAnnotations(part, content)
     const refusal = joined(content, "refusal")
     if (refusal !== "") builder.filtered(refusal)
   }
@@ -64,9 +81,15 @@ export const reader = (builder: ReplyBuilder): Reader => {
       return
     }
     if (status !== "completed" && status !== "incomplete") return
-    if (parts.size === 0) arrayAt(response.output).forEach((item, index) => readItem(index, objectAt(item), true))
+    if (parts.size === 0) {
+      builder.extras = undefined
+      arrayAt(response.output).forEach((item, index) => readItem(index, objectAt(item), true))
+    }
     builder.model = stringAt(response.model)
-    if (isJsonObject(response.usage)) builder.usage = usageOf(response.usage)
+    if (isJsonObject(response.usage)) {
+      builder.usage = usageOf(response.usage)
+      builder.cost = billedIn(response.usage)
+    }
     if (objectAt(response.incomplete_details).reason === "content_filter") builder.filtered()
     builder.finish = status === "completed" ? "stop" : "length"
     builder.closed = true

@@ -2,26 +2,13 @@ import * as Either from "effect/Either"
 import type { Json } from "../../domain/Json.js"
 import type { AssistantMessage, Content, Message } from "../../domain/Message.js"
 import type { ToolSpec } from "../../domain/Model.js"
+import { effortFor } from "../families/Families.js"
 import { arrayOf, bodyOf, byIdentity, dataUrl, items, resultIn, textIn } from "../wire/Body.js"
 import { objectAt } from "../wire/Fields.js"
 import { fitted } from "../wire/SchemaFit.js"
 import { strictOutput } from "../wire/StrictOutput.js"
 import { callId, offer } from "../wire/Tools.js"
 import type { Target, Wire } from "../wire/Wire.js"
-
-interface Family {
-  /** The least effort that it takes. A model that does not reason has none, and refuses every reasoning field. */
-  readonly leastEffort?: string
-  /** It refuses a temperature while it reasons. */
-  readonly fixedTemperature?: boolean
-}
-
-const families: ReadonlyArray<readonly [RegExp, Family]> = [
-  [/^(ft:)?(gpt-[34]|chatgpt|gpt-5-chat)/, {}],
-  [/^gpt-5(-|$)/, { leastEffort: "minimal", fixedTemperature: true }],
-  [/^gpt-(5\.|6-(sol|luna)|6\.1-terra)/, { leastEffort: "none", fixedTemperature: true }],
-  [/^(o\d|gpt-\d)/, { leastEffort: "low", fixedTemperature: true }]
-]
 
 const ids = /^[\w-]{1,64}$/
 
@@ -40,8 +27,8 @@ const encodeTool = byIdentity(({ name, description, input }: ToolSpec) =>
 )
 
 /** Writes Responses requests. Nothing is stored at the vendor, so reasoning travels in its encrypted form. */
-export const encoder = ({ provider, id, preset, signer }: Target): Wire["encode"] => {
-  const { leastEffort, fixedTemperature } = families.find(([name]) => name.test(id))?.[1] ?? { leastEffort: "none" }
+export const encoder = ({ provider, id, preset, signer, family }: Target): Wire["encode"] => {
+  const reasons = family.efforts?.length !== 0
 
   const assistant = ({ content }: AssistantMessage): ReadonlyArray<Json> =>
     content
@@ -49,8 +36,7 @@ export const encoder = ({ provider, id, preset, signer }: Target): Wire["encode"
       .slice(0, content.findLastIndex((part) => part.type === "call" || (part.type === "text" && part.text !== "")) + 1)
       .flatMap((part): ReadonlyArray<Json> => {
         const data = objectAt(part.providerData?.[signer])
-        if (part.type === "reasoning")
-          return data.encrypted_content && leastEffort ? [{ type: "reasoning", ...data }] : []
+        if (part.type === "reasoning") return data.encrypted_content && reasons ? [{ type: "reasoning", ...data }] : []
         if (part.type === "text")
           return part.text === "" ? [] : [{ role: "assistant", content: part.text, phase: data.phase }]
         const call_id = callId(ids, part.id, part.providerId)
@@ -67,7 +53,7 @@ export const encoder = ({ provider, id, preset, signer }: Target): Wire["encode"
 
   return (request) => {
     const { tools, choice } = offer(request, preset.toolChoice)
-    const effort = leastEffort && (request.reasoning === "none" ? leastEffort : request.reasoning)
+    const effort = effortFor(family, request.reasoning)
     const output = request.output && strictOutput(request.output)
     const fields = {
       model: id,
@@ -75,8 +61,8 @@ export const encoder = ({ provider, id, preset, signer }: Target): Wire["encode"
       store: false,
       instructions: request.instructions || undefined,
       max_output_tokens: request.maxOutputTokens,
-      temperature: fixedTemperature && effort !== "none" ? undefined : request.temperature,
-      include: leastEffort && ["reasoning.encrypted_content"],
+      temperature: request.temperature,
+      include: reasons ? ["reasoning.encrypted_content"] : undefined,
       reasoning: effort && { effort, summary: effort === "none" ? undefined : "auto" },
       tool_choice: typeof choice === "object" ? { type: "function", name: choice.name } : choice,
       text: output && { format: { type: "json_schema", ...output.format } }

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { createRequire } from "node:module"
 import type { InvalidConfig } from "../../domain/Errors.js"
 import { countSetting, invalidSetting, loadPeer } from "../../domain/Settings.js"
-import type { Price } from "../../domain/Usage.js"
+import { addCost, type Cost, costOf, type Price, type Usage } from "../../domain/Usage.js"
 import type { Options } from "./Options.js"
 
 /** What a price can depend on. */
@@ -14,11 +14,19 @@ export interface PriceContext {
   readonly longCache?: boolean | undefined
 }
 
+/** What a vendor charges for beside a reply's own tokens. */
+export interface Extras {
+  readonly searches: number
+  /** Tokens that the vendor spent on work of its own, such as shortening the conversation. */
+  readonly usage?: Usage | undefined
+}
+
 /** A model's entry. The catalogue is large, so it is loaded by the first question that the user's options leave open. */
 export interface Listing {
   readonly contextWindow: () => number | undefined
   /** With no context, today's price for a short prompt. */
   readonly price: (priceContext?: PriceContext) => Price | undefined
+  readonly cost: (usage: Usage, priceContext: Omit<PriceContext, "inputTokens">, extras?: Extras) => Cost
 }
 
 const name = "@pydantic/genai-prices"
@@ -73,13 +81,24 @@ export const listingOf = (
       load?.().calcPrice({}, id, { ...where, ...(now && { timestamp: new Date(now) }) }) ?? null
     let found: Prices.PriceCalculationResult | undefined
     const entry = () => (found === undefined ? (found = find()) : found)
+    const priceFor: Listing["price"] = (priceContext) => {
+      if (price) return price
+      // A list of prices depends on the date or the time of day.
+      const current = priceContext && Array.isArray(entry()?.model.prices) ? find(priceContext.now) : entry()
+      return current ? priceIn(current.model_price, priceContext) : undefined
+    }
+    const feeFor = (key: string): number => {
+      const perThousand = price ? 0 : entry()?.model_price[key]
+      return typeof perThousand === "number" ? perThousand / 1000 : 0
+    }
     return {
       contextWindow: () => contextWindow ?? entry()?.model.context_window,
-      price: (priceContext) => {
-        if (price) return price
-        // A list of prices depends on the date or the time of day.
-        const current = priceContext && Array.isArray(entry()?.model.prices) ? find(priceContext.now) : entry()
-        return current ? priceIn(current.model_price, priceContext) : undefined
+      price: priceFor,
+      cost: (usage, { now, longCache }, extras) => {
+        const rates = priceFor({ now, longCache, inputTokens: usage.inputTokens })
+        const fees =
+          feeFor("requests_kcount") + (extras?.searches ? extras.searches * feeFor("web_searches_kcount") : 0)
+        return addCost(costOf(rates, usage), addCost(fees, extras?.usage ? costOf(rates, extras.usage) : 0))
       }
     }
   })

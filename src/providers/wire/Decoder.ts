@@ -64,7 +64,11 @@ export const replyDecoder = (
 
   const events = createParser({
     maxBufferSize: maxReplySize,
-    onError: (error) => error.type === "max-buffer-size-exceeded" && tooLarge(),
+    onError: ({ type, field, value = "" }) => {
+      if (type === "max-buffer-size-exceeded") tooLarge()
+      // Older llama.cpp servers write `error:` where `data:` belongs.
+      else if (field === "error" && isJsonObject(jsonIn(value))) builder.error ??= objectAt(jsonIn(value))
+    },
     onEvent: ({ data, event }) => {
       if (failure || builder.closed || builder.error) return
       frames++
@@ -75,8 +79,10 @@ export const replyDecoder = (
       else if (isJsonObject(frame)) {
         if (frame.error) builder.error = frame
         else reader.frame(frame)
-      } else if (data.trim() === "[DONE]") builder.closed = true
-      else if (frame === undefined && data.trim() !== "" && event !== "ping") {
+      } else if (data.trim() === "[DONE]") {
+        reader.done?.()
+        builder.closed = true
+      } else if (frame === undefined && data.trim() !== "" && event !== "ping") {
         failure = malformed(party, "json", "sent a frame that is not JSON", data)
       }
     }
@@ -143,3 +149,16 @@ export const replyDecoder = (
     }
   }
 }
+
+/** Reads a response whose events come in binary frames. */
+export const unframing = (
+  { party }: Response,
+  unframe: (bytes: Uint8Array) => Uint8Array | undefined,
+  decoder: Decoder
+): Decoder => ({
+  end: decoder.end,
+  feed: (bytes) => {
+    const events = unframe(bytes)
+    return events ? decoder.feed(events) : Either.left(malformed(party, "shape", "sent a frame that is damaged"))
+  }
+})

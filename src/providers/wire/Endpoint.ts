@@ -4,6 +4,7 @@ import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
 import { InvalidConfig, type ProviderError, ProviderUnauthorized } from "../../domain/Errors.js"
 import { invalidSetting } from "../../domain/Settings.js"
+import { isAccessToken } from "./Bearer.js"
 import type { Options } from "./Options.js"
 import type { Target, Wire } from "./Wire.js"
 
@@ -49,7 +50,8 @@ const unprintable = "must be printable ASCII on one line"
 const secretsIn = (value: string): ReadonlyArray<string> =>
   [value, value.replace(/^\S+ +/, "")].filter((secret) => secret.length > 5)
 
-const keyFrom = (names: ReadonlyArray<string>): Effect.Effect<readonly [string, string] | undefined> =>
+/** The first of these variables that is set, and its value. */
+export const firstSet = (names: ReadonlyArray<string>): Effect.Effect<readonly [string, string] | undefined> =>
   Effect.forEach(names, (name) => Effect.option(Config.string(name))).pipe(
     Effect.map((values) =>
       names
@@ -61,7 +63,7 @@ const keyFrom = (names: ReadonlyArray<string>): Effect.Effect<readonly [string, 
 /** Checks the key and the headers, and gives what yields them for each request. */
 export const credentialsOf = (
   { provider, preset }: Pick<Target, "provider" | "preset">,
-  wire: Pick<Wire, "headers" | "keyHeader">,
+  wire: Pick<Wire, "headers" | "keyHeader" | "bearerHeaders">,
   url: URL,
   options: Options
 ): Effect.Effect<Effect.Effect<Credentials, ProviderError>, InvalidConfig> =>
@@ -74,13 +76,15 @@ export const credentialsOf = (
     }
     const secrets = [...Object.values(extra), ...url.searchParams.values()].flatMap(secretsIn)
     const keyHeader = wire.keyHeader ?? "authorization"
-    const withKey = (key: string): Credentials => ({
+    const headersFor = (key: string, isBearer: boolean) =>
+      isBearer || !wire.keyHeader ? { ...wire.bearerHeaders, authorization: `Bearer ${key}` } : { [keyHeader]: key }
+    const withKey = (key: string, given: string | Redacted.Redacted): Credentials => ({
       headers: {
         "content-type": "application/json",
         accept: "text/event-stream, application/json",
         "user-agent": "surefoot",
         ...wire.headers,
-        ...(key !== "" && { [keyHeader]: wire.keyHeader ? key : `Bearer ${key}` }),
+        ...(key !== "" && headersFor(key, options.bearer ?? isAccessToken(key, given))),
         ...extra
       },
       secrets: key.length > 3 ? [key, ...secrets] : secrets
@@ -91,11 +95,11 @@ export const credentialsOf = (
       return Effect.flatMap(apiKey, (token) => {
         const key = headerValue(token)
         const message = `The token for ${provider} ${unprintable}.`
-        return key ? Effect.succeed(withKey(key)) : new ProviderUnauthorized({ reason: "credentials", message })
+        return key ? Effect.succeed(withKey(key, token)) : new ProviderUnauthorized({ reason: "credentials", message })
       })
     }
     const { keyVariables = [] } = preset
-    const [field, given] = apiKey ? ["apiKey", apiKey] : ((yield* keyFrom(keyVariables)) ?? ["apiKey", ""])
+    const [field, given] = apiKey ? ["apiKey", apiKey] : ((yield* firstSet(keyVariables)) ?? ["apiKey", ""])
     const key = headerValue(given) ?? (yield* invalidSetting(field, unprintable))
     // A gateway at another address may need no key.
     if (
@@ -108,5 +112,5 @@ export const credentialsOf = (
       const message = `${provider} needs an API key, and ${name} is not set.`
       return yield* new InvalidConfig({ reason: "missing", field: name, message, remedy: `Set ${name}.` })
     }
-    return Effect.succeed(withKey(key))
+    return Effect.succeed(withKey(key, given))
   })

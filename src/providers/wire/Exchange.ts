@@ -2,14 +2,13 @@ import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type { ProviderError } from "../../domain/Errors.js"
-import type { Watch } from "../../services/Meter.js"
 import type { Emit } from "../../services/Provider.js"
 import { alarm } from "./Alarm.js"
-import { type Decoder, type Outcome, refusalDecoder, replyDecoder } from "./Decoder.js"
+import { type Decoder, type Outcome, refusalDecoder, replyDecoder, unframing } from "./Decoder.js"
 import { ReplyBuilder } from "./ReplyBuilder.js"
 import { broken, type Party, unavailable } from "./Failure.js"
 import type { Connection, HttpRequest, Listener, TransportService } from "./Transport.js"
-import type { Reader } from "./Wire.js"
+import type { Reader, Wire } from "./Wire.js"
 
 /** One attempt at a reply. */
 export interface Attempt {
@@ -18,7 +17,10 @@ export interface Attempt {
   readonly party: Party
   readonly signer: string
   readonly reader: (builder: ReplyBuilder) => Reader
-  readonly watch: Watch
+  readonly unframe: Wire["unframe"]
+  readonly streamCalls: ReadonlyArray<string> | undefined
+  /** Takes the reply in progress. */
+  readonly watch: (builder: ReplyBuilder) => void
   readonly stallMillis: number
   readonly progressMillis: number
 }
@@ -91,12 +93,15 @@ const run = <E>(attempt: Attempt, emit: Emit<E>, clock: Clock.Clock): Effect.Eff
   const listener: Listener = {
     head: (status, headers) => {
       const response = { party, status, headers, now: (heardAt = clock.unsafeCurrentTimeMillis()) }
-      builder = new ReplyBuilder()
+      builder = new ReplyBuilder(attempt.streamCalls)
       attempt.watch(builder)
       decoder =
         status < 300
           ? replyDecoder(response, builder, attempt.reader(builder), attempt.signer)
           : refusalDecoder(response)
+      if (attempt.unframe && status < 300 && !/json|text\//.test(String(headers["content-type"]))) {
+        decoder = unframing(response, attempt.unframe(), decoder)
+      }
     },
     data: (chunk) => {
       if (closed || outcome) return true

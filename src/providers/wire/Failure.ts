@@ -97,6 +97,7 @@ const retryAfter = ({ headers, now }: Refusal, error: JsonObject): number | unde
 const tokenCounts = [
   /(?<requested>\d+) tokens > (?<limit>\d+)/,
   /maximum context length is (?<limit>\d+)(?:.{0,80}?(?:resulted in|requested|has)\D{1,12}(?<requested>\d+))?/,
+  /keep the first (?<requested>\d+) tokens.{0,120}context length of only (?<limit>\d+)/,
   /token count \(?(?<requested>\d+)\)? exceeds\D{1,60}(?<limit>\d+)/
 ]
 
@@ -121,26 +122,36 @@ const says = {
     /context_length_exceeded|exceed_context_size|(prompt|input) (is )?too long|maximum (context|prompt) length/,
     /(input|prompt) token count.{0,40} exceeds|context size has been exceeded|context window exceeds limit/,
     /(exceeds?|greater than|longer than) (the )?(available |model's )?context (window|size|limit|length)/,
-    /reduce the length of the messages|exceeded model token limit|input \(\d+ tokens\) is too large/
+    /reduce the length of the messages|exceeded model token limit|input \(\d+ tokens\) is too large/,
+    /context length of only|too_many_prompt_tokens|input tokens exceeded|total number of tokens in the prompt/,
+    /too many tokens: size limit|tokens to keep from the initial prompt is greater/
   ),
   filter: anyOf(
     /content_filter|(content|bio)_policy|content management policy/,
     /requires moderation|invalid_prompt.{0,80}flagged/
   ),
-  badKey: /API_KEY_INVALID|invalid_api_key|authentication_error|UNAUTHENTICATED/,
+  badKey:
+    /API_KEY_INVALID|invalid_api_key|authentication_error|UNAUTHENTICATED|Incorrect API key|security token .{0,30}is (invalid|expired)/,
   forbidden: /permission_error|PERMISSION_DENIED/,
   retired: /model_decommissioned|\bmodel\b.{0,120}(has been (deprecated|decommissioned|retired)|no longer available)/i,
   noModel:
-    /model_not_found|\b(unknown|invalid|no such) model\b|not a valid model|\bmodels?\b\S*( \S+){0,2} (is |was |does )?not (found|exist)/i,
-  rate: /rate_limit|RESOURCE_EXHAUSTED|too_many_requests/,
+    /model_not_found|DeploymentNotFound|model identifier is invalid|\b(unknown|invalid|no such) model\b|not a valid model|\bmodels?\b\S*( \S+){0,2} (is |was |does )?not (found|exist)/i,
+  rate: /rate_limit|throttlingException|RESOURCE_EXHAUSTED|too_many_requests/,
+  /** The model's own slip, which another attempt usually avoids. */
+  slip: /tool_use_failed|output_parse_failed/,
+  serverFlag: /requires (the )?--[a-z][\w-]+/,
   overloaded: /overloaded|\bUNAVAILABLE\b/,
-  invalid: /invalid_request|invalid_prompt|INVALID_ARGUMENT|request_too_large|data_residency_mismatch/,
+  invalid:
+    /invalid_request|validationException|invalid_prompt|INVALID_ARGUMENT|request_too_large|data_residency_mismatch/,
   schema: /invalid_json_schema|invalid_function_parameters|invalid schema|schema conversion failed|input_schema/i,
   grammar:
     /compiled grammar is too large|schema is too complex|too many (optional parameters|parameters with union types)/i,
   content: anyOf(
     /(invalid|invalid_base64|empty|unsupported|failed_to_download)_image|\bimage_(too_|parse_error|file_)/,
-    /unsupported (image|mime|file)|(image|audio) input is not supported|not support (image|vision)/
+    /unsupported (image|mime|file)|(image|audio) input is not supported|not support (image|vision)/,
+    /image exceeds|could not process image|image\.source\.base64|image dimensions? exceed|support image input/,
+    /unable to process input image|image: unknown format|missing data required for image input|invalid image/,
+    /(n't|not) support the (image|video|document)|unknown variant `(image_url|file)`|pdf specified (was|is)/
   )
 }
 
@@ -154,10 +165,14 @@ const neverFits = (words: string): boolean => {
 export const refused = (party: Party, refusal: Refusal): ProviderError => {
   const json = jsonIn(refusal.body)
   const error = errorIn(json)
-  const said = stringAt(error.message) || stringAt(error.detail) || refusal.body.trim()
+  const own = stringAt(error.message) || stringAt(error.detail) || refusal.body.trim()
+  // OpenRouter says only "Provider returned error", and has the cause beside that.
+  const { raw } = objectAt(error.metadata)
+  const cause = stringAt(errorIn(typeof raw === "string" ? jsonIn(raw) : raw).message) || stringAt(raw)
+  const said = cause === "" ? own : `${own}: ${cause}`
   // Only the error's own fields are searched, since some servers echo the prompt beside them.
   const details = arrayAt(error.details).map(objectAt)
-  const words = [error.code, error.type, error.status, said, objectAt(error.metadata).raw]
+  const words = [error.code, error.type, error.status, said, raw]
     .concat(details.map(({ reason }) => reason))
     .concat(details.flatMap(({ violations }) => arrayAt(violations).map((one) => objectAt(one).quotaId)))
     .map((field) => stringAt(field).slice(0, 2000))
@@ -197,6 +212,14 @@ export const refused = (party: Party, refusal: Refusal): ProviderError => {
   if (status === 401 || says.badKey.test(words)) return new ProviderUnauthorized({ ...fields, reason: "credentials" })
   if (status === 403 || says.forbidden.test(words)) return new ProviderUnauthorized({ ...fields, reason: "permission" })
   if (says.overloaded.test(words)) return new ProviderUnavailable({ ...later, reason: "overloaded" })
+  if (says.slip.test(words)) return new ProviderUnavailable({ ...later, reason: "server" })
+  if (says.serverFlag.test(words)) {
+    return new RequestRejected({
+      ...fields,
+      reason: "invalid",
+      remedy: "Start the server with the flag that it names."
+    })
+  }
   if (neverFits(words)) {
     const remedy = "Shorten the input or lower maxOutputTokens, or have the provider raise the limit."
     return new ProviderRateLimited({ ...fields, reason: "provider", retryable: false, remedy })

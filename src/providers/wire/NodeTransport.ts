@@ -50,7 +50,7 @@ const direct = (protocol: string, { Agent, request }: Pick<typeof Http, "Agent" 
   const pool = pools.get(protocol) ?? new Agent(pooling)
   pools.set(protocol, pool)
   return {
-    send: ({ url, headers, body }, listener) =>
+    send: ({ method = "POST", url, headers, body }, listener) =>
       Effect.sync(() => {
         let mayResend = true
         const connection = relay(listener, () => {
@@ -58,7 +58,7 @@ const direct = (protocol: string, { Agent, request }: Pick<typeof Http, "Agent" 
           sent.destroy()
         })
         const start = (agent: Http.Agent | false): Http.ClientRequest =>
-          request({ ...optionsOf(url), method: "POST", agent, headers }, (response) => {
+          request({ ...optionsOf(url), method, agent, headers }, (response) => {
             mayResend = false
             listener.head(response.statusCode ?? 0, response.headers)
             connection.read(response)
@@ -79,12 +79,12 @@ const proxied = (proxy: Proxy): Effect.Effect<TransportService, InvalidConfig> =
     const dispatcher = proxies.get(key) ?? (yield* makeDispatcher(proxy))
     proxies.set(key, dispatcher)
     return {
-      send: ({ url, headers, body }, listener) =>
+      send: ({ method = "POST", url, headers, body }, listener) =>
         Effect.sync(() => {
           const aborter = new AbortController()
           const { signal } = aborter
           const connection = relay(listener, () => aborter.abort())
-          request(url, { method: "POST", dispatcher, headers, body, signal }).then((response) => {
+          request(url, { method, dispatcher, headers, body, signal }).then((response) => {
             listener.head(response.statusCode, response.headers)
             connection.read(response.body)
           }, listener.fail)

@@ -13,6 +13,8 @@ export interface Options {
   readonly baseUrl?: string | undefined
   /** A key, or an Effect that yields a token for each request. The default is the vendor's usual variable. */
   readonly apiKey?: Redacted.Redacted | Effect.Effect<Redacted.Redacted, ProviderError> | undefined
+  /** Sends `apiKey` as a bearer token on a wire that has a header for keys. An OAuth token is known without this. */
+  readonly bearer?: boolean | undefined
   /** Sent with each request. They are never stored, and no error quotes their values. */
   readonly headers?: Readonly<Record<string, string | Redacted.Redacted>> | undefined
   /** How many times a retryable failure is tried again. The default is 3. */
@@ -23,6 +25,8 @@ export interface Options {
   readonly stallTimeout?: Duration.DurationInput | undefined
   /** How long the server may send only keep-alives. The default is five times `stallTimeout`. */
   readonly progressTimeout?: Duration.DurationInput | undefined
+  /** The model behind an id that is a name of your own, as on Azure. It decides the family, the window and the price. */
+  readonly baseModel?: string | undefined
   /** In tokens, in place of the catalogue's. */
   readonly contextWindow?: number | undefined
   /** In place of the catalogue's. */
@@ -40,3 +44,21 @@ export interface WireOptions extends Options {
   /** What sets the server apart from the wire's usual vendor. */
   readonly preset?: Preset | undefined
 }
+
+export const optionNames = {
+  baseUrl: true,
+  apiKey: true,
+  bearer: true,
+  headers: true,
+  retries: true,
+  maxRetryDelay: true,
+  stallTimeout: true,
+  progressTimeout: true,
+  baseModel: true,
+  contextWindow: true,
+  price: true,
+  pins: true,
+  nativeOutput: true,
+  provider: true,
+  preset: true
+} as const satisfies Record<keyof WireOptions, true>

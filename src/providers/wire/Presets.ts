@@ -23,6 +23,12 @@ export interface Preset {
   readonly reasoningField?: "reasoning_effort" | "reasoning" | "thinking" | "chat_template_kwargs" | undefined
   /** Chat Completions: every assistant message must have `reasoning_content`, even if empty. */
   readonly reasoningRequired?: boolean | undefined
+  /** Chat Completions: it sends usage unasked, and has no `stream_options`. */
+  readonly noStreamOptions?: boolean | undefined
+  /** Chat Completions: it passes `cache_control` on to Claude. */
+  readonly cacheControl?: boolean | undefined
+  /** Chat Completions: the server is Ollama, which is asked for its window and keeps only some keywords of a schema. */
+  readonly ollama?: boolean | undefined
 }
 
 /** The providers that a model's name can start with. */
@@ -74,14 +80,41 @@ export const presets = {
     keyRequired: true,
     catalogue: "openrouter",
     maxTokensField: "max_tokens",
-    reasoningField: "reasoning"
+    reasoningField: "reasoning",
+    cacheControl: true
+  },
+  groq: {
+    wire: "chat",
+    baseUrl: "https://api.groq.com/openai/v1",
+    keyVariables: ["GROQ_API_KEY"],
+    keyRequired: true,
+    catalogue: "groq",
+    noStreamOptions: true
+  },
+  mistral: {
+    wire: "chat",
+    baseUrl: "https://api.mistral.ai/v1",
+    keyVariables: ["MISTRAL_API_KEY"],
+    keyRequired: true,
+    catalogue: "mistral",
+    toolChoice: "required",
+    noStreamOptions: true
+  },
+  xai: {
+    wire: "chat",
+    baseUrl: "https://api.x.ai/v1",
+    keyVariables: ["XAI_API_KEY"],
+    keyRequired: true,
+    catalogue: "x-ai",
+    maxTokensField: "max_completion_tokens"
   },
   ollama: {
     wire: "chat",
     baseUrl: "http://127.0.0.1:11434/v1",
     keyVariables: ["OLLAMA_API_KEY"],
     nativeOutput: "without-tools",
-    toolChoice: "auto"
+    toolChoice: "auto",
+    ollama: true
   },
   llamacpp: {
     wire: "chat",

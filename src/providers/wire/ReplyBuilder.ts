@@ -1,17 +1,25 @@
-import type { JsonObject } from "../../domain/Json.js"
+import type { Citation } from "../../domain/Citation.js"
+import type { Json, JsonObject } from "../../domain/Json.js"
 import type { Delta, Finish, ModelReply, ReplyPart } from "../../domain/Model.js"
+import { excerpt } from "../../domain/Text.js"
 import type { Usage } from "../../domain/Usage.js"
 import type { Received } from "../../services/Meter.js"
+import type { Extras } from "./Catalogue.js"
+import { stringAt } from "./Fields.js"
+import { citationOf, placed, type Source } from "./Sources.js"
 
 /** A part that is still arriving. A call's `text` is its arguments. */
 export interface OpenPart {
   readonly type: ReplyPart["type"]
+  /** Its place among the reply's parts, and a call's among its calls. */
+  readonly place: number
+  readonly index: number
   text: string
   id: string
   name: string
   /** What must go back to this vendor with the part. */
   data: JsonObject | undefined
-  /** The first half of a surrogate pair whose second half is in the next delta. */
+  /** What is not in a delta yet: the first half of a surrogate pair, or the arguments of a call that has no name. */
   held: string
   /** A call's arguments came already parsed, by the vendor or a library, and hold a number that may have been rounded. */
   rounded: boolean
@@ -19,6 +27,10 @@ export interface OpenPart {
 
 /** What an empty part counts for, so that the limit on a reply's size also bounds its number of parts. */
 const partWeight = 1024
+
+/** The most citations of one reply that are kept, and the most kinds of other content that a notice is given of. */
+export const maxCitations = 1000
+const maxNotices = 16
 
 const endsInHalfAPair = (text: string): boolean => (text.charCodeAt(text.length - 1) & 0xfc00) === 0xd800
 
@@ -36,10 +48,27 @@ export class ReplyBuilder {
   closed = false
   /** An error that came in place of the reply, in the vendor's shape. */
   error: JsonObject | undefined
+  extras: Extras | undefined
   private deltas: Array<Delta> = []
+  private calls = 0
+  private sources: Map<string, readonly [Source, Citation]> | undefined
+  private skipped: Set<string> | undefined
+
+  constructor(private readonly streamCalls?: ReadonlyArray<string> | undefined) {}
 
   open(type: OpenPart["type"]): OpenPart {
-    const part = { type, text: "", id: "", name: "", data: undefined, held: "", rounded: false }
+    const index = type === "call" ? this.calls++ : 0
+    const part = {
+      type,
+      place: this.parts.length,
+      index,
+      text: "",
+      id: "",
+      name: "",
+      data: undefined,
+      held: "",
+      rounded: false
+    }
     this.parts.push(part)
     this.size += partWeight
     return part
@@ -49,7 +78,10 @@ export class ReplyBuilder {
     if (piece === "") return
     part.text += piece
     this.size += piece.length
-    if (part.type === "call") return
+    if (part.type === "call" && !this.streamCalls?.includes(part.name)) {
+      if (part.name === "") part.held += piece
+      return
+    }
     const text = part.held + piece
     const cut = endsInHalfAPair(text)
     part.held = cut ? text.slice(-1) : ""
@@ -60,6 +92,31 @@ export class ReplyBuilder {
   sign(part: OpenPart, data: JsonObject): void {
     part.data = data
     this.size += JSON.stringify(data).length
+  }
+
+  /** Adds a source that the reply names. Servers repeat theirs in every frame. */
+  cite(source: Source): void {
+    const citation = citationOf(source)
+    if (citation === undefined) return
+    this.sources ??= new Map()
+    const { part, span, words } = source
+    const key = JSON.stringify([citation, part?.place, span?.start, span?.end, words])
+    if (this.sources.has(key)) return
+    if (this.sources.size >= maxCitations) return this.skip(`citations past the first ${maxCitations}`)
+    this.sources.set(key, [source, citation])
+    this.size += key.length
+  }
+
+  /** Says, once for each kind, that the reply holds something that has no place in a message. */
+  skip(kind: Json | undefined): void {
+    const name = excerpt(stringAt(kind) || "content of no known kind", 100)
+    this.skipped ??= new Set()
+    if (this.skipped.has(name) || this.skipped.size >= maxNotices) return
+    this.skipped.add(name)
+    this.deltas.push({
+      _tag: "Notice",
+      message: `Part of the model's reply cannot be kept, and was left out: ${name}.`
+    })
   }
 
   /** Ends the reply as one that the vendor's content filter stopped. */
@@ -83,6 +140,13 @@ export class ReplyBuilder {
   /** The whole reply, with each part's data under the key `signer`. */
   reply(finish: Finish, signer: string): ModelReply {
     const content: Array<ReplyPart> = []
+    const cited =
+      this.sources &&
+      placed(
+        this.sources.values(),
+        this.parts.filter(({ type, text }) => type === "text" && /\S/.test(text))
+      )
+    if (cited?.size === 0) this.skip("citations with no text")
     for (const part of this.parts) {
       this.show(part, part.held)
       const { type, id, name, data, rounded } = part
@@ -90,7 +154,10 @@ export class ReplyBuilder {
       const signed = data && { providerData: { [signer]: data } }
       if (type === "call") {
         content.push({ type, ...(id !== "" && { id }), name, arguments: text, ...(rounded && { rounded }), ...signed })
-      } else if (text !== "" || signed) content.push({ type, text, ...signed })
+      } else if (text !== "" || signed) {
+        const citations = cited?.get(part)
+        content.push({ type, text, ...signed, ...(citations && { citations }) })
+      }
     }
     const calls = content.some((part) => part.type === "call")
     return {
@@ -104,6 +171,9 @@ export class ReplyBuilder {
 
   private show(part: OpenPart, text: string): void {
     if (text === "") return
-    this.deltas.push({ _tag: part.type === "text" ? "TextDelta" : "ReasoningDelta", text: text.toWellFormed() })
+    if (part.type === "call") {
+      const call = { index: part.index, name: part.name, arguments: text.toWellFormed() }
+      if (this.streamCalls?.includes(part.name)) this.deltas.push({ _tag: "TextDelta", text: "", call })
+    } else this.deltas.push({ _tag: part.type === "text" ? "TextDelta" : "ReasoningDelta", text: text.toWellFormed() })
   }
 }

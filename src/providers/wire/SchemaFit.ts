@@ -1,21 +1,20 @@
-import * as Either from "effect/Either"
-import { RequestRejected } from "../../domain/Errors.js"
 import { canonicalJson, isJsonArray, isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
-import { valueAt } from "../../domain/JsonPointer.js"
+import { keyOf } from "../../domain/JsonPointer.js"
+import { branches, intersected, resolve, typeOf } from "../../schema/branches.js"
 import { arrayAt, objectAt, stringAt } from "./Fields.js"
 
 /** The part of JSON Schema that a vendor accepts. */
 export interface Subset {
-  /** The constraints that it takes. Any other is told to the model in the description. The default is all. */
+  /** The constraints that it takes. Any other is told to the model in the description. The default is nearly all. */
   readonly takes?: (keyword: string, value: Json) => boolean
   /** Every value has a type and every object lists its keys, so there are no records. */
   readonly closed?: boolean
   /** Every property is required, so an optional one becomes nullable. */
   readonly allRequired?: boolean
   readonly recursion?: "never" | "when-optional"
+  /** It drops a property's `$ref` and `additionalProperties`, so those are told in the description too. */
+  readonly flat?: boolean
 }
-
-const resolve = (root: JsonObject, ref: string): JsonObject => objectAt(valueAt(root, ref))
 
 const refsIn = (value: Json | undefined): ReadonlyArray<string> =>
   typeof value !== "object" || value === null
@@ -34,35 +33,6 @@ const leadsBack = (root: JsonObject, ref: string): boolean => {
   return reached.has(ref)
 }
 
-const firstSight = (): ((ref: string) => boolean) => {
-  const seen = new Set<string>()
-  return (ref) => !seen.has(ref) && Boolean(seen.add(ref))
-}
-
-/** An intersection as one schema. A reference that may not be inlined stays, and then stands for the whole. */
-const intersected = (root: JsonObject, { allOf, ...own }: JsonObject, mayInline = firstSight()): JsonObject => {
-  const members = arrayAt(allOf).map(objectAt)
-  if (members.length < 2) return { ...members[0], ...own }
-  return members
-    .map((one) => (typeof one.$ref === "string" && mayInline(one.$ref) ? resolve(root, one.$ref) : one))
-    .map((one) => intersected(root, one, mayInline))
-    .concat(own)
-    .reduce((all, one) => ({
-      ...all,
-      ...one,
-      ...(one.properties && { properties: { ...objectAt(all.properties), ...objectAt(one.properties) } }),
-      ...(one.required && { required: [...new Set([...arrayAt(all.required), ...arrayAt(one.required)])] })
-    }))
-}
-
-/** The plain schemas that a value may match, through references and unions. */
-export const branches = (root: JsonObject, schema: JsonObject, mayFollow = firstSight()): ReadonlyArray<JsonObject> => {
-  const node = intersected(root, schema)
-  const { $ref, anyOf = node.oneOf } = node
-  if (typeof $ref === "string") return mayFollow($ref) ? branches(root, resolve(root, $ref), mayFollow) : []
-  return isJsonArray(anyOf) ? anyOf.flatMap((member) => branches(root, objectAt(member), mayFollow)) : [node]
-}
-
 const unionOf = (members: ReadonlyArray<Json | undefined>): Json => {
   const distinct = [
     ...new Map(members.flatMap((one) => (one === undefined ? [] : [[canonicalJson(one), one] as const]))).values()
@@ -74,7 +44,7 @@ const unionOf = (members: ReadonlyArray<Json | undefined>): Json => {
 export const rooted = (schema: JsonObject): JsonObject => {
   const { anyOf, oneOf, ...own } = intersected(schema, schema)
   if (!anyOf && !oneOf) return { ...own, type: "object", properties: own.properties ?? {} }
-  const members = branches(schema, schema)
+  const members = branches(schema, { anyOf: anyOf ?? oneOf })
   const names = [...new Set(members.flatMap((member) => Object.keys(objectAt(member.properties))))]
   const merged = names.map(
     (name) => [name, unionOf(members.map((member) => objectAt(member.properties)[name]))] as const
@@ -90,29 +60,39 @@ export const rooted = (schema: JsonObject): JsonObject => {
 
 const structure =
   /^(type|title|description|properties|required|additionalProperties|items|prefixItems|additionalItems|anyOf|oneOf)$/
-/** Definitions that each use the next one twice would otherwise grow without end. */
-const maxInlined = 1000
+/** In characters. Definitions that each use the next one twice would otherwise grow without end. */
+const maxInlined = 100_000
+
+/** OpenAI refuses a request for any pattern with a look-around, a back-reference or a Unicode property. */
+export const isPlainPattern = (pattern: string): boolean => !/\(\?<?[=!]|\\[1-9kpP]/.test(pattern)
+
+const takenEverywhere = (keyword: string, value: Json): boolean =>
+  /^(enum|default|examples)$/.test(keyword) || isPlainPattern(JSON.stringify(value))
 
 const bookkeeping = /^(\$.*|definitions)$/
 
 const mapFields = (fields: JsonObject, change: (value: Json | undefined, key: string) => Json): JsonObject =>
   Object.fromEntries(Object.entries(fields).map(([key, value]) => [key, change(value, key)]))
 
-const typeOf = (value: Json): string => (value === null ? "null" : typeof value)
-
 /** Rewrites a schema within a subset. It only ever widens, so the answer must still be checked against the original. */
-const rewrite = (
-  original: JsonObject,
-  subset: Subset
-): { readonly schema: JsonObject; readonly problems: ReadonlyArray<string> } => {
+const rewrite = (original: JsonObject, subset: Subset): { readonly schema: JsonObject; readonly isClosed: boolean } => {
   const root = rooted(original)
-  const { takes = () => true, closed, allRequired, recursion } = subset
-  const problems: Array<string> = []
+  const { takes = takenEverywhere, closed, allRequired, recursion, flat } = subset
+  let isClosed = true
   let inlined = 0
   const cycles = new Map<string, boolean>()
   const isCycle = (ref: string) => cycles.get(ref) ?? cycles.set(ref, leadsBack(root, ref)).get(ref)
+  const mayInline = (ref: string) =>
+    inlined < maxInlined && !isCycle(ref) && (inlined += JSON.stringify(resolve(root, ref)).length) < maxInlined
 
-  const fitObject = (node: JsonObject, path: string): JsonObject => {
+  /** Some servers drop a reference, and others what stands beside it. So only one that leads back to itself stays. */
+  const inline = (schema: JsonObject): JsonObject => {
+    const { $ref, ...own } = intersected(root, schema, mayInline)
+    if (typeof $ref !== "string") return own
+    return mayInline($ref) ? { ...inline(resolve(root, $ref)), ...own } : { ...own, $ref }
+  }
+
+  const fitObject = (node: JsonObject): JsonObject => {
     const { properties, additionalProperties: others } = node
     const listed = objectAt(properties)
     const open =
@@ -121,35 +101,38 @@ const rewrite = (
         node.patternProperties ||
         !properties ||
         (others && Object.keys(listed).length === 0))
-    if (closed && open) problems.push(`${path} is a record, whose keys are not known`)
+    if (open) isClosed = false
     const required = arrayAt(node.required).filter(
       (name) => recursion !== "when-optional" || !refsIn(listed[stringAt(name)]).some(isCycle)
     )
     return {
       properties: mapFields(listed, (property, name) => {
-        const fitted = fit(property, `${path}.${name}`)
+        const fitted = fit(property)
         return allRequired && !required.includes(name) ? { anyOf: [fitted, { type: "null" }] } : fitted
       }),
       required: allRequired ? Object.keys(listed) : node.required && required,
-      additionalProperties: closed ? false : isJsonObject(others) ? fit(others, `${path}.*`) : others
+      additionalProperties: closed ? false : isJsonObject(others) ? fit(others) : others
     }
   }
 
   /** Tuples take the newer spelling, and every array has `items`, which OpenAI insists on. */
-  const fitArray = ({ items, prefixItems, additionalItems }: JsonObject, path: string): JsonObject => {
+  const fitArray = ({ items, prefixItems, additionalItems }: JsonObject): JsonObject => {
     const [leading, rest] = isJsonArray(items) ? [items, additionalItems] : [arrayAt(prefixItems), items]
-    const tuple = leading.map((item, index) => fit(item, `${path}[${index}]`))
-    const other = isJsonObject(rest) || tuple.length === 0 ? fit(rest, `${path}[]`) : undefined
+    const tuple = leading.map(fit)
+    const other = isJsonObject(rest) || tuple.length === 0 ? fit(rest) : undefined
     if (closed || tuple.length === 0) return { items: unionOf([...tuple, other]) }
     return { prefixItems: tuple, items: other ?? unionOf(tuple) }
   }
 
-  const fit = (schema: Json | undefined, path: string): JsonObject => {
-    const node = intersected(root, objectAt(schema), (ref) => !isCycle(ref) && inlined++ < maxInlined)
+  const fit = (schema: Json | undefined): JsonObject => {
+    const node = inline(objectAt(schema))
     const { $ref, title, description, anyOf = node.oneOf } = node
     if (typeof $ref === "string") {
-      if (recursion === "never" && isCycle($ref)) problems.push(`${path} is recursive`)
-      return { $ref: $ref.replace(/^#\/definitions\//, "#/$defs/"), ...(!subset.takes && { description }) }
+      if (recursion === "never") isClosed = false
+      const reference = { $ref: $ref.replace(/^#\/definitions\//, "#/$defs/") }
+      if (!flat) return closed || recursion ? reference : { ...reference, description }
+      const told = `${stringAt(description)}\n$ref: ${reference.$ref}`.trim()
+      return { ...reference, type: resolve(root, $ref).type, description: told }
     }
     const kept: Record<string, Json> = {}
     const notes = description ? [stringAt(description)] : []
@@ -159,24 +142,35 @@ const rewrite = (
       if (takes(name, constraint)) kept[name] = constraint
       else notes.push(`${keyword}: ${JSON.stringify(value)}`)
     }
+    if (flat && Object.keys(objectAt(node.additionalProperties)).length > 0) {
+      notes.push(`additionalProperties: ${JSON.stringify(fit(node.additionalProperties))}`)
+    }
     const literals = [...new Set(arrayAt(node.enum ?? kept.enum).map(typeOf))]
     const type = node.type ?? (node.properties ? "object" : literals.length > 1 ? literals : literals[0])
     const is = (name: string) => !anyOf && [type].flat().includes(name)
-    if (closed && !type && !anyOf) problems.push(`${path} can be any value`)
+    if (!type && !anyOf) isClosed = false
     return {
-      ...(anyOf ? { anyOf: arrayAt(anyOf).map((member) => fit(member, path)) } : { type }),
-      ...(anyOf && !closed && node.properties && { type, ...fitObject(node, path) }),
+      ...(anyOf ? { anyOf: arrayAt(anyOf).map(fit) } : { type }),
+      ...(anyOf && !closed && node.properties && { type, ...fitObject(node) }),
       title,
       description: notes.join("\n") || undefined,
-      ...(is("object") && fitObject(node, path)),
-      ...(is("array") && fitArray(node, path)),
+      ...(is("object") && fitObject(node)),
+      ...(is("array") && fitArray(node)),
       ...kept
     }
   }
 
-  const schema = fit(root, "$")
-  const $defs = mapFields({ ...objectAt(root.definitions), ...objectAt(root.$defs) }, fit)
-  return { schema: Object.keys($defs).length > 0 ? { ...schema, $defs } : schema, problems }
+  const schema = fit(root)
+  const defined = new Map(Object.entries({ ...objectAt(root.definitions), ...objectAt(root.$defs) }))
+  const used = new Map<string, JsonObject>()
+  const refs = new Set(refsIn(schema))
+  for (const ref of refs) {
+    const name = keyOf(/^#\/\$defs\/([^/]*)/.exec(ref)?.[1] ?? "")
+    if (!defined.has(name) || used.has(name)) continue
+    used.set(name, fit(defined.get(name)))
+    for (const next of refsIn(used.get(name))) refs.add(next)
+  }
+  return { schema: used.size > 0 ? { ...schema, $defs: Object.fromEntries(used) } : schema, isClosed }
 }
 
 /**
@@ -185,13 +179,10 @@ const rewrite = (
 export const fitted = (schema: JsonObject, subset: Omit<Subset, "closed"> = {}): JsonObject =>
   rewrite(schema, subset).schema
 
-/** A schema within a subset, or the refusal that names the part which does not fit. */
-export const fittedOrRejected = (schema: JsonObject, subset: Subset): Either.Either<JsonObject, RequestRejected> => {
-  const { schema: fit, problems } = rewrite(schema, subset)
-  if (problems.length === 0) return Either.right(fit)
-  const message = `The model cannot enforce the output schema: ${problems.slice(0, 5).join("; ")}.`
-  const remedy = 'Simplify that part of the schema, or set the model\'s nativeOutput to "never".'
-  return Either.left(new RequestRejected({ reason: "unsupported-schema", message, remedy }))
+/** A schema within a closed subset. It gives nothing for a record, an untyped value, or recursion that is not taken. */
+export const fittedClosed = (schema: JsonObject, subset: Omit<Subset, "closed">): JsonObject | undefined => {
+  const { schema: fit, isClosed } = rewrite(schema, { ...subset, closed: true })
+  return isClosed ? fit : undefined
 }
 
 /** The string formats that both OpenAI and Anthropic enforce. */

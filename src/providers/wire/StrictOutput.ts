@@ -1,17 +1,16 @@
 import * as Either from "effect/Either"
 import { isJsonArray, isJsonObject, type Json, type JsonObject, parseJson, toJson } from "../../domain/Json.js"
+import { branches } from "../../schema/branches.js"
 import { byIdentity } from "./Body.js"
 import { arrayAt, objectAt, stringAt } from "./Fields.js"
-import { branches, fitted, fittedOrRejected, isCommonFormat, rooted, type Subset } from "./SchemaFit.js"
+import { fitted, fittedClosed, isCommonFormat, isPlainPattern, rooted, type Subset } from "./SchemaFit.js"
 
 const strict: Subset = {
-  closed: true,
   allRequired: true,
   takes: (keyword, value) =>
     /^(enum|minimum|maximum|exclusiveMinimum|exclusiveMaximum|multipleOf|minItems|maxItems)$/.test(keyword) ||
     (keyword === "format" && isCommonFormat(value)) ||
-    // It has no look-around and no back-references.
-    (keyword === "pattern" && !/\(\?<?[=!]|\\[1-9k]/.test(stringAt(value)))
+    (keyword === "pattern" && isPlainPattern(stringAt(value)))
 }
 
 /** Whether a fitted schema is within the sizes that OpenAI states for a strict one. */
@@ -73,12 +72,12 @@ export interface StrictOutput {
 
 /** Strict where the schema can be, and otherwise as guidance, which OpenAI also accepts. */
 export const strictOutput = byIdentity((output: JsonObject): StrictOutput => {
-  const schema = fittedOrRejected(output, strict)
-  if (Either.isLeft(schema) || !isSmallEnough(schema.right))
+  const schema = fittedClosed(output, strict)
+  if (schema === undefined || !isSmallEnough(schema))
     return { format: { name: "output", strict: false, schema: fitted(output) } }
   const root = rooted(output)
   return {
-    format: { name: "output", strict: true, schema: schema.right },
+    format: { name: "output", strict: true, schema },
     restore: (text) =>
       text.includes("null")
         ? Either.match(Either.flatMap(parseJson(text), toJson), {

@@ -5,11 +5,17 @@ import type { Preset } from "./Presets.js"
 export const callId = (accepted: RegExp, ours: string, theirs: string | undefined): string =>
   theirs !== undefined && accepted.test(theirs) ? theirs : ours
 
+export interface Offer {
+  readonly tools: ReadonlyArray<ToolSpec>
+  readonly choice: ModelRequest["toolChoice"] | "none"
+}
+
 /** The tools to offer and the choice to demand. A server that cannot be told to call one tool is offered no other. */
 export const offer = (
-  { tools, toolChoice }: ModelRequest,
+  { tools, toolChoice, forbiddenTools }: ModelRequest,
   most: Preset["toolChoice"] = "named"
-): { readonly tools: ReadonlyArray<ToolSpec>; readonly choice: ModelRequest["toolChoice"] } => {
+): Offer => {
+  if (tools.length === 0 && forbiddenTools?.length && most !== "auto") return { tools: forbiddenTools, choice: "none" }
   if (tools.length === 0 || toolChoice === undefined) return { tools, choice: undefined }
   if (most === "named") return { tools, choice: toolChoice }
   return {

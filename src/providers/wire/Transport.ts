@@ -1,8 +1,10 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 
-/** A POST. Its headers hold credentials. */
+/** Its headers hold credentials. */
 export interface HttpRequest {
+  /** It is a POST unless this is set, which it is only to ask Ollama for its window. The body is then empty. */
+  readonly method?: "GET" | undefined
   readonly url: URL
   readonly headers: Readonly<Record<string, string>>
   readonly body: Uint8Array

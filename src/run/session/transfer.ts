@@ -86,7 +86,7 @@ const sessionsIn = (text: string, source: string) =>
       else sessions.at(-1)?.messages.push(line.message)
     }
     for (const { session, entries } of sessions) {
-      if ((yield* new Fold(session).replay(entries)).turns.length === 0)
+      if ((yield* new Fold(session).replay(entries)).turn.agent === "")
         return yield* foreign(`session ${session} has no turn`)
     }
     const [root, ...children] = sessions

@@ -1,4 +1,5 @@
 import type { ContentBlock, SessionUpdate, ToolCall, ToolKind } from "@agentclientprotocol/sdk"
+import { type Citation, distinctSources } from "../../domain/Citation.js"
 import type { RunEvent } from "../../domain/Event.js"
 import { type Content, textOf } from "../../domain/Message.js"
 import type { InputRequest } from "../../domain/Request.js"
@@ -32,6 +33,11 @@ export const textChunk = (text: string, kind: TextUpdate["kind"] = "text"): Sess
   content: { type: "text", text }
 })
 
+const sourceChunk = ({ url, title, quote = "" }: Citation): SessionUpdate =>
+  url
+    ? { sessionUpdate: "agent_message_chunk", content: { type: "resource_link", uri: url, name: title ?? url } }
+    : textChunk(`\n\nSource: ${title ?? excerpt(quote, 200)}`)
+
 /**
  * Turns one run's events, or a replay's, into updates. An editor has shown the prompts of a live run itself, and the
  * calls in `withDiff` keep their diffs when they succeed.
@@ -60,9 +66,12 @@ export const translator = (
       case "InputRequested":
         return event.kind === "question" ? [textChunk(`\n\n${event.message ?? ""}`)] : []
       default:
-        return textUpdates(event).map(({ kind, discard, text }) =>
-          textChunk(discard ? `\n\n*The reply above was discarded.*\n\n${text}` : text, kind)
-        )
+        return [
+          ...textUpdates(event).map(({ kind, discard, text }) =>
+            textChunk(discard ? `\n\n*The reply above was discarded.*\n\n${text}` : text, kind)
+          ),
+          ...(event._tag === "StepEnded" ? distinctSources(event.citations ?? []).map(sourceChunk) : [])
+        ]
     }
   }
 }

@@ -192,8 +192,12 @@ const translator = ({ threadId, runId, messages }: Body, newInput: NewInput): Ex
       case "ReasoningDelta":
       case "StepRetried":
         return []
-      case "StepEnded":
-        return switchTo()
+      case "StepEnded": {
+        const { citations } = event
+        // The protocol has no form of its own for them.
+        const value = citations && { messageId: idOf("assistant"), citations }
+        return [...switchTo(), ...(value ? [{ type: "CUSTOM", name: "surefoot.Citations", value }] : [])]
+      }
       case "ToolCalled": {
         const { call: toolCallId, name } = event
         // A resumed run first names the calls that were open, which its client has.

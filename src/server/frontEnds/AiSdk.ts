@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import { Array, Boolean, Record, String, optional } from "effect/Schema"
+import { type Citation, distinctSources } from "../../domain/Citation.js"
 import type { InvalidInput } from "../../domain/Errors.js"
 import type { RunEvent } from "../../domain/Event.js"
 import { textOf } from "../../domain/Message.js"
@@ -72,6 +73,11 @@ const partWriter = (kind: TextUpdate["kind"]) => {
   return { write, close }
 }
 
+const sourceOf = ({ url, title, quote }: Citation, sourceId: string): object =>
+  url
+    ? { type: "source-url", sourceId, url, title }
+    : { type: "source-document", sourceId, mediaType: "text/plain", title: title ?? quote }
+
 const translator = ({ messages, hold = false }: Body, { answers }: NewInput): Exchange["translate"] => {
   // A response to answers goes on with the last message, which has its calls already.
   const parts = answers ? (messages.at(-1)?.parts ?? []) : []
@@ -117,8 +123,12 @@ const translator = ({ messages, hold = false }: Body, { answers }: NewInput): Ex
       case "ReasoningDelta":
       case "StepRetried":
         return []
-      case "StepEnded":
-        return endStep()
+      case "StepEnded": {
+        const sources = distinctSources(event.citations ?? []).map((one, index) =>
+          sourceOf(one, `source-${event.step}-${index + 1}`)
+        )
+        return [...sources, ...endStep()]
+      }
       case "ToolCalled":
         return calls.has(event.call) ? [] : show(event)
       case "ToolEnded": {

@@ -13,6 +13,7 @@ import * as Exit from "effect/Exit"
 import * as FiberSet from "effect/FiberSet"
 import type * as Scope from "effect/Scope"
 import { randomUUID } from "node:crypto"
+import { type Citation, distinctSources } from "../../domain/Citation.js"
 import { encode, type InvalidAgent, type InvalidConfig, InvalidInput, Suspended } from "../../domain/Errors.js"
 import type { RunEvent } from "../../domain/Event.js"
 import { isJsonObject, type JsonObject, toJson } from "../../domain/Json.js"
@@ -27,6 +28,7 @@ import * as Session from "../../run/Session.js"
 import { current } from "../../run/session/inspect.js"
 import type { Hooks } from "../../services/Hooks.js"
 import { Provider } from "../../services/Provider.js"
+import { Router } from "../../services/Router.js"
 import type { Sandbox } from "../../services/Sandbox.js"
 import type { Store } from "../../services/Store.js"
 import type { Options } from "../McpServer.js"
@@ -67,6 +69,9 @@ const aborted = (signal: AbortSignal): Effect.Effect<void> =>
     else signal.addEventListener("abort", () => resume(Effect.void), { once: true })
   })
 
+/** A served tool's call is made by a provider of our own, which no router may replace with a model. */
+const unrouted = Effect.provideService(Router, { route: () => Effect.succeed(undefined) })
+
 const callTool = <R>(
   { agent: latest, provider, listed }: ServedTool<R>,
   input: JsonObject,
@@ -77,11 +82,13 @@ const callTool = <R>(
     const session = typeof named === "string" && named !== "" ? named : `mcp-${randomUUID()}`
     const progressToken = request._meta?.progressToken
     let progress = 0
+    let citations: ReadonlyArray<Citation> = []
     let refused: Refusals | undefined
     let result: CallResult = errorResult("The call has no result.")
     const show = (event: RunEvent) => {
       if (provider && event._tag === "ToolEnded") result = event
       if (!provider && event._tag === "TurnEnded") result = { output: event.report?.output ?? "", isError: false }
+      if (event._tag === "TurnEnded") citations = event.report?.citations ?? []
       const message = progressOf(event)
       if (progressToken === undefined || message === undefined) return Effect.void
       const params = { progressToken, progress: ++progress, message }
@@ -104,11 +111,9 @@ const callTool = <R>(
       yield* runTurn(agent, session, { input: prompt }, reader)
     })
     // Where an agent is served, `Provider` is among the services in `R`.
-    const provided = (provider ? Effect.provideService(turn, Provider, provider(input)) : turn) as Effect.Effect<
-      void,
-      unknown,
-      R | Store | Sandbox | Hooks
-    >
+    const provided = (
+      provider ? Effect.provideService(unrouted(turn), Provider, provider(input)) : turn
+    ) as Effect.Effect<void, unknown, R | Store | Sandbox | Hooks>
     // The server is stopping, and no client will come back for the turn.
     const exit = yield* Effect.exit(Effect.onInterrupt(provided, () => Effect.ignore(Session.cancel(session))))
     const failure = Exit.isFailure(exit) ? Cause.squash(exit.cause) : undefined
@@ -121,9 +126,14 @@ const callTool = <R>(
     }
     const reply = toMcpResult(result)
     if (provider || !ownSession.test(session)) return reply
+    const sources = distinctSources(citations).map(({ url, title, quote }) =>
+      url
+        ? ({ type: "resource_link", uri: url, name: title ?? url } as const)
+        : ({ type: "text", text: `Source: ${title ?? quote}` } as const)
+    )
     return {
       ...reply,
-      content: [...reply.content, { type: "text", text: `[session: ${session}]` }],
+      content: [...reply.content, ...sources, { type: "text", text: `[session: ${session}]` }],
       _meta: { "surefoot/session": session }
     }
   })

@@ -1,11 +1,13 @@
-import type { Tool as Listed } from "@modelcontextprotocol/client"
+import { isSpecType, type Tool as Listed } from "@modelcontextprotocol/client"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as ExecutionStrategy from "effect/ExecutionStrategy"
 import * as Exit from "effect/Exit"
+import * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
 import type { McpFailed } from "../../domain/Errors.js"
 import { isJsonObject, type JsonObject, toJson } from "../../domain/Json.js"
+import { excerpt } from "../../domain/Text.js"
 import { type AnySchema, AppliedElsewhere } from "../../schema/Codec.js"
 import { FromMcp, maxTools } from "../../agent/compile.js"
 import * as Tool from "../../agent/Tool.js"
@@ -16,6 +18,20 @@ import { toolName } from "./names.js"
 import { unchecked } from "./questions.js"
 import type { Connection, Target } from "./Server.js"
 
+/** The SDK's own schema refuses a whole page for one tool that does not fit it, so each is checked alone. */
+const Page = Schema.standardSchemaV1(
+  Schema.Struct({ tools: Schema.Array(Schema.Unknown), nextCursor: Schema.optional(Schema.NullOr(Schema.String)) })
+)
+
+/** A schema whose root is a union has no `type`, though a call's input is always an object. */
+const listedIn = (given: unknown): Listed | string => {
+  const json = Either.getOrUndefined(toJson(given))
+  // The output schema is dropped: a call has taken effect, so the model should see even a result that does not fit.
+  const { inputSchema, outputSchema: _, ...rest } = isJsonObject(json) ? json : {}
+  const tool = { ...rest, inputSchema: isJsonObject(inputSchema) ? { type: "object", ...inputSchema } : inputSchema }
+  return isSpecType.Tool(tool) ? tool : excerpt(JSON.stringify(rest.name ?? null), 100)
+}
+
 const listTools = ({ server, startMillis }: Target, link: Link): Effect.Effect<ReadonlyArray<Listed>, McpFailed> =>
   Effect.gen(function* () {
     const tools = new Map<string, Listed>()
@@ -24,8 +40,16 @@ const listTools = ({ server, startMillis }: Target, link: Link): Effect.Effect<R
     if (link.client.getServerCapabilities()?.tools === undefined) return []
     do {
       const params = cursor === undefined ? {} : { cursor }
-      const page = yield* link.request((options) => link.client.request({ method: "tools/list", params }, options))
-      for (const tool of page.tools) tools.set(tool.name, tool)
+      const page = yield* link.request((options) =>
+        link.client.request({ method: "tools/list", params }, Page, options)
+      )
+      for (const tool of page.tools.slice(0, maxTools + 1).map(listedIn)) {
+        if (typeof tool !== "string") tools.set(tool.name, tool)
+        else
+          yield* Effect.logWarning(
+            `The MCP server ${server.name} lists a tool that is not valid, which is left out: ${tool}.`
+          )
+      }
       cursor = page.nextCursor || undefined
       if (cursor !== undefined && cursors.has(cursor)) {
         return yield* mcpFailed(server, "protocol", "gave the same cursor twice, so its list of tools would never end.")

@@ -114,14 +114,11 @@ export const send = (invocation: Invocation, more?: object): Effect.Effect<CallS
         new ToolFailure({ message: `${message} ${more ? "The call was not finished" : "The call was not sent"}.` })
     )
     const params = { name: listed.name, arguments: input, ...more }
-    // The output schema is dropped: the call has taken effect, so the model should see even a result that does not
-    // fit.
-    const { outputSchema: _, ...toolDefinition } = listed
     const flight = new Flight(
       (options) =>
         link.isLegacy && listed.execution?.taskSupport === "required"
           ? asLegacyTask(link, params, options)
-          : link.tasks.callTool(params, { ...options, toolDefinition, allowInputRequired: true }),
+          : link.tasks.callTool(params, { ...options, toolDefinition: listed, allowInputRequired: true }),
       () => link.flights.get(call.idempotencyKey) === flight && link.flights.delete(call.idempotencyKey)
     )
     link.flights.get(call.idempotencyKey)?.close()

@@ -19,6 +19,7 @@ const framesOf = (dialect, calls) => {
     model: "m",
     text: ["a", "b"],
     reasoning: "hm",
+    sources: ["https://example.com/a"],
     calls,
     finish: "stop",
     usage

@@ -46,6 +46,11 @@ export const providers = {
       (n) => asking((response) => response.end(reply(text(n - 1024))), { retries: 0 }),
       { slow: "both" }
     ),
+    limit("A reply's citations", "1,000", gives("The rest are left out, with a `Notice`"), (n) => {
+      const annotations = Array.from({ length: n }, (_, index) => ({ url: `https://example.com/${index}` }))
+      const answered = asking((response) => response.end(frame({ annotations }) + reply()))
+      return Effect.map(answered, ({ citations }) => citations.length < n)
+    }),
     limit("Nesting of a frame, or of any other JSON text", "512 levels", fails("MalformedResponse json"), (n) =>
       asking((response) => response.end(`data: ${JSON.stringify(nested(n))}\n\n${reply()}`), { retries: 0 })
     ),

@@ -22,7 +22,7 @@ export interface Seen {
   instructions: string
   messages: Array<SeenMessage>
   tools: Array<{ name: string; input: Sent }>
-  /** `"required"`, or a tool's name. */
+  /** `"required"`, `"none"`, or a tool's name. */
   toolChoice: string | undefined
   /** The JSON Schema of native typed output. */
   output: Sent
@@ -33,6 +33,7 @@ export interface Said {
   model: string
   text: ReadonlyArray<string>
   reasoning: string | undefined
+  sources: ReadonlyArray<string>
   calls: Array<{ id: string; name: string; arguments: string }>
   finish: "stop" | "length" | "filter"
   usage: { input: number; output: number; cached: number }
@@ -83,12 +84,23 @@ export const checkRoot = (schema: Sent) =>
     "a schema's root must be an object with properties, and no union"
   )
 
+/** The rules for a tool's input that go by the model, on any wire. */
+export const checkInput = (model: string, root: Sent) =>
+  eachSchema(root, ({ pattern = "", properties = {} }) => {
+    must(!/gpt-/.test(model) || !/\(\?<?[=!]/.test(pattern), "regex lookaround is not supported")
+    for (const key of Object.keys(properties))
+      must(!/claude/.test(model) || /^[\w.-]{1,64}$/.test(key), `the property key ${key} is not valid`)
+  })
+
 /** The rules that every vendor has. */
 export const checkConversation = ({ messages, tools, toolChoice }: Seen) => {
   must(messages.length > 0, "there are no messages")
   for (const { name } of tools) must(/^[\w-]{1,64}$/.test(name), `the tool name ${name} is not valid`)
   must(new Set(tools.map(({ name }) => name)).size === tools.length, "two tools share a name")
-  must(!toolChoice || tools.some(({ name }) => [name, "required"].includes(toolChoice)), "tool_choice names no tool")
+  must(
+    !toolChoice || tools.some(({ name }) => [name, "required", "none"].includes(toolChoice)),
+    "tool_choice names no tool"
+  )
   const ids = new Set<string>()
   const open = new Set<string>()
   for (const { role, text, id, calls = [], media = [] } of messages) {

@@ -78,17 +78,20 @@ export const gemini: Dialect = {
     for (const { input } of tools) checkSchema(input)
     checkSchema(output)
     const { mode, allowedFunctionNames } = body.toolConfig?.functionCallingConfig ?? {}
+    must(!output || mode !== "ANY", "forced function calling with a JSON response is unsupported")
     return {
       instructions: contentOf(body.systemInstruction?.parts ?? []).text,
       messages,
       tools,
-      toolChoice: mode === "ANY" ? (allowedFunctionNames?.[0] ?? "required") : undefined,
+      toolChoice: mode === "ANY" ? (allowedFunctionNames?.[0] ?? "required") : mode === "NONE" ? "none" : undefined,
       output
     }
   },
-  write: ({ model, text, reasoning, calls, finish, usage }) => {
+  write: ({ model, text, reasoning, sources, calls, finish, usage }) => {
     const chunk = (part: object, finishReason?: string) => ({
-      candidates: [{ content: { role: "model", parts: [part] }, finishReason }],
+      candidates: [
+        { content: { role: "model", parts: [part] }, finishReason, ...(finishReason && { groundingMetadata }) }
+      ],
       usageMetadata: {
         promptTokenCount: usage.input,
         candidatesTokenCount: usage.output,
@@ -96,6 +99,8 @@ export const gemini: Dialect = {
       },
       modelVersion: model
     })
+    const groundingMetadata =
+      sources.length > 0 ? { groundingChunks: sources.map((uri) => ({ web: { uri, title: "A page" } })) } : undefined
     const signed = reasoning ? { thoughtSignature: signature } : {}
     return {
       content: [

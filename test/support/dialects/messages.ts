@@ -1,4 +1,14 @@
-import { checkRoot, type Dialect, halves, must, only, type SeenMessage, type Sent, sign } from "./Dialect.js"
+import {
+  checkInput,
+  checkRoot,
+  type Dialect,
+  halves,
+  must,
+  only,
+  type SeenMessage,
+  type Sent,
+  sign
+} from "./Dialect.js"
 
 const contentOf = (content: Sent = []) => {
   const blocks: Array<Sent> = typeof content === "string" ? [{ type: "text", text: content }] : content
@@ -60,15 +70,16 @@ export const messages: Dialect = {
     }
     const tools = (body.tools ?? []).map(({ name, input_schema }: Sent) => ({ name, input: input_schema }))
     for (const { input } of tools) checkRoot(input)
+    for (const { input } of tools) checkInput(body.model, input)
     return {
       instructions: contentOf(body.system).text,
       messages: seen,
       tools,
-      toolChoice,
+      toolChoice: body.tool_choice?.type === "none" ? "none" : toolChoice,
       output: body.output_config?.format?.schema
     }
   },
-  write: ({ model, text, reasoning, calls, finish, usage }) => {
+  write: ({ model, text, reasoning, sources, calls, finish, usage }) => {
     const counts = { input_tokens: usage.input - usage.cached, cache_read_input_tokens: usage.cached, output_tokens: 1 }
     const content: Array<object> = [
       { type: "message_start", message: { model, content: [], usage: counts } },
@@ -88,10 +99,10 @@ export const messages: Dialect = {
       ])
     }
     if (text.length > 0)
-      add(
-        { type: "text", text: "" },
-        text.map((text) => ({ type: "text_delta", text }))
-      )
+      add({ type: "text", text: "" }, [
+        ...sources.map((url) => ({ type: "citations_delta", citation: { url, title: "A page" } })),
+        ...text.map((text) => ({ type: "text_delta", text }))
+      ])
     for (const { id, name, arguments: input } of calls) {
       add(
         { type: "tool_use", id, name, input: {} },

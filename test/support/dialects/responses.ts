@@ -1,4 +1,5 @@
 import {
+  checkInput,
   checkRoot,
   type Dialect,
   eachSchema,
@@ -65,6 +66,7 @@ export const responses: Dialect = {
     const format = body.text?.format
     for (const { parameters, schema = parameters, strict } of [...(body.tools ?? []), ...(format ? [format] : [])]) {
       checkRoot(schema)
+      checkInput(body.model, schema)
       if (strict !== false) checkStrict(schema)
     }
     return {
@@ -75,7 +77,7 @@ export const responses: Dialect = {
       output: format?.schema
     }
   },
-  write: ({ model, text, reasoning, calls, finish, usage }) => {
+  write: ({ model, text, reasoning, sources, calls, finish, usage }) => {
     const content: Array<object> = [
       { type: "response.created", response: { model, status: "in_progress", output: [] } }
     ]
@@ -96,7 +98,13 @@ export const responses: Dialect = {
     }
     if (text.length > 0) {
       add({ type: "message", id: "msg_1", role: "assistant", content: [] }, "output_text", text, {
-        content: [{ type: "output_text", text: text.join("") }]
+        content: [
+          {
+            type: "output_text",
+            text: text.join(""),
+            annotations: sources.map((url) => ({ type: "url_citation", url, title: "A page" }))
+          }
+        ]
       })
     }
     for (const { id, name, arguments: input } of calls) {

@@ -43,6 +43,14 @@ let tools = [
   tool("env")
 ]
 if (mode === "names") tools = ["a.b", "a_b", "x".repeat(90)].map((name) => tool(name))
+if (mode === "union") {
+  const by = (key) => ({ type: "object", properties: { [key]: { type: "string" } }, required: [key] })
+  tools = [
+    tool("look"),
+    tool("find", { inputSchema: { anyOf: [by("id"), by("name")] } }),
+    tool("bad", { inputSchema: 7 })
+  ]
+}
 let polls = 0
 let picked
 

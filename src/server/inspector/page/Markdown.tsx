@@ -7,7 +7,7 @@ import { useMemo } from "preact/hooks"
 const maxLength = 32_000
 const maxDepth = 24
 
-const linked = (href: string, label: ComponentChildren) =>
+export const linked = (href: string, label: ComponentChildren) =>
   /^https?:\/\//i.test(href) ? (
     <a href={href} title={href} target="_blank" rel="noopener noreferrer">
       {label}

@@ -1,11 +1,12 @@
 import type { VNode } from "preact"
 import { useReducer } from "preact/hooks"
+import { distinctSources } from "../../../domain/Citation.js"
 import { type Content, textOf } from "../../../domain/Message.js"
 import type { Info } from "../../../run/Session.js"
 import { linkTo } from "./address.js"
 import { CallInput, CallOutput } from "./CallInput.js"
 import { count, dollars, readable, spent } from "./format.js"
-import { Markdown } from "./Markdown.js"
+import { linked, Markdown } from "./Markdown.js"
 import { Problem } from "./Problem.js"
 import { useQuery } from "./Remote.js"
 import type { Call, Reply, Row, Transcript } from "./Transcript.js"
@@ -130,6 +131,13 @@ export const TranscriptRow = (props: RowProps): VNode | null => {
             </details>
           )}
           <Markdown text={row.text} />
+          {row.ended?.citations && (
+            <ol class="muted" aria-label="Sources">
+              {distinctSources(row.ended.citations).map(({ url = "", title, quote }) => (
+                <li>{linked(url, title ?? quote ?? url)}</li>
+              ))}
+            </ol>
+          )}
           {row.cut && <p class="muted">This reply was cut short, and is not kept.</p>}
         </div>
       )

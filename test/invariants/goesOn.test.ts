@@ -1,0 +1,164 @@
+import { createOpenAICompatible } from "@ai-sdk/openai-compatible"
+import { Data, Deferred, Effect, Exit, Fiber, Layer, Schema } from "effect"
+import { Agent, Hooks, Run, Sandbox, Session, Tool } from "surefoot"
+import * as AiSdk from "surefoot/providers/AiSdk"
+import * as Model from "surefoot/providers/Model"
+import * as InMemory from "surefoot/stores/InMemory"
+import { expect, it } from "vitest"
+import { modelServer, type Reply, type Request } from "../support/ModelServer.js"
+
+// A session can always go on: whatever its history holds, the next plain prompt is answered, by any vendor.
+
+const seeds = Number(process.env.SUREFOOT_SEEDS ?? 30)
+
+const base64 = (text: string) => Buffer.from(text.padEnd(3 * Math.ceil(text.length / 3))).toString("base64")
+const corrupt = base64("not an image")
+const media = [
+  { type: "image", mediaType: "image/png", data: base64("a picture") },
+  { type: "image", mediaType: "image/png", data: corrupt },
+  { type: "image", mediaType: "image/tiff", data: base64("a scan") },
+  { type: "file", mediaType: "application/pdf", data: base64("a paper"), name: "a.pdf" },
+  { type: "file", mediaType: "audio/wav", data: base64("a song") }
+] as const
+
+const refusal = (message: string, code?: string): Reply => ({ status: 400, body: { error: { message, code } } })
+
+/** Each route, the media that its vendor takes, and its words for any other. Some words say nothing of the cause. */
+const routes: Record<string, [RegExp, string]> = {
+  "openai/gpt-5.1": [/png|pdf/, "You uploaded an unsupported image."],
+  "anthropic/claude-opus-5-5": [/png|pdf/, "Could not process image"],
+  "anthropic/claude-haiku-4-5": [/png|pdf/, "image exceeds 5 MB maximum"],
+  "openrouter/anthropic/claude-opus-5.5": [/png|pdf/, "Provider returned error"],
+  "gemini/gemini-3-pro-preview": [/png|pdf|wav/, "Unable to process input image."],
+  "gemini/gemini-2.5-flash": [/png|pdf|wav/, "Request contains an invalid argument."],
+  "mistral/mistral-large-latest": [/png/, "Image could not be loaded"],
+  "deepseek/deepseek-v4-pro": [/^$/, "unknown variant `image_url`, expected `text`"],
+  "groq/llama-3.3-70b-versatile": [/^$/, "messages[1].content must be a string"],
+  "bridge/plain": [/png/, "Bad request"]
+}
+
+class Down extends Data.TaggedError("Down") {}
+
+const play = async (seed: number) => {
+  let state = seed * 2654435761 + 1
+  const below = (count: number) => ((state = (Math.imul(state, 1664525) + 1013904223) >>> 0) >>> 8) % count
+  const pick = <A>(items: ReadonlyArray<A>) => items[below(items.length)]!
+
+  let route = ""
+  let script: Array<Reply> = []
+  /** What came before each of Claude's thoughts, which its signature is bound to. */
+  const thoughts = new Map<string, string>()
+  const prefixOf = ({ instructions, tools, messages }: Request, length: number) =>
+    JSON.stringify([/opus/.test(route) && [instructions, tools], messages.slice(0, length)])
+
+  const server = await modelServer((request) => {
+    const [takes, words] = routes[route]!
+    const sent = JSON.stringify(request.body)
+    const types = request.messages.flatMap((message) => message.media ?? [])
+    if (sent.includes(corrupt) || types.some((type) => !takes.test(type))) return refusal(words)
+    if (sent.includes("FORBIDDEN")) return refusal("The prompt was filtered.", "content_filter")
+    if (request.instructions.startsWith("You keep notes")) return "They talked."
+    for (const [index, { signed, text, calls }] of request.messages.entries()) {
+      const made = /claude/.test(route) && signed && thoughts.get(`${route} ${text || calls?.[0]?.input.n}`)
+      // It fails the test, since our requests must not need a second try for this.
+      if (made && made !== prefixOf(request, index)) throw new Error("a thinking block is bound to another history")
+    }
+    const reply = script.shift() ?? { text: `Answer ${request.index}.`, sources: ["https://example.com/a"] }
+    if (typeof reply !== "object" || "body" in reply) return reply
+    const calls = reply.calls?.map((call) => ({ ...call, input: { ...(call.input as object), n: request.index } }))
+    thoughts.set(`${route} ${reply.text ?? request.index}`, prefixOf(request, request.messages.length))
+    return { ...reply, calls, reasoning: `Thought ${request.index}.` }
+  })
+
+  const modelFor = (name: string) =>
+    name === "bridge/plain"
+      ? AiSdk.layer(createOpenAICompatible({ name: "bridge", baseURL: server.url })("plain"), { retries: 0 })
+      : Model.layer(name, { baseUrl: server.url, retries: 0, contextWindow: 12_000 })
+
+  const program = Effect.gen(function* () {
+    let started = yield* Deferred.make<void>()
+    const input = Schema.Struct({
+      n: Schema.Number,
+      $filter: Schema.optional(Schema.String.pipe(Schema.pattern(/^(?!x)/)))
+    })
+    const tool = (name: string, run: () => Effect.Effect<unknown, Down>, more = {}) =>
+      Tool.make({ name, description: name, input, sideEffect: "none", run, ...more })
+    const tools = [
+      tool("look", () => Effect.sync(() => Tool.content([pick(media), pick(media)]))),
+      tool("read", () => Effect.succeed("word ".repeat(4000))),
+      tool("leak", () => Effect.succeed("FORBIDDEN")),
+      tool("fail", () => Effect.fail(new Down())),
+      tool("hang", () => Effect.zipRight(Deferred.succeed(started, undefined), Effect.never)),
+      tool("pay", () => Effect.succeed("paid"), { approval: true }),
+      tool("finish", () => Effect.succeed("The end."), { final: true })
+    ]
+    const session = "s"
+    const prompt = (text: Run.Input, name = pick(Object.keys(routes))) =>
+      Effect.suspend(() => {
+        route = name
+        const agent = Agent.make({ name: "a", instructions: pick(["Be brief.", "Be kind."]), reasoning: "low", tools })
+        return Effect.provide(Run.prompt(agent, text, { session }), modelFor(name))
+      })
+    const calling = (name: string, ...then: Array<Reply>) =>
+      Effect.suspend(() => ((script = [{ calls: [{ name }, { name: "look" }] }, ...then]), prompt("Go on")))
+    const stopped = (stop: (fiber: Fiber.Fiber<unknown, unknown>) => Effect.Effect<unknown, unknown, unknown>) =>
+      Effect.gen(function* () {
+        started = yield* Deferred.make<void>()
+        const fiber = yield* Effect.fork(calling("hang"))
+        yield* Effect.race(Deferred.await(started), Fiber.await(fiber))
+        yield* stop(fiber)
+        yield* Fiber.await(fiber)
+      })
+    const events = {
+      media: () => prompt(["See", pick(media), pick(media)]),
+      result: () => calling("look"),
+      long: () => calling("read"),
+      "long prompt": () => prompt("many words ".repeat(2000)),
+      "filtered prompt": () => prompt(`Say FORBIDDEN ${"and more ".repeat(below(2) * 2500)}`),
+      "filtered result": () => calling("leak"),
+      "tool failure": () => calling("fail"),
+      outage: () => calling("look", { status: 503, body: {} }),
+      "cut reply": () => Effect.suspend(() => ((script = [{ text: "Hal", fault: "close" }]), prompt("Go on"))),
+      final: () => calling("finish"),
+      cancel: () => stopped(() => Effect.ignore(Session.cancel(session))),
+      crash: () => stopped(Fiber.interrupt),
+      "cancelled pause": () => Effect.zipRight(Effect.ignore(calling("pay")), Session.cancel(session))
+    }
+
+    if (below(3) === 0) {
+      const call = { type: "call", id: "1", name: "old.tool", input: {} } as const
+      const history = [
+        { role: "assistant", content: [call] },
+        { role: "tool", call: "1", content: [pick(media)] }
+      ] as const
+      yield* Session.create(Agent.make({ name: "a" }), { session, history })
+    }
+    const story: Array<string> = []
+    const goesOn = (name: string) =>
+      Effect.gen(function* () {
+        script = []
+        const exit = yield* Effect.exit(prompt("Hello", name))
+        expect(
+          Exit.isSuccess(exit) ? exit.value.text : String(exit.cause),
+          `${story.join(", ")}, then ${name}`
+        ).toMatch(/^Answer/)
+        expect(Exit.isSuccess(exit) && (name === "bridge/plain" || exit.value.citations?.length)).toBeTruthy()
+      })
+    for (let left = 2 + below(5); left > 0; left--) {
+      const [name, event] = pick(Object.entries(events))
+      script = []
+      yield* Effect.ignore(event() as Effect.Effect<unknown, unknown>)
+      story.push(`${name} on ${route}`)
+    }
+    // Each route takes its turn at being the first after the story.
+    const names = Object.keys(routes)
+    for (const index of names.keys()) yield* goesOn(names[(seed + index) % names.length]!)
+    return (yield* Session.get(session)).messages
+  })
+  const messages = await Effect.runPromise(
+    Effect.provide(program, Layer.mergeAll(InMemory.layer, Sandbox.none, Hooks.none))
+  )
+  expect(JSON.stringify(messages)).not.toContain("was left out here")
+}
+
+it.each(Array.from({ length: seeds }, (_, seed) => seed))("after the history of seed %i, every vendor answers", play)
