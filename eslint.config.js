@@ -10,6 +10,7 @@ const rows = [
   ["agent"],
   ["turn"],
   ["run"],
+  ["workflow"],
   ["providers", "stores", "sandboxes", "hooks", "tools"],
   ["workspace", "memory", "team"],
   ["testing"],

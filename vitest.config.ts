@@ -32,6 +32,7 @@ export const system = [
   "test/stores/shared.test.ts",
   "test/team/examples.test.ts",
   "test/tools/Mcp.test.ts",
+  "test/workflow/processes.test.ts",
   "test/workspace/stored/sandbox.test.ts"
 ]
 

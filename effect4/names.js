@@ -3,12 +3,13 @@
 
 export const sameNames = {
   "effect/Array": "type NonEmptyReadonlyArray, chunksOf, ensure, flatten",
-  "effect/Cause": "type Cause, type YieldableError, empty, fail, interrupt, map, pretty, squash",
+  "effect/Cause": "type Cause, type YieldableError, die, empty, fail, interrupt, map, pretty, squash",
   "effect/Clock": "Clock, currentTimeMillis, currentTimeNanos",
   "effect/Config": "type Config, isConfig, orElse",
   "effect/ConfigProvider": "fromEnv",
   "effect/Console": "error, log",
   "effect/Context": "type Context, add, get, getOption, make, merge, pick",
+  "effect/Cron": "type Cron, next",
   "effect/Data": "TaggedError",
   "effect/DateTime": "formatIso, now",
   "effect/Deferred": "type Deferred, complete, done, fail, isDone, make, succeed",
@@ -45,7 +46,7 @@ export const sameNames = {
   "effect/RcMap": "get, invalidate, make",
   "effect/Record": "isEmptyRecord, map",
   "effect/Redacted": "type Redacted, isRedacted, make, value",
-  "effect/Schedule": "passthrough, recurs, spaced",
+  "effect/Schedule": "exponential, passthrough, recurs, spaced",
   "effect/Schema": `
     Array, BigInt, Boolean, Class, Date, DateFromString, Finite, Int, NonEmptyArray, NonEmptyString, Null, NullOr,
     Number, String, TaggedError, TaggedStruct, UndefinedOr, Unknown, Void, decodeOption, decodeSync,
@@ -88,7 +89,10 @@ export const sameNames = {
   "@effect/rpc/Rpc": "make",
   "@effect/rpc/RpcSerialization": "type Parser, RpcSerialization",
   "@effect/rpc/RpcServer": "layerProtocolSocketServer",
-  "@effect/sql-pg/PgClient": "PgClient"
+  "@effect/sql-libsql/LibsqlClient": "layer",
+  "@effect/sql-pg/PgClient": "PgClient, layer",
+  "@effect/sql/SqlClient": "SqlClient",
+  "@effect/sql/SqlError": "type SqlError"
 }
 
 /** Where modules have moved. The first prefix that fits counts. */
@@ -98,6 +102,7 @@ export const movedModules = [
   ["@effect/cluster/", "effect/cluster/"],
   ["@effect/ai/", "effect/ai/"],
   ["@effect/rpc/", "effect/rpc/"],
+  ["@effect/sql/", "effect/sql/"],
   ["effect/TestClock", "effect/testing/TestClock"]
 ]
 

@@ -4,6 +4,7 @@ export * as Run from "./run/Run.js"
 export * as Session from "./run/Session.js"
 export * as Surefoot from "./Surefoot.js"
 export * as Tool from "./agent/Tool.js"
+export * as Workflow from "./workflow/Workflow.js"
 
 export { Approver, type ApproverService } from "./services/Approver.js"
 export { Budget, type BudgetService, type Reservation, type Spending } from "./services/Budget.js"

@@ -1,13 +1,17 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec"
+import type * as Cron from "effect/Cron"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
 import type * as Types from "effect/Types"
 import type { InvalidAgent, OutputMismatch, SandboxFailed } from "../domain/Errors.js"
 import type { ModelSettings, ToolChoice } from "../domain/Model.js"
+import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import type { AnySchema, TypeOf } from "../schema/Codec.js"
 import { compile, type Manifest } from "./compile.js"
 import type { AgentContext, AnyContext, IsContext } from "./context.js"
+import type { Flow } from "./Flow.js"
 import type * as Tool from "./Tool.js"
 
 export { asTool } from "./asTool.js"
@@ -48,6 +52,42 @@ export interface Agent<out Output = string, out E = never, out R = never, Encode
   readonly team?: Members | undefined
   /** It is never set. As a method, it lets an agent stand for one whose `Encoded` is not known, and the other way round. */
   "~encoded"?(json: Encoded): void
+  /** Set on a workflow, whose turn runs this code and asks no model. */
+  readonly workflow?: WorkflowCode<unknown, E, R> | undefined
+  /** What `Run.scheduled` has added. */
+  readonly schedules?: ReadonlyArray<Timetable> | undefined
+}
+
+interface WorkflowCode<out Input, out E, out R> {
+  readonly input: AnySchema<Input>
+  readonly run: (input: never, flow: Flow) => Effect.Effect<unknown, E, R | Scope.Scope>
+  readonly description?: string | undefined
+  readonly replayTimeout?: Duration.DurationInput | undefined
+}
+
+/** A workflow: a plain value, which goes wherever an agent does. `E` is what it adds to `RunError`. */
+export interface Workflow<out Input = void, out Output = void, out E = never, out R = never> extends Agent<
+  Output,
+  E,
+  R
+> {
+  readonly workflow: WorkflowCode<Input, E, R>
+}
+
+/** When to enqueue a turn, and what to do about ticks that come late. */
+export interface Timetable<Input = unknown> {
+  /** A `Cron`, or its text, which is read in UTC. */
+  readonly cron: Cron.Cron | string
+  readonly input: (tick: Date) => Input
+  /** Tells this schedule from the agent's others. Under a new name it starts afresh. */
+  readonly name?: string | undefined
+  /** Of the ticks that have passed and not been run, only the `"latest"` runs (the default), or `"all"` in order. */
+  readonly missed?: "latest" | "all" | undefined
+  /** While the last tick's turn runs or waits, a tick must `"wait"` (the default), is dropped, or runs beside it. */
+  readonly overlap?: "wait" | "skip" | "allow" | undefined
+  readonly owner?: string | undefined
+  readonly tenant?: string | undefined
+  readonly context?: unknown
 }
 
 /** The agents of a team. */
@@ -67,6 +107,9 @@ export type ErrorOf<A> = A extends Agent<unknown, infer E, unknown> ? E : never
 
 /** The services that an agent's tools need. */
 export type ServicesOf<A> = A extends Agent<unknown, unknown, infer R> ? R : never
+
+/** The model that running this takes. A workflow's is among its own services, if it delegates to an agent. */
+export type ProviderOf<A> = A extends { readonly workflow: object } ? never : Provider
 
 type EncodedOf<S> = S extends { readonly Encoded: infer I }
   ? I

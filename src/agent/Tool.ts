@@ -7,6 +7,7 @@ import type { ToolFailure } from "../domain/Errors.js"
 import type { Content } from "../domain/Message.js"
 import type { ContentResult } from "../domain/Result.js"
 import type { Call } from "./Call.js"
+import type { SqlTag } from "../services/Transactions.js"
 import type { AnySchema, TypeOf } from "../schema/Codec.js"
 
 export type { ContentResult } from "../domain/Result.js"
@@ -44,6 +45,8 @@ export interface Tool<out E = never, out R = never> extends Common<never> {
   readonly run: (input: never, call: Call) => Effect.Effect<unknown, E | ToolFailure, R | Scope.Scope>
   readonly lookup?:
     ((input: never, idempotencyKey: string) => Effect.Effect<Option.Option<unknown>, unknown, R>) | undefined
+  /** Set by `transactional`. */
+  readonly transaction?: SqlTag<R> | undefined
 }
 
 /** Any tool, whatever it fails with or needs. */
@@ -109,6 +112,24 @@ export const make = <
     Types.NoInfer<Exclude<E | E3, ToolFailure>>,
     Types.NoInfer<Exclude<R, Scope.Scope> | R2 | R3>
   >
+
+/** What a transactional tool is given as `call`. It cannot pause, since its transaction would stay open. */
+export type TransactionCall = Pick<Call, "id" | "session" | "owner" | "tenant" | "idempotencyKey" | "progress">
+
+/**
+ * Defines a tool whose writes through this client happen exactly once: they commit together with the call's key and
+ * result, in the table `surefoot_transactions` of that database. A failure rolls them back.
+ */
+export const transactional = <Sql, Input extends AnySchema, Output extends AnySchema = never, E = never, R = never>(
+  client: SqlTag<Sql>,
+  definition: Omit<Common<TypeOf<Input>>, "sideEffect"> & {
+    readonly input: Input & OfAnObject
+    readonly output?: Output
+    readonly run: (input: TypeOf<Input>, call: TransactionCall) => Effect.Effect<OutputOf<Output>, E, R>
+  }
+): Tool<Types.NoInfer<Exclude<E, ToolFailure>>, Types.NoInfer<Exclude<R, Scope.Scope> | Sql>> =>
+  // The result's type only sums up the parts.
+  Object.freeze({ ...make<Input, Output, E, R>(definition), sideEffect: "idempotent", transaction: client }) as never
 
 /** Returned from `run`, it shows the model these parts rather than JSON. */
 export const content = (parts: ReadonlyArray<Content>): ContentResult => ({ _tag: "surefoot/Content", content: parts })

@@ -21,6 +21,7 @@ import type * as Agent from "./Agent.js"
 import { type AnySchema, type Codec, codecOf, type Issues } from "../schema/Codec.js"
 import { membersOf } from "./members.js"
 import type { WithoutContext } from "./context.js"
+import type { Flow } from "./Flow.js"
 import type * as Tool from "./Tool.js"
 import { ToolError } from "./ToolError.js"
 
@@ -39,6 +40,8 @@ export interface Manifest {
   readonly output?: JsonObject
   /** For a team: the members after the first. */
   readonly members?: ReadonlyArray<Manifest>
+  /** For a workflow, whose prompt is this input as JSON. */
+  readonly workflow?: { readonly input: JsonObject; readonly description?: string }
 }
 
 /** A tool that has been checked. Its functions take a value that `input` decoded. */
@@ -56,6 +59,13 @@ export interface CompiledTool<out E = unknown, out R = unknown> {
   readonly run: (input: unknown, call: Tool.Call) => Effect.Effect<unknown, ToolFailure | ToolError<E>, R | Scope.Scope>
   /** It fails with what went wrong, for the log. */
   readonly lookup: ((input: unknown, key: string) => Effect.Effect<Option.Option<unknown>, string, R>) | undefined
+}
+
+/** A workflow's code. It takes a value that `input` decoded. */
+export interface CompiledFlow<out E = unknown, out R = unknown> {
+  readonly input: Codec
+  readonly run: (input: unknown, flow: Flow) => Effect.Effect<unknown, E, R | Scope.Scope>
+  readonly replayTimeoutMs: number
 }
 
 /** An agent that has been checked, with its schemas ready and its defaults filled in. */
@@ -76,6 +86,7 @@ export interface Member<out E = unknown, out R = unknown, out Output = unknown> 
   readonly context: { readonly key: string; readonly codec: Codec } | undefined
   readonly instructions: Effect.Effect<string, ToolError<E>, R> | undefined
   readonly canHandOff: boolean
+  readonly workflow: CompiledFlow<E, R> | undefined
   readonly output: Codec | undefined
   readonly decodeOutput: (json: Json) => Effect.Effect<Output, Issues>
   /** Wraps a failure of ours that `Agent.make` counts as the agent's own, since only some agents can have it. */
@@ -96,6 +107,16 @@ export const FromMcp: unique symbol = Symbol.for("surefoot/FromMcp")
 
 /** Marks a tool whose call hands the turn to the agent that this field names. */
 export const HandsOffTo: unique symbol = Symbol.for("surefoot/HandsOffTo")
+
+/** Marks a tool that runs the workflow in this field. */
+export const RunsWorkflow: unique symbol = Symbol.for("surefoot/RunsWorkflow")
+
+/** The workflows that these agents have as tools. */
+export const workflowsBelow = (agents: ReadonlyArray<Agent.Any>): Array<Agent.Any> =>
+  agents
+    .flatMap(membersOf)
+    // Only `Workflow.asTool` sets this field.
+    .flatMap(({ tools }) => tools.flatMap((tool) => (RunsWorkflow in tool ? (tool[RunsWorkflow] as Agent.Any) : [])))
 
 export const maxTools = 1024
 
@@ -150,7 +171,14 @@ const ToolSettings = Schema.Struct({
   timeout: Schema.optional(TimeBound),
   final: Schema.optional(Schema.Boolean),
   run: Fn,
-  lookup: Schema.optional(Fn)
+  lookup: Schema.optional(Fn),
+  transaction: Schema.optional(Schema.declare(Effect.isEffect, { message: () => "must be the tag of an SqlClient" }))
+})
+
+const WorkflowSettings = Schema.Struct({
+  run: Fn,
+  description: Schema.optional(Schema.String),
+  replayTimeout: Schema.optional(TimeBound)
 })
 
 const agentFields = {
@@ -162,6 +190,8 @@ const agentFields = {
   toolChoice: true,
   output: true,
   team: true,
+  workflow: true,
+  schedules: true,
   maxSteps: true,
   deadline: true,
   concurrency: true,
@@ -182,6 +212,7 @@ const toolFields = {
   output: true,
   run: true,
   lookup: true,
+  transaction: true,
   sideEffect: true,
   approval: true,
   approvalTimeout: true,
@@ -199,7 +230,7 @@ const problemsIn = <A>(schema: Schema.Schema<A>, value: unknown): ReadonlyArray<
     onLeft: (error) => issuesOf(error).filter((issue) => !issue.includes("Expected undefined"))
   })
 
-const describesObject = (schema: JsonObject): boolean => {
+export const describesObject = (schema: JsonObject): boolean => {
   const members = schema.anyOf ?? schema.oneOf ?? schema.allOf
   return (
     schema.type === "object" ||
@@ -305,6 +336,20 @@ export const compileTool = <E, R>(tool: Tool.Tool<E, R>): Effect.Effect<Compiled
 const asText = (json: Json): Effect.Effect<unknown, Issues> =>
   typeof json === "string" ? Effect.succeed(json) : Effect.fail(["expected text, since the agent has no output schema"])
 
+const buildFlow = Effect.fnUntraced(function* (
+  { name, workflow }: Agent.Any,
+  report: Report
+): Effect.fn.Return<CompiledFlow | undefined> {
+  if (workflow === undefined) return undefined
+  for (const problem of problemsIn(WorkflowSettings, workflow)) report("workflow.invalid", problem)
+  if (!isToolName(name))
+    report("workflow.invalid", "a name is 1 to 64 letters, digits, _ or -, and starts with a letter or _")
+  const input = yield* usable(workflow.input, report, "input.schema", "input")
+  const replayTimeoutMs = positiveMillis(workflow.replayTimeout ?? 0) ?? 5000
+  // The run gives it only what its own schema decoded.
+  return input && { input, replayTimeoutMs, run: (value, flow) => workflow.run(value as never, flow) }
+})
+
 const buildMember = Effect.fnUntraced(function* (
   agent: Agent.Any,
   context: Member["context"],
@@ -313,6 +358,9 @@ const buildMember = Effect.fnUntraced(function* (
   for (const problem of problemsIn(AgentSettings, agent)) report("agent.invalid", problem)
   yield* warnOfUnknown(`The agent ${JSON.stringify(agent.name)}`, agent, agentFields)
   const output = agent.output && (yield* usable(agent.output, report, "output.schema", "output"))
+
+  const workflow = yield* buildFlow(agent, report)
+  const description = agent.workflow?.description
 
   const tools = new Map<string, CompiledTool>()
   const declared: ReadonlyArray<Tool.Any> = Array.isArray(agent.tools) ? agent.tools : []
@@ -350,7 +398,8 @@ const buildMember = Effect.fnUntraced(function* (
       sideEffect,
       approval: approval === true ? "always" : approval === false ? "never" : "sometimes"
     })),
-    ...(output && { output: output.jsonSchema })
+    ...(output && { output: output.jsonSchema }),
+    ...(workflow && { workflow: { input: workflow.input.jsonSchema, ...(description && { description }) } })
   }
   return {
     name,
@@ -358,15 +407,16 @@ const buildMember = Effect.fnUntraced(function* (
     settings: { maxOutputTokens, temperature, reasoning, providerOptions },
     toolChoice,
     streamCalls: streamed.length > 0 ? streamed : undefined,
-    maxSteps: agent.maxSteps ?? 100,
+    maxSteps: agent.maxSteps ?? (workflow ? 100_000 : 100),
     concurrency: agent.concurrency ?? 8,
-    outputRetries: agent.outputRetries ?? 2,
+    outputRetries: workflow ? 0 : (agent.outputRetries ?? 2),
     compaction: agent.compaction !== false,
     traceContent: agent.traceContent === true,
     tools,
     context,
     instructions: instructionsEffect && Effect.mapError(instructionsEffect, (error) => new ToolError(error)),
     canHandOff: Array.from(tools.values()).some(({ handsOffTo }) => handsOffTo !== undefined),
+    workflow,
     output,
     decodeOutput: output?.decode ?? asText,
     own: (error) => new ToolError(error)
@@ -375,8 +425,8 @@ const buildMember = Effect.fnUntraced(function* (
 
 const checkTeam = ({ members, maxHandoffs }: Agent.Members, built: ReadonlyArray<Member>, report: Report): void => {
   const names = new Set(built.map(({ name }) => name))
-  if (members.length === 0 || names.size < built.length || members.some((member) => member.team)) {
-    report("team.invalid", "a team is one or more agents with different names, none of them a team")
+  if (members.length === 0 || names.size < built.length || members.some((member) => member.team ?? member.workflow)) {
+    report("team.invalid", "a team is one or more agents with different names, none of them a team or a workflow")
   }
   for (const problem of problemsIn(Count, maxHandoffs)) report("team.invalid", `maxHandoffs: ${problem}`)
   for (const { spec, handsOffTo } of built.flatMap(({ tools }) => [...tools.values()])) {

@@ -86,3 +86,12 @@ export const duration = (about: string): Flag<number | undefined> =>
 /** How old something is, in milliseconds. */
 export const age = (about: string): Flag<number | undefined> =>
   single("AGE", about, "must be a time such as 12h or 90d, above zero", millisUpTo(Number.MAX_SAFE_INTEGER))
+
+/** A moment, in milliseconds since 1970. It needs a zone, since a worker's may be another. */
+export const time = (about: string): Flag<number | undefined> =>
+  single("TIME", about, "must be a date and time with its zone, as in 2027-01-31T09:00Z", (text) => {
+    const [, day] = /^(\d{4}-\d\d-\d\d)T[\d:.]+(?:Z|[+-]\d\d:\d\d)$/.exec(text.trim().toUpperCase()) ?? []
+    const millis = Date.parse(text.trim().toUpperCase())
+    // The parser takes the 31st of any month.
+    return day && !Number.isNaN(millis) && new Date(day).toISOString().startsWith(day) ? millis : undefined
+  })

@@ -71,6 +71,9 @@ export const noModel = new InvalidConfig({
     "Give --model PROVIDER/ID, as in --model anthropic/claude-sonnet-5-5, or set SUREFOOT_MODEL or `model` in config.json."
 })
 
+/** Workflows need no model. One that delegates to an agent is told that it has none. */
+const noProvider = Layer.empty as Layer.Layer<Provider>
+
 /** The subagent has all that the agent has but this tool. Two at once could overwrite each other's edits. */
 const delegating = (agent: CliAgent): CliAgent => {
   const description =
@@ -89,10 +92,10 @@ export const make = (
     const { found, hooks, equip, expand } = yield* Workspace.open(given.directory ?? ".", Opening.optionsOf(given))
     const { directory, settings } = found
     const { model, baseUrl, retries, stallTimeout, sandbox = "auto" } = settings
-    if (model === undefined) {
-      const named = found.grants.find(({ what }) => what.startsWith("set model"))
-      return yield* found.warnings.find(({ reason, file }) => reason === "untrusted" && file === named?.file) ?? noModel
-    }
+    const named = found.grants.find(({ what }) => what.startsWith("set model"))
+    const lacksModel =
+      found.warnings.find(({ reason, file }) => reason === "untrusted" && file === named?.file) ?? noModel
+    if (model === undefined && given.agent === undefined) return yield* lacksModel
     const { workspace, discard } = given
     if (discard && workspace === undefined) {
       return yield* new InvalidConfig({
@@ -102,7 +105,10 @@ export const make = (
         remedy: "Only a stored workspace can be left as it was: `surefoot workspace create NAME DIR` makes one."
       })
     }
-    const provider = Layer.merge(Model.layer(model, { baseUrl, retries, stallTimeout }), Hooks.none)
+    const provider = Layer.merge(
+      model === undefined ? noProvider : Model.layer(model, { baseUrl, retries, stallTimeout }),
+      Hooks.none
+    )
     const sandboxIn = (directory: string) => Sandboxes.layer(sandbox, directory)
     // The store comes as late as it can, so that a wrong flag leaves no empty database behind.
     const base: Setup["layer"] =
@@ -116,14 +122,17 @@ export const make = (
       given.agent === undefined
         ? { agents: [Workspace.coder], layer: base }
         : yield* (yield* Effect.promise(() => import("./AgentModule.js"))).load(given.agent, base)
+    if (model === undefined && own.agents.some(({ workflow }) => !workflow)) return yield* lacksModel
     const layer = hooks.length === 0 ? own.layer : Layer.provideMerge(Opening.hooksAfter(hooks), own.layer)
     const schema = given["output-schema"]
     const output = schema && (yield* (yield* Effect.promise(() => import("./OutputSchema.js"))).load(schema))
     const latest = Effect.forEach(own.agents, (agent) =>
-      Effect.map(equip(agent), (equipped) => {
-        const whole = given.agent === undefined ? delegating(equipped) : equipped
-        return output ? mapMembers(whole, (member) => ({ ...member, output })) : whole
-      })
+      agent.workflow
+        ? Effect.succeed(agent)
+        : Effect.map(equip(agent), (equipped) => {
+            const whole = given.agent === undefined ? delegating(equipped) : equipped
+            return output ? mapMembers(whole, (member) => ({ ...member, output })) : whole
+          })
     )
     const files = workspace === undefined ? directory : undefined
     const agents = yield* latest

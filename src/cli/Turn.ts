@@ -2,19 +2,21 @@ import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { compile } from "../agent/compile.js"
+import { maxContent } from "../agent/input.js"
 import { memberNamed, membersOf } from "../agent/members.js"
-import { type InvalidAgent, InvalidInput, TurnCancelled } from "../domain/Errors.js"
+import { EmptyPrompt, type InvalidAgent, type InvalidConfig, InvalidInput, TurnCancelled } from "../domain/Errors.js"
 import type { Json } from "../domain/Json.js"
 import type { EncodedReport } from "../domain/Report.js"
 import { Answer } from "../domain/Request.js"
 import { type Reader, runTurn, type TurnRequest } from "../host/runTurn.js"
 import { agentNamed, agentOf, checkNotForeignChild, listingOf } from "../host/sessions.js"
 import { Approver, type ApproverService } from "../services/Approver.js"
-import type { Typed } from "./Command.js"
+import { misuse, type Typed } from "./Command.js"
 import * as Events from "./Events.js"
 import { Advised } from "./failure.js"
 import * as Flag from "./Flag.js"
 import * as Interrupts from "./Interrupts.js"
+import { readText } from "./readText.js"
 import * as Setup from "./Setup.js"
 import * as Keyboard from "./terminal/Keyboard.js"
 import * as Screen from "./terminal/Screen.js"
@@ -31,6 +33,36 @@ export const flags = {
 
 /** The flags of `run` and `resume`. */
 export const ownFlags = { ...flags, context: Flag.json("The context, for an agent that has one") }
+
+export const nameFlag = Flag.text("NAME", "Which of the module's agents or workflows; by default, the first")
+
+/** Puts the agent of this name first, where a new session looks for its own. */
+export const choose = (
+  command: string,
+  setup: Setup.Setup,
+  name: string | undefined
+): Effect.Effect<Setup.Setup, InvalidConfig> => {
+  if (name === undefined) return Effect.succeed(setup)
+  const chosenFirst = (agents: Setup.Setup["agents"]): Setup.Setup["agents"] => {
+    const chosen = agents.find((agent) => agent.name === name) ?? agents[0]
+    return [chosen, ...agents.filter((agent) => agent !== chosen)]
+  }
+  const agents = chosenFirst(setup.agents)
+  return agents[0].name === name
+    ? Effect.succeed({ ...setup, agents, latest: Effect.map(setup.latest, chosenFirst) })
+    : misuse(command, "--name", `--name must be one of ${agents.map((agent) => agent.name).join(", ")}.`)
+}
+
+/** The prompt that an argument gives. A workflow's is its input as JSON, and it may have none. */
+export const promptOf = (setup: Setup.Setup, given: string | undefined): Effect.Effect<string, unknown> =>
+  Effect.gen(function* () {
+    const prompt = given === "-" ? yield* readText("Standard input", maxContent / 2 ** 20, () => process.stdin) : given
+    if (setup.agents[0].workflow) return prompt ?? "null"
+    if (prompt !== undefined && prompt.trim() !== "") return yield* setup.expand(prompt)
+    return yield* new EmptyPrompt({
+      remedy: "Give a prompt, or - to read one from standard input. A chat needs a terminal, and no --json."
+    })
+  })
 
 /** The flags that a printed command repeats. With `--trust`, it would accept files that have changed since. */
 export const repeated: ReadonlyArray<string> = Object.keys(ownFlags).filter((flag) => flag !== "trust")

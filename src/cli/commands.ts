@@ -12,10 +12,15 @@ export interface Listing {
 
 /** Every command, in the order of `surefoot --help`. */
 export const commands: ReadonlyMap<string, Listing> = new Map<string, Listing>([
-  ["run", { about: "Run a turn, or chat", runsTurn: true, load: () => import("./commands/run.js") }],
+  ["run", { about: "Run a turn or a workflow, or chat", runsTurn: true, load: () => import("./commands/run.js") }],
   [
     "resume",
     { about: "Go on with a paused, failed or crashed turn", runsTurn: true, load: () => import("./commands/resume.js") }
+  ],
+  ["enqueue", { about: "Store a turn or a workflow for a worker to run", load: () => import("./commands/enqueue.js") }],
+  [
+    "wake",
+    { about: "Run what is enqueued, scheduled, due or crashed", serves: true, load: () => import("./commands/wake.js") }
   ],
   ["reconcile", { about: "Say what became of a call in doubt", load: () => import("./commands/reconcile.js") }],
   ["sessions", { about: "List sessions, newest first", load: () => import("./commands/sessions.js") }],

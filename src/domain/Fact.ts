@@ -79,7 +79,13 @@ export const Fact = Schema.Union(
   }),
   TaggedStruct("Corrected", { text: String }),
   TaggedStruct("CallAdded", { call: String, parent: String, key: String, name: String, input: JsonObject }),
-  TaggedStruct("CallStarted", { call: String, once: Boolean, input: optional(JsonObject) }),
+  TaggedStruct("CallStarted", {
+    call: String,
+    once: Boolean,
+    input: optional(JsonObject),
+    /** The key of the service in whose database it commits. */
+    transaction: optional(String)
+  }),
   TaggedStruct("CallPaused", { call: String, withdrawn: optional(Array(String)) }),
   TaggedStruct("CallEnded", { call: String, output: Json, isError: Boolean }),
   TaggedStruct("Reconciled", { call: String, ran: optional(Boolean), actor }),
@@ -120,6 +126,27 @@ export const Fact = Schema.Union(
     usage: optional(Usage),
     cost: optional(Cost)
   }),
+  TaggedStruct("FlowStarted", { call: String, input: Json }),
+  TaggedStruct("FlowStepStarted", {
+    name: String,
+    once: optional(Boolean),
+    compensable: optional(Boolean),
+    transactional: optional(Boolean),
+    /** The step that this one compensates. */
+    undoes: optional(String),
+    /** It stands for a nested call, which has events of its own. */
+    invoke: optional(Boolean)
+  }),
+  TaggedStruct("FlowStepEnded", {
+    name: String,
+    /** Without one, the step may run again. */
+    result: optional(Struct({ output: Json, isError: Boolean })),
+    retry: optional(Struct({ failedAt: Number, retryAt: Number })),
+    reconciled: optional(Boolean)
+  }),
+  TaggedStruct("FlowStepDropped", { name: String }),
+  TaggedStruct("FlowUnwinding", { error: EncodedError, cancelled: optional(Boolean), actor }),
+  TaggedStruct("FlowUnwound", {}),
   TaggedStruct("TurnEnded", {
     status: Literal("completed", "failed", "suspended", "cancelled"),
     output: optional(Json),
@@ -142,10 +169,16 @@ export const versionOf = (fact: Fact): 1 | 2 => {
     case "Replied":
       return fact.final === undefined ? 1 : 2
     case "Requested":
-      return fact.again || fact.input || canLapse(fact.request) ? 2 : 1
+      return fact.again || fact.input || canLapse(fact.request) || fact.holder === "" ? 2 : 1
     case "OnceStarted":
       return fact.key === undefined ? 1 : 2
     case "Revoked":
+    case "FlowStarted":
+    case "FlowStepStarted":
+    case "FlowStepEnded":
+    case "FlowStepDropped":
+    case "FlowUnwinding":
+    case "FlowUnwound":
       return 2
     default:
       return 1

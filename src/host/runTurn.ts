@@ -7,13 +7,18 @@ import type { RunEvent } from "../domain/Event.js"
 import { cancelled } from "../run/hosted.js"
 import * as Run from "../run/Run.js"
 import * as Session from "../run/Session.js"
+import { current } from "../run/session/inspect.js"
 import type { Hooks } from "../services/Hooks.js"
 import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import type { Store } from "../services/Store.js"
 
 /** With `input`, a new turn. Without, the session's open turn goes on. */
-export type TurnRequest = Run.ResumeOptions & { readonly input?: Run.Input; readonly context?: unknown }
+export type TurnRequest = Run.ResumeOptions & {
+  readonly input?: Run.Input
+  readonly key?: string
+  readonly context?: unknown
+}
 
 /** Whoever a turn is run for. */
 export interface Reader {
@@ -22,6 +27,19 @@ export interface Reader {
   /** Succeeds when the reader asks to cancel. It is still shown the events that close the turn. */
   readonly cancelled: Effect.Effect<void>
 }
+
+/** Cancels a turn for a host that has no worker, and so compensates a workflow itself. */
+export const closeTurn = <E, R>(
+  agent: Agent<unknown, E, R>,
+  session: string
+): Effect.Effect<void, RunError | NoSuchSession | E, Provider | Store | Sandbox | Hooks | R> =>
+  Effect.gen(function* () {
+    yield* Session.cancel(session)
+    if (agent.workflow === undefined || !(yield* current(session)).cancelling) return
+    yield* Effect.catchAll(Run.resume(agent, session), (error) =>
+      error instanceof TurnCancelled ? Effect.void : Effect.fail(error)
+    )
+  })
 
 /** Runs a turn for one reader. Once that reader has cancelled, a turn that does not complete is closed, and is `TurnCancelled`. */
 export const runTurn = <E, R>(
@@ -49,7 +67,7 @@ export const runTurn = <E, R>(
       Effect.catchIf(
         // It paused or failed before the cancel reached it, and so is still open.
         (error): boolean => isCancelled && !(error instanceof TurnCancelled),
-        (cause) => Effect.zipRight(cancel, cancelled(session, cause))
+        (cause) => Effect.zipRight(Effect.ignore(closeTurn(agent, session)), cancelled(session, cause))
       )
     )
   })

@@ -9,7 +9,8 @@ import type { CallResult } from "../domain/Result.js"
 import type { Status, Summary } from "../domain/Stored.js"
 import { addCost, addUsage, type Cost, noUsage, type Usage } from "../domain/Usage.js"
 import type { Attachment, Origin } from "./attachments.js"
-import { effectId, idempotencyKey, isWithin } from "./ids.js"
+import { type FlowState, hasWorkToUndo, isStepInDoubt, type MutableFlow } from "./FlowState.js"
+import { effectId, effectKey, idempotencyKey, isWithin } from "./ids.js"
 
 /** A call of the current step, or one that such a call made with `invoke`. */
 export interface MutableCall {
@@ -25,6 +26,8 @@ export interface MutableCall {
   once: boolean
   /** Its result, if it succeeds, is the turn's output. */
   final?: boolean
+  /** The key of the service in whose database it commits. */
+  transaction?: string
   /** Its latest request for approval, and the answer. */
   gate?: OpenRequest
   verdict?: Answer | undefined
@@ -98,13 +101,17 @@ export class MutableTurn {
   stuck: EncodedError | undefined
   /** The calls in doubt inside child sessions, as the turn last found them. */
   childDoubts: ReadonlyArray<CallInDoubt> = []
-  /** When a reconciliation made a blocked turn ready to go on. */
+  /** When a reconciliation or a workflow's cancel made a stopped turn ready to go on. */
   reconciledAt: number | undefined
   /** The last entry that gained something: a reply, a result or an answer. */
   gainedSeq = 0
   /** The recoveries that have begun since, and how far the children were at the latest. */
   attempts = 0
   childProgress = 0
+  /** The request that an enqueued turn waits on before it does anything. */
+  queued: OpenRequest | undefined
+  /** Set where the turn is a workflow's. */
+  flow: MutableFlow | undefined
   /** The turn's last entry. */
   lastSeq = 0
 
@@ -179,7 +186,9 @@ type Frozen<T> =
         ? ReadonlyArray<Frozen<V>>
         : T extends MutableState | MutableTurn | MutableCall | Memo
           ? { readonly [K in keyof T]: Frozen<T[K]> }
-          : T
+          : T extends MutableFlow
+            ? FlowState
+            : T
 
 // Only the fold has the mutable types. These are views of the same objects, so they follow the journal as it grows.
 export type State = Frozen<MutableState>
@@ -228,6 +237,20 @@ export const doubtsOf = (call: CallState): Array<Doubt> => {
 
 export const isInDoubt = (call: CallState): boolean => doubtsOf(call).length > 0
 
+/** The steps of the open turn's workflow that may have taken effect. Each is listed under its own name. */
+export const stepsInDoubt = ({ turn: { flow }, calls, nonce }: State): Array<CallInDoubt> => {
+  const call = flow && calls.get(flow.call)
+  if (flow === undefined || call === undefined) return []
+  return Array.from(flow.steps.values())
+    .filter(isStepInDoubt)
+    .map(({ started: { name } }) => ({
+      call: effectId(call.id, name),
+      name,
+      input: call.input,
+      idempotencyKey: effectKey(nonce, call.id, name)
+    }))
+}
+
 export const callsInDoubt = (state: State): Array<CallInDoubt> =>
   openCalls(state)
     .flatMap(doubtsOf)
@@ -237,6 +260,7 @@ export const callsInDoubt = (state: State): Array<CallInDoubt> =>
       input: call.input,
       idempotencyKey: key ?? idempotencyKey(state.nonce, call.id)
     }))
+    .concat(stepsInDoubt(state))
 
 export const reportOf = (state: State, turn = state.turn): PartialReport => {
   let { usage, cost } = turn
@@ -258,7 +282,7 @@ export const reportOf = (state: State, turn = state.turn): PartialReport => {
 }
 
 const wakeAtOf = (state: State, turn: TurnState): number | undefined => {
-  if (turn.status === "failed") return turn.reconciledAt
+  if (turn.status === "failed" || turn.flow?.unwinding) return turn.reconciledAt
   const times = turn.status === "suspended" ? openRequests(state).flatMap(({ wakeAt }) => wakeAt ?? []) : []
   return times.length > 0 ? Math.min(...times) : undefined
 }
@@ -268,6 +292,10 @@ const isSetAside = ({ error, reconciledAt, stuck }: TurnState): boolean =>
   stuck !== undefined ||
   (error?._tag === "InvalidState" && error.reason === "no-progress" && reconciledAt === undefined)
 
+/** A workflow has stopped on the way, because its code has changed or with steps that are not compensated. */
+const isStranded = ({ status, flow, error, reconciledAt }: TurnState): boolean =>
+  status === "failed" && reconciledAt === undefined && (error?.reason === "changed-code" || hasWorkToUndo(flow))
+
 export const summaryOf = (state: State): Summary => {
   const turn = state.turn
   const blocked = turn.status === "failed" && turn.childDoubts.length + callsInDoubt(state).length > 0
@@ -275,7 +303,11 @@ export const summaryOf = (state: State): Summary => {
     status: turn.status,
     agent: turn.agent,
     title: state.title,
-    needsPerson: blocked || isSetAside(turn) || (state.requests.size > 0 && openRequests(state).some(needsPerson)),
+    needsPerson:
+      blocked ||
+      isSetAside(turn) ||
+      isStranded(turn) ||
+      (state.requests.size > 0 && openRequests(state).some(needsPerson)),
     workspace: state.workspace,
     parent: state.parent,
     owner: state.owner,
@@ -286,9 +318,14 @@ export const summaryOf = (state: State): Summary => {
 }
 
 /** What a turn does next. It sees only the journal, so it is the same for a first run, a resume and a recovery. */
-export const nextAction = (state: State, maxSteps: number): "Prepare" | "Work" | "Conclude" | "GiveUp" | "Step" => {
+export const nextAction = (
+  state: State,
+  maxSteps: number
+): "Wait" | "Prepare" | "Flow" | "Work" | "Conclude" | "GiveUp" | "Step" => {
   const turn = state.turn
+  if (turn.queued !== undefined) return "Wait"
   if (turn.prepared === undefined) return "Prepare"
+  if (turn.flow !== undefined) return "Flow"
   if (state.unfinished > 0) return "Work"
   if (turn.answered) return "Conclude"
   return turn.steps >= maxSteps ? "GiveUp" : "Step"

@@ -73,6 +73,8 @@ const mustOutlastPower = (fact: Fact): boolean => {
   switch (fact._tag) {
     case "CallStarted":
     case "OnceStarted":
+    case "FlowStepStarted":
+    case "FlowUnwinding":
     case "Delegated":
     case "Requested":
     case "Reconciled":

@@ -33,6 +33,7 @@ export const actionOf = ({ at, fact }: JournalEntry, state: State): Action | und
       return { action: "signal", ...common, subject: fact.name }
     case "Revoked":
       return { action: "revoke", ...common, subject: fact.name }
+    case "FlowUnwinding":
     case "TurnEnded":
       return { action: "cancel", ...common }
   }

@@ -30,10 +30,7 @@ export const abandonDoubts = (state: State, why: string): Array<Fact> => {
 
 /** Ends a call, and with it the calls that it made and left open. */
 export const endCall = (state: State, call: CallState, result: CallResult): Array<Fact> => [
-  ...abandon(
-    openCalls(state).filter(({ id }) => isNestedIn(id, call.id)),
-    "Its caller ended"
-  ),
+  ...abandon(call.memo ? openCalls(state).filter(({ id }) => isNestedIn(id, call.id)) : [], "Its caller ended"),
   callEnded(call.id, result)
 ]
 

@@ -3,7 +3,10 @@ import { citationsOf } from "../domain/Citation.js"
 import type { EncodedError } from "../domain/Errors.js"
 import type { RunEvent } from "../domain/Event.js"
 import type { Fact, FactOf, JournalEntry } from "../domain/Fact.js"
+import { unknownOutcome } from "../domain/Result.js"
 import type { Entry } from "../domain/Stored.js"
+import { asCallInput } from "./FlowState.js"
+import { effectId } from "./ids.js"
 import { errorOf, reportOf, type State } from "./State.js"
 
 /** A stored event's place: its entry, and its number among that entry's events, from 1. */
@@ -54,6 +57,27 @@ const endEvent = (state: State, fact: FactOf<"TurnEnded">): RunEvent => {
   }
 }
 
+/** A workflow's steps are shown as calls, which every host and front end knows. */
+const stepEvents = (
+  { turn: { flow } }: State,
+  fact: FactOf<`FlowStep${"Started" | "Ended" | "Dropped"}`>
+): Array<RunEvent> => {
+  const { name } = fact
+  const step = flow?.steps.get(name)
+  if (flow === undefined || step?.started.invoke) return []
+  const call = effectId(flow.call, name)
+  if (fact._tag === "FlowStepStarted") {
+    const isOpen = step !== undefined && step.result === undefined && !step.dropped
+    return isOpen || fact.invoke ? [] : [{ _tag: "ToolCalled", call, name, input: {} }]
+  }
+  if (fact._tag === "FlowStepDropped") {
+    const result = unknownOutcome("The workflow stopped waiting for this step.")
+    return step?.result ? [] : [{ _tag: "ToolEnded", call, name, ...result }]
+  }
+  if (fact.retry) return [{ _tag: "Notice", message: `The step ${name} failed, and will be tried again.` }]
+  return fact.result ? [{ _tag: "ToolEnded", call, name, ...fact.result }] : []
+}
+
 const eventsOfFact = (state: State, fact: Fact): ReadonlyArray<RunEvent> => {
   const { session } = state
   switch (fact._tag) {
@@ -72,6 +96,14 @@ const eventsOfFact = (state: State, fact: Fact): ReadonlyArray<RunEvent> => {
       const name = state.calls.get(call)?.name
       return name === undefined ? [] : [{ _tag: "ToolEnded", call, name, output, isError }]
     }
+    case "FlowStarted": {
+      const input = asCallInput(fact.input)
+      return [{ _tag: "ToolCalled", call: fact.call, name: state.turn.agent, input }]
+    }
+    case "FlowStepStarted":
+    case "FlowStepEnded":
+    case "FlowStepDropped":
+      return stepEvents(state, fact)
     case "Requested":
       return [{ _tag: "InputRequested", ...fact.request }]
     case "Steered":

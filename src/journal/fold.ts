@@ -13,6 +13,7 @@ import { addCost, addUsage, type Cost, noUsage, type Usage } from "../domain/Usa
 import { type Restore, snapshotsOf } from "../services/Snapshots.js"
 import { Store } from "../services/Store.js"
 import { type Attachment, attachmentsOf } from "./attachments.js"
+import { applyToFlow, asCallInput, beginningOf, MutableFlow, pauseName, resultOf } from "./FlowState.js"
 import { isInChild, isWithin, ownerOf } from "./ids.js"
 import { shorten } from "./shorten.js"
 import { fromSnapshot, lacks, type Wanted } from "./snapshot.js"
@@ -96,7 +97,11 @@ const takeOver = (state: MutableState, turn: MutableTurn, fact: FactOf<"TurnStar
     turn.prepared = undefined
     turn.handoffs++
   }
-  if (turn.status === "failed") turn.corrections = 0
+  if (turn.status === "failed") {
+    turn.corrections = 0
+    // What stopped a workflow may have held up a branch that waits for nothing.
+    wake(state, turn.flow?.call)
+  }
   turn.agent = fact.agent
   turn.status = "running"
   turn.error = turn.stuck = turn.reconciledAt = undefined
@@ -165,9 +170,36 @@ const moveWithheld = (state: MutableState, before: ReadonlyArray<Message>): void
   }
 }
 
+/** A workflow's turn is one call, which the conversation holds like a model's. */
+const flowStarted = (state: MutableState, turn: MutableTurn, { call: id, input }: FactOf<"FlowStarted">): void => {
+  const call: CallPart = { type: "call", id, name: turn.agent, input: asCallInput(input) }
+  turn.flow = new MutableFlow(id, input)
+  push(state, { role: "assistant", content: [call] })
+  count(state, call)
+  state.unfinished++
+  addCall(state, call)
+}
+
+const unwinding = (state: MutableState, flow: MutableFlow, fact: FactOf<"FlowUnwinding">, at: number): void => {
+  flow.unwinding = fact
+  state.requests.clear()
+  state.turn.queued = undefined
+  state.turn.childDoubts = []
+  if (state.turn.status !== "running") state.turn.reconciledAt = at
+  wake(state, flow.call)
+}
+
+/** The history that a request belongs to, if a workflow's own code made it. A sleep with a message is a step's retry. */
+const historyOf = ({ turn: { flow } }: MutableState, { request, holder, key }: OpenRequest): Set<string> | undefined =>
+  flow?.call === holder && key !== undefined && (request.kind !== "sleep" || request.message === undefined)
+    ? flow.history
+    : undefined
+
 const requested = (state: MutableState, open: OpenRequest): void => {
   const { request, holder, key } = open
   state.requests.set(request.request, open)
+  if (holder === "") state.turn.queued = open
+  historyOf(state, open)?.add(beginningOf(pauseName(request.request)))
   const call = state.calls.get(holder)
   if (call === undefined || isInChild(request.request)) return
   if (request.kind === "approval") call.input = open.input ?? request.input
@@ -187,6 +219,8 @@ const answered = (state: MutableState, turn: MutableTurn, fact: FactOf<"Answered
   state.requests.delete(id)
   state.answers.set(id, { answer, by, actor, asked, turn })
   if (by === "signal") state.signals.get(asked.request.message ?? "")?.shift()
+  if (asked.holder === "" && answer._tag !== "Deny") turn.queued = undefined
+  historyOf(state, asked)?.add(resultOf(pauseName(id)))
   wake(state, asked.holder)
   const call = state.calls.get(asked.holder)
   if (call === undefined || isInChild(id)) return
@@ -229,6 +263,7 @@ const applyToCall = (state: MutableState, call: MutableCall, fact: Extract<Fact,
       call.phase = "started"
       call.began = true
       call.once = fact.once
+      if (fact.transaction !== undefined) call.transaction = fact.transaction
       call.input = fact.input ?? call.input
       call.lapsing = undefined
       // What was approved is its input now.
@@ -293,6 +328,7 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
       return
     case "TurnStarted": {
       turn.stuck = undefined
+      if (turn.queued) state.requests.delete(turn.queued.request.request)
       const next = new MutableTurn(turn.number + 1, fact.agent, fact.input, fact.digest)
       next.trace = fact.trace
       state.turns.push((state.turn = next))
@@ -349,7 +385,19 @@ const applyFact = (state: MutableState, turn: MutableTurn, fact: Fact, at: numbe
       state.cost = addCost(state.cost, fact.cost === undefined ? 0 : fact.cost)
       return
     }
+    case "FlowStarted":
+      return flowStarted(state, turn, fact)
+    case "FlowUnwinding":
+      return turn.flow && unwinding(state, turn.flow, fact, at)
+    case "FlowStepStarted":
+      if (fact.undoes === undefined && !turn.flow?.steps.get(fact.name)?.running) turn.steps++
+      return turn.flow && applyToFlow(turn.flow, fact)
+    case "FlowStepEnded":
+    case "FlowStepDropped":
+    case "FlowUnwound":
+      return turn.flow && applyToFlow(turn.flow, fact)
     case "TurnEnded": {
+      if (turn.queued && fact.status === "cancelled") state.requests.delete(turn.queued.request.request)
       turn.status = fact.status
       turn.output = fact.output
       turn.error = errorOf(state, fact)
@@ -372,6 +420,7 @@ const countAttempts = (turn: MutableTurn, fact: Fact, seq: number): void => {
     case "Replied":
     case "CallEnded":
     case "OnceEnded":
+    case "FlowStepEnded":
     case "Answered":
       turn.gainedSeq = seq
       turn.attempts = 0

@@ -1,7 +1,7 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type * as Stream from "effect/Stream"
-import type { Agent } from "../agent/Agent.js"
+import type { Agent, Workflow } from "../agent/Agent.js"
 import { compile, type Team } from "../agent/compile.js"
 import type { ContextOf, WithoutContext } from "../agent/context.js"
 import type { Input } from "../agent/input.js"
@@ -22,9 +22,10 @@ import type { OutputUpdate, PartialOutput } from "./partials.js"
 import { type PromptOptions, promptStart, type ResumeOptions, resumeStart, type WithContext } from "./options.js"
 
 export type { HistoryMessage, Input, InputPart } from "../agent/input.js"
-export type { PromptOptions, ResumeOptions, WithContext } from "./options.js"
+export { enqueue, scheduled } from "./background.js"
+export type { EnqueueOptions, PromptOptions, ResumeOptions, WithContext } from "./options.js"
+export { wake, wakeOnce, type WakeOptions } from "./wake.js"
 export type { OutputUpdate, PartialOutput }
-export { wake, type WakeOptions } from "./wake.js"
 
 /** Checks the arguments, runs the turn, and takes a tool's own error out of its wrapper. */
 const run = <Output, E, R, Start, Ours>(
@@ -79,26 +80,47 @@ export const stream: {
     run(agent, promptStart(agent, input, options), Launch.prompt<E, WithoutContext<R>, Output>, emit)
   )
 
+type Resuming<R> = ResumeOptions & Partial<WithContext<NoInfer<ContextOf<R>>>>
+
 /** Goes on with a turn that is suspended, crashed or failed. It has the context that it began with. */
-export const resume = <Output, E, R>(
+export function resume<Output, E, R>(
+  workflow: Workflow<unknown, Output, E, R>,
+  session: string,
+  options?: Resuming<R>
+): Effect.Effect<Report<Output>, RunError | NoSuchSession | E, Store | Sandbox | Hooks | WithoutContext<R>>
+export function resume<Output, E, R>(
   agent: Agent<Output, E, R>,
   session: string,
-  options?: ResumeOptions & Partial<WithContext<NoInfer<ContextOf<R>>>>
-): Effect.Effect<
-  Report<Output>,
-  RunError | NoSuchSession | E,
-  Provider | Store | Sandbox | Hooks | WithoutContext<R>
-> => run(agent, resumeStart(session, options, agent), Launch.resume<E, WithoutContext<R>, Output>)
+  options?: Resuming<R>
+): Effect.Effect<Report<Output>, RunError | NoSuchSession | E, Provider | Store | Sandbox | Hooks | WithoutContext<R>>
+export function resume<Output, E, R>(
+  agent: Agent<Output, E, R>,
+  session: string,
+  options?: Resuming<R>
+): Effect.Effect<Report<Output>, RunError | NoSuchSession | E, Services | WithoutContext<R>> {
+  return run(agent, resumeStart(session, options, agent), Launch.resume<E, WithoutContext<R>, Output>)
+}
 
 /** The same as `resume`, as events. */
-export const streamResume = <Output, E, R>(
+export function streamResume<Output, E, R>(
+  workflow: Workflow<unknown, Output, E, R>,
+  session: string,
+  options?: Resuming<R>
+): Stream.Stream<RunEvent, RunError | NoSuchSession | E, Store | Sandbox | Hooks | WithoutContext<R>>
+export function streamResume<Output, E, R>(
   agent: Agent<Output, E, R>,
   session: string,
-  options?: ResumeOptions & Partial<WithContext<NoInfer<ContextOf<R>>>>
-): Stream.Stream<RunEvent, RunError | NoSuchSession | E, Provider | Store | Sandbox | Hooks | WithoutContext<R>> =>
-  lockstep((emit: Take<RunEvent>) =>
+  options?: Resuming<R>
+): Stream.Stream<RunEvent, RunError | NoSuchSession | E, Provider | Store | Sandbox | Hooks | WithoutContext<R>>
+export function streamResume<Output, E, R>(
+  agent: Agent<Output, E, R>,
+  session: string,
+  options?: Resuming<R>
+): Stream.Stream<RunEvent, RunError | NoSuchSession | E, Services | WithoutContext<R>> {
+  return lockstep((emit: Take<RunEvent>) =>
     run(agent, resumeStart(session, options, agent), Launch.resume<E, WithoutContext<R>, Output>, emit)
   )
+}
 
 /** Runs a turn, and gives its output as it grows. */
 const outputs = <Output, E, R, Encoded, Start extends AnyStart, Ours>(

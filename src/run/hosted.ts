@@ -2,12 +2,12 @@ import * as Effect from "effect/Effect"
 import type * as Agent from "../agent/Agent.js"
 import { compile } from "../agent/compile.js"
 import { membersOf } from "../agent/members.js"
-import type { InvalidAgent, InvalidConfig, NoSuchSession } from "../domain/Errors.js"
+import type { InvalidAgent, InvalidConfig, NoSuchSession, RunError } from "../domain/Errors.js"
 import type { Report } from "../domain/Report.js"
 import { invalidSetting } from "../domain/Settings.js"
 import type { Reader } from "../journal/Writer.js"
-import { prompt, resume } from "../turn/launch.js"
-import type { Failure, Start } from "../turn/Turn.js"
+import { enqueue, prompt, resume } from "../turn/launch.js"
+import type { Failure, PromptStart, Start } from "../turn/Turn.js"
 
 // What the package's own hosts and features may use of the engine, besides `Run` and `Session`.
 
@@ -28,6 +28,13 @@ export const launch = (agent: Agent.Any, start: Start, reader?: Reader): HostedR
   Effect.flatMap(compile(agent), (team) =>
     start.prompt ? prompt(team, { ...start, prompt: start.prompt }, reader) : resume(team, start, reader)
   ) as HostedRun
+
+/** Stores a turn for any worker to begin at this time. None of the agent's own code runs, so it has no error of its own. */
+export const storeTurn = (agent: Agent.Any, start: PromptStart, at: number): Effect.Effect<void, RunError> =>
+  // As in `launch`.
+  Effect.flatMap(compile(agent), (team) =>
+    enqueue(team, { ...start, prompt: { ...start.prompt, at } })
+  ) as Effect.Effect<void, RunError>
 
 /** Checks these agents, and gives each under the names of all its members. */
 export const byMemberName = (

@@ -1,14 +1,15 @@
 import type * as Duration from "effect/Duration"
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { optional } from "effect/Schema"
 import { createHash, randomUUID } from "node:crypto"
-import type { EmptyPrompt, InvalidAgent, InvalidInput } from "../domain/Errors.js"
+import { type EmptyPrompt, type InvalidAgent, InvalidInput } from "../domain/Errors.js"
 import { ModelSettings } from "../domain/Model.js"
 import type { Answer } from "../domain/Request.js"
 import { positiveMillis } from "../domain/Settings.js"
 import type * as Agent from "../agent/Agent.js"
-import { compile, TimeBound } from "../agent/compile.js"
+import { compile, maxWaitMillis, TimeBound } from "../agent/compile.js"
 import { checked, type HistoryMessage, type Input, Name, toContent, toHistory } from "../agent/input.js"
 import { toAnswer } from "../turn/answers.js"
 import { encodeContext } from "../turn/context.js"
@@ -52,6 +53,12 @@ export interface WithContext<Value> {
   readonly context: Value
 }
 
+/** Which session a turn is stored in, and when it is due. */
+export interface EnqueueOptions extends PromptOptions {
+  /** A date, or milliseconds since 1970. By default it is due at once. */
+  readonly at?: Date | number | undefined
+}
+
 const bounds = {
   context: optional(Schema.Unknown),
   maxSteps: optional(Schema.Int.pipe(Schema.positive())),
@@ -89,7 +96,7 @@ const contextOf = (agent: Agent.Any, value: unknown) =>
   Effect.flatMap(compile(agent), ({ lead }) => encodeContext(lead, value))
 
 /** A key with no session names one, so that the same prompt sent again finds it. */
-const sessionFor = (agent: Agent.Any, { key, owner = "", tenant }: PromptOptions): string =>
+export const sessionFor = (agent: Agent.Any, { key, owner = "", tenant }: PromptOptions): string =>
   key === undefined
     ? randomUUID()
     : `key-${createHash("sha256")
@@ -103,12 +110,23 @@ export const promptStart = Effect.fnUntraced(function* (
   options: PromptOptions & Partial<WithContext<unknown>> = {}
 ): Effect.fn.Return<PromptStart, EmptyPrompt | InvalidInput | InvalidAgent> {
   yield* checkPrompt(options)
-  const { session = sessionFor(agent, options), key, create, owner, tenant } = options
+  const { session = sessionFor(agent, options), create, owner, tenant } = options
+  // A session runs its workflow once, unless it is given another key.
+  const key = options.key ?? (agent.workflow && "workflow")
   const input = yield* toContent(given)
   const history = options.history && (yield* toHistory(options.history))
   const context = options.context === undefined ? undefined : yield* contextOf(agent, options.context)
   return { session, prompt: { input, key, history, create, owner, tenant }, context, ...boundsOf(options) }
 })
+
+/** The time for which a turn is enqueued. */
+export const dueAt = (at: EnqueueOptions["at"]): Effect.Effect<number, InvalidInput> =>
+  Effect.flatMap(Clock.currentTimeMillis, (now) => {
+    const millis = at instanceof Date ? at.getTime() : (at ?? now)
+    return typeof millis === "number" && millis >= 0 && millis <= now + maxWaitMillis
+      ? Effect.succeed(Math.ceil(millis))
+      : new InvalidInput({ reason: "options", message: "`at` must be a time from 1970 to 100 years from now." })
+  })
 
 export const resumeStart = Effect.fnUntraced(function* (
   session: string,

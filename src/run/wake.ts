@@ -2,21 +2,24 @@ import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as FiberMap from "effect/FiberMap"
 import * as Option from "effect/Option"
-import { type InvalidAgent, type InvalidConfig, isStoreError } from "../domain/Errors.js"
+import { type InvalidAgent, type InvalidConfig, isStoreError, type StoreUnavailable } from "../domain/Errors.js"
 import { countSetting, durationSetting } from "../domain/Settings.js"
 import type { Filter, Listed } from "../domain/Stored.js"
+import { isCancelling } from "../journal/FlowState.js"
 import { loadLatest } from "../journal/fold.js"
 import type { Hooks } from "../services/Hooks.js"
-import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import { Store } from "../services/Store.js"
 import type * as Agent from "../agent/Agent.js"
+import { workflowsBelow } from "../agent/compile.js"
 import { unwrap } from "../agent/ToolError.js"
 import { attemptsOf, cannotResume } from "../turn/recovery.js"
 import type { Recovery } from "../turn/Turn.js"
 import { byMemberName, type HostedRun, isOutage, launch, type Start } from "./hosted.js"
+import { tickerOf } from "./wake/schedules.js"
 import { type Kind, type Limits, Shares } from "./wake/Shares.js"
 import { runApart } from "./wake/suspects.js"
 
@@ -52,18 +55,27 @@ const isExpected = (failure: Failure | undefined): boolean =>
 /** How many handoffs in a row are followed, so that two agents cannot pass a turn back and forth for ever. */
 const maxHandoffs = 8
 
+type Needs<A> = Agent.ProviderOf<A> | Store | Sandbox | Hooks | Agent.WithoutContext<Agent.ServicesOf<A>>
+
 /**
- * Resumes these agents' sessions that have crashed or are due to wake, for as long as it runs. Any number of processes
+ * Resumes these agents' sessions that have crashed or are due, and keeps their schedules, for as long as it runs. Any number of processes
  * may run it on one store. A resumed turn's failure is logged, and stays in its session for a person to see.
  */
 export const wake = <const Agents extends ReadonlyArray<Agent.Any>>(
   agents: Agents,
   options: WakeOptions = {}
-): Effect.Effect<
-  never,
-  InvalidAgent | InvalidConfig,
-  Provider | Store | Sandbox | Hooks | Agent.WithoutContext<Agent.ServicesOf<Agents[number]>>
-> => wakeWith(agents, options, { run: launch })
+): Effect.Effect<never, InvalidAgent | InvalidConfig, Needs<Agents[number]>> =>
+  wakeWith(agents, options, { run: launch })
+
+/**
+ * One pass of `wake`, for a timer that something else keeps. It tries each session that is due once, and gives how many
+ * that was when all of them have ended or paused.
+ */
+export const wakeOnce = <const Agents extends ReadonlyArray<Agent.Any>>(
+  agents: Agents,
+  options: Omit<WakeOptions, "interval"> = {}
+): Effect.Effect<number, InvalidAgent | InvalidConfig | StoreUnavailable, Needs<Agents[number]>> =>
+  Effect.scoped(Effect.flatMap(makeWaker(agents, options, { run: launch }), ({ pass }) => pass))
 
 /** A host that runs the turns its own way, and may have only some of the sessions. */
 export interface Waker {
@@ -81,8 +93,15 @@ const kindOf = ({ status }: Listed): Kind => (status === "running" ? "crashed" :
 export const wakeWith = (
   agents: ReadonlyArray<Agent.Any>,
   options: WakeOptions,
-  { run, isMine = () => true, limits }: Waker
+  waker: Waker
 ): Effect.Effect<never, InvalidAgent | InvalidConfig, Store> =>
+  Effect.scoped(Effect.flatMap(makeWaker(agents, options, waker), ({ forever }) => forever))
+
+const makeWaker = (
+  agents: ReadonlyArray<Agent.Any>,
+  options: WakeOptions,
+  { run, isMine = () => true, limits }: Waker
+) =>
   Effect.gen(function* () {
     const interval = yield* durationSetting("interval", options.interval ?? 1000)
     const maxAttempts = yield* checkMaxRecoveries(options.maxRecoveries)
@@ -90,6 +109,9 @@ export const wakeWith = (
     const shares = new Shares(limits ?? { total, perTenant: Math.ceil(total / 10) }, options.concurrency ?? 16)
     const oneSuspect = yield* Effect.makeSemaphore(1)
     const byName = yield* byMemberName(agents)
+    // A workflow that is a tool goes on through its caller, unless that was cancelled and it has steps to compensate.
+    const below = new Map(workflowsBelow(agents).map((workflow) => [workflow.name, workflow]))
+    const tick = yield* tickerOf(agents)
     const store = yield* Store
     const active = yield* FiberMap.make<string>()
 
@@ -107,7 +129,7 @@ export const wakeWith = (
     /** Resumes a session that has had this many attempts. One with none left only records that, and is no suspect. */
     const resume = (listed: Listed, attempts: number, recovery: Recovery) => {
       const { session, tenant } = listed
-      const agent = byName.get(listed.agent)
+      const agent = (listed.parent === undefined ? undefined : below.get(listed.agent)) ?? byName.get(listed.agent)
       const turn = Effect.suspend(() =>
         agent && isMine(session) ? follow(agent, { session, onlyIfDue: true, recovery }, 0) : Effect.void
       )
@@ -131,13 +153,14 @@ export const wakeWith = (
     })
 
     /** Resumes a session, and again after each failure that leaves it as it was. The store may not know of those. */
-    const attend = Effect.fnUntraced(function* (found: Listed) {
+    const attend = Effect.fnUntraced(function* (found: Listed, isLastTry: boolean) {
       const { session } = found
       let recovery: Recovery = { maxAttempts }
       let attempts: number | undefined
       const attempt = Effect.fnUntraced(function* (isFirst: boolean) {
         const listed = isFirst ? found : yield* lookAgain(session)
         if (listed === undefined) return
+        if (listed.parent !== undefined && !isCancelling((yield* loadLatest(session)).turn.flow)) return
         const stored = listed.status === "running" ? yield* Effect.flatMap(loadLatest(session), attemptsOf) : 0
         attempts = Math.min(stored, recovery.beforeOutage ?? stored)
         yield* resume(listed, attempts, recovery)
@@ -148,6 +171,7 @@ export const wakeWith = (
         const failure = Option.getOrUndefined(Cause.failureOption(exit.cause))
         if (isExpected(failure)) return
         yield* Effect.logWarning(`Session ${session} was woken, and failed.`, Cause.map(exit.cause, unwrap))
+        if (isLastTry) return
         if (Cause.isInterruptedOnly(exit.cause) || isStuck(failure)) return yield* Effect.sleep(restMillis)
         const cause = failure && unwrap(failure)
         recovery = isOutage(failure)
@@ -158,25 +182,51 @@ export const wakeWith = (
       }
     })
 
-    const sweep = (filter: Filter) =>
-      Effect.gen(function* () {
-        let cursor: string | undefined
-        do {
-          const page = yield* store.list({ ...filter, owner: options.owner, held: false }, { limit: 200, cursor })
-          for (const listed of page.items) {
-            const { session, parent, tenant } = listed
-            // A child goes on through its parent.
-            if (parent !== undefined || !isMine(session) || FiberMap.unsafeHas(active, session)) continue
-            if (shares.hasRoom(tenant, kindOf(listed))) yield* FiberMap.run(active, session, attend(listed))
-          }
-          cursor = page.next
-        } while (cursor !== undefined)
-      })
+    const isWorkflow = (name: string) => below.has(name) || byName.get(name)?.workflow !== undefined
 
-    const look = Effect.forEach(byName, ([agent]) =>
-      Effect.flatMap(Clock.currentTimeMillis, (now) =>
-        Effect.zipRight(sweep({ agent, status: "running" }), sweep({ agent, dueBy: now }))
-      )
-    ).pipe(Effect.catchAll((error) => Effect.logWarning("The store could not be listed.", error)))
-    return yield* Effect.forever(Effect.zipRight(look, Effect.sleep(interval)))
-  }).pipe(Effect.scoped)
+    /** Offers each session that may be woken here, and that there is room for. */
+    const look = Effect.fnUntraced(function* (offer: (listed: Listed) => Effect.Effect<unknown, never, Store>) {
+      for (const agent of new Set([...byName.keys(), ...below.keys()])) {
+        const filters: Array<Filter> = [{ status: "running" }, { dueBy: yield* Clock.currentTimeMillis }]
+        for (const filter of filters) {
+          let cursor: string | undefined
+          do {
+            const page = yield* store.list(
+              { ...filter, agent, owner: options.owner, held: false },
+              { limit: 200, cursor }
+            )
+            for (const listed of page.items) {
+              const { session, parent, tenant } = listed
+              const isOurs = parent === undefined ? byName.has(agent) : isWorkflow(agent)
+              if (isOurs && isMine(session) && shares.hasRoom(tenant, kindOf(listed))) yield* offer(listed)
+            }
+            cursor = page.next
+          } while (cursor !== undefined)
+        }
+      }
+    })
+
+    const keep = (listed: Listed) =>
+      FiberMap.unsafeHas(active, listed.session)
+        ? Effect.void
+        : FiberMap.run(active, listed.session, attend(listed, false))
+    const looked = Effect.catchAll(look(keep), (error) => Effect.logWarning("The store could not be listed.", error))
+    const forever = Effect.forever(Effect.all([tick, looked, Effect.sleep(interval)], { discard: true }))
+
+    /** It looks again for those that had no room, and for ticks that had to wait. */
+    const pass = Effect.gen(function* () {
+      const tried = new Set<string>()
+      while (true) {
+        const fibers: Array<Fiber.Fiber<unknown>> = []
+        yield* tick
+        yield* look((listed) => {
+          if (tried.has(listed.session)) return Effect.void
+          tried.add(listed.session)
+          return Effect.map(FiberMap.run(active, listed.session, attend(listed, true)), (fiber) => fibers.push(fiber))
+        })
+        if (fibers.length === 0) return tried.size
+        yield* Effect.forEach(fibers, Fiber.await, { discard: true })
+      }
+    })
+    return { forever, pass }
+  })

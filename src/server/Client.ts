@@ -10,15 +10,16 @@ import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import * as Errors from "../domain/Errors.js"
 import type { RunEvent, SessionEvent } from "../domain/Event.js"
-import { type Json, JsonObject } from "../domain/Json.js"
+import { canonicalJson, type Json, JsonObject } from "../domain/Json.js"
 import type { PartialReport, Report } from "../domain/Report.js"
 import { positiveMillis } from "../domain/Settings.js"
 import { SpendingReport } from "../domain/Spent.js"
 import type { Page } from "../domain/Stored.js"
-import type { Agent, Manifest } from "../agent/Agent.js"
+import type { Agent, Manifest, Workflow } from "../agent/Agent.js"
 import { codecOf } from "../schema/Codec.js"
 import { memberNamed, membersOf } from "../agent/members.js"
-import type { Input, PromptOptions, ResumeOptions } from "../run/Run.js"
+import { promptFor } from "../agent/workflowInput.js"
+import type { EnqueueOptions, Input, PromptOptions, ResumeOptions } from "../run/Run.js"
 import type * as Session from "../run/Session.js"
 import { type Call, type ConnectionOptions, foreign, sendFor, sendForText, sessionPath } from "./client/Connection.js"
 import { follow } from "./client/follow.js"
@@ -64,6 +65,15 @@ interface RemoteContext {
 
 type RemotePrompt = Omit<PromptOptions, "owner" | "tenant"> & RemoteContext
 
+type RemoteEnqueue = RemotePrompt & Pick<EnqueueOptions, "at">
+
+/** A workflow's name, or its definition. */
+type WorkflowTarget = string | Workflow<unknown, unknown, unknown, unknown>
+
+/** What starts a turn: a workflow's input, or an agent's prompt. By name alone, a workflow's is JSON. */
+type InputOf<T, ByName> =
+  T extends Workflow<infer In, unknown, unknown, unknown> ? In : T extends string ? ByName : Input
+
 type RemoteSpending = Omit<Session.SpendingOptions, "tenant">
 
 type RemoteResume = Omit<ResumeOptions, "actor"> & RemoteContext
@@ -87,6 +97,18 @@ export interface ClientService {
     input: Input,
     options?: RemotePrompt
   ) => Stream.Stream<RunEvent, TurnError<T>>
+  /** `Workflow.run`. To follow it, give it a `session` and read `session.events`. */
+  readonly run: <T extends WorkflowTarget>(
+    workflow: T,
+    input: InputOf<T, Json>,
+    options?: RemotePrompt
+  ) => Effect.Effect<Report<OutputOf<T>>, TurnError<T> | (T extends string ? Errors.ToolFailure : never)>
+  /** `Run.enqueue`. It gives the session's id. */
+  readonly enqueue: <T extends Target>(
+    agent: T,
+    input: InputOf<T, Input | JsonObject>,
+    options?: RemoteEnqueue
+  ) => Effect.Effect<string, Errors.RunError | RemoteError>
   readonly resume: <T extends Target>(
     agent: T,
     session: string,
@@ -172,14 +194,24 @@ export const make = (options: Options): ClientService => {
       })
     )
 
-  const stream = (agent: Target, input: Input, given: RemotePrompt = {}) => {
+  const bodyOf = (agent: Target, input: unknown, given: RemotePrompt) => {
     const history = given.history?.map((message) => ({ ...message, content: encoded(message.content) }))
-    return turn({
-      method: "POST",
-      path: "/turns",
-      body: { ...boundsOf(given), history, agent: nameOf(agent), input: encoded(input) }
-    })
+    return { ...boundsOf(given), history, agent: nameOf(agent), input: encoded(input) }
   }
+
+  const stream = (agent: Target, input: Input, given: RemotePrompt = {}) =>
+    turn({ method: "POST", path: "/turns", body: bodyOf(agent, input, given) })
+
+  const enqueue = (agent: Target, input: unknown, { at, ...given }: RemoteEnqueue = {}) =>
+    Effect.gen(function* () {
+      const prompt = typeof agent === "string" ? input : yield* promptFor(agent, input)
+      // JSON would send an invalid date as null.
+      const body = {
+        ...bodyOf(agent, prompt, given),
+        at: at === undefined ? at : Number.isFinite(Number(at)) ? Number(at) : -1
+      }
+      return (yield* sendFor(options, { method: "POST", path: "/queue", body }, Body.Enqueued)).session
+    })
 
   const streamResume = (agent: Target, session: string, given: RemoteResume = {}) =>
     turn({ method: "POST", path: sessionPath(session, "/resume"), body: { ...boundsOf(given), agent: nameOf(agent) } })
@@ -220,6 +252,12 @@ export const make = (options: Options): ClientService => {
     stream,
     streamResume,
     prompt: (agent: Target, input: Input, given?: RemotePrompt) => reportOf(agent, stream(agent, input, given)),
+    run: (workflow: WorkflowTarget, input: Json, given?: RemotePrompt) =>
+      Effect.flatMap(
+        typeof workflow === "string" ? Effect.succeed(canonicalJson(input ?? null)) : promptFor(workflow, input),
+        (prompt) => reportOf(workflow, stream(workflow, prompt, given))
+      ),
+    enqueue,
     resume: (agent: Target, session: string, given?: RemoteResume) =>
       reportOf(agent, streamResume(agent, session, given)),
     session: {
@@ -267,6 +305,16 @@ export interface PlainRun<Given, Prompt = RemotePrompt, Resume = RemoteResume> {
 /** A client for code that is not written in Effect. */
 export interface PlainClient extends PlainRun<Target> {
   readonly agents: () => Promise<ReadonlyArray<Manifest>>
+  readonly run: <T extends WorkflowTarget>(
+    workflow: T,
+    input: InputOf<T, Json>,
+    options?: RemotePrompt
+  ) => Promise<Report<OutputOf<T>>>
+  readonly enqueue: <T extends Target>(
+    agent: T,
+    input: InputOf<T, Input | JsonObject>,
+    options?: RemoteEnqueue
+  ) => Promise<string>
   readonly session: { readonly [Name in keyof ClientService["session"]]: Plain<ClientService["session"][Name]> }
 }
 

@@ -1,3 +1,4 @@
+import type * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -11,7 +12,7 @@ import {
   InvalidInput,
   type SurefootError
 } from "../domain/Errors.js"
-import type { JsonObject } from "../domain/Json.js"
+import { canonicalJson, type JsonObject } from "../domain/Json.js"
 import { lockstep } from "../domain/lockstep.js"
 import { countSetting, durationSetting } from "../domain/Settings.js"
 import type { Listed } from "../domain/Stored.js"
@@ -20,8 +21,15 @@ import type * as Agent from "../agent/Agent.js"
 import { compile, type Manifest } from "../agent/compile.js"
 import type { Input } from "../agent/input.js"
 import { membersOf } from "../agent/members.js"
-import { type PromptOptions, promptStart, type ResumeOptions, resumeStart } from "../run/options.js"
-import { byMemberName } from "../run/hosted.js"
+import {
+  dueAt,
+  type EnqueueOptions,
+  type PromptOptions,
+  promptStart,
+  type ResumeOptions,
+  resumeStart
+} from "../run/options.js"
+import { byMemberName, storeTurn } from "../run/hosted.js"
 import * as Session from "../run/Session.js"
 import { pinOf } from "../run/session/pin.js"
 import { checkMaxRecoveries } from "../run/wake.js"
@@ -40,7 +48,7 @@ import type { Numbered } from "./live/RunLog.js"
 import * as Source from "./live/Source.js"
 import type { Admitted, Turns } from "./live/Turns.js"
 import { alone, type Placed, Placement } from "./Placement.js"
-import type { PolicyService, PolicySession } from "./Policy.js"
+import type { PolicyService, PolicySession, SessionAction } from "./Policy.js"
 
 export interface HostOptions {
   /** The most turns that clients may have running. Default 2,000. */
@@ -75,9 +83,16 @@ export interface Host {
   readonly prompt: (
     access: Access,
     agent: string | undefined,
-    input: Input,
+    input: Input | JsonObject,
     options: Given<PromptOptions>
   ) => Effect.Effect<Started, SurefootError>
+  /** Gives the session's id. */
+  readonly enqueue: (
+    access: Access,
+    agent: string | undefined,
+    input: Input | JsonObject,
+    options: Given<EnqueueOptions>
+  ) => Effect.Effect<string, SurefootError>
   readonly resume: (
     opened: Opened,
     agent: string | undefined,
@@ -109,6 +124,14 @@ const limitsOf = (
     return { total, perTenant: yield* countSetting(share, options[share] ?? Math.ceil(total / 10)) }
   })
 
+const isPrompt = (sent: Input | JsonObject): sent is Input => typeof sent === "string" || Array.isArray(sent)
+
+const promptIn = ({ name, workflow }: Agent.Any, sent: Input | JsonObject): Effect.Effect<Input, InvalidInput> => {
+  if (isPrompt(sent)) return Effect.succeed(sent)
+  const message = `The input of the agent ${name} must be text or a list of parts. Only a workflow takes an object.`
+  return workflow ? Effect.succeed(canonicalJson(sent)) : new InvalidInput({ reason: "content", message })
+}
+
 /** The caller's own signature asks for the services that these agents' runs need. */
 export const makeHost = (
   agents: ReadonlyArray<Agent.Any>,
@@ -117,6 +140,7 @@ export const makeHost = (
 ): Effect.Effect<Host, InvalidAgent | InvalidConfig, Store | Scope.Scope> =>
   Effect.gen(function* () {
     const store = yield* Store
+    const services = yield* Effect.context<never>()
     const decide = decider(policy)
     const subscribers = new Quota(yield* limitsOf(options, "maxSubscribers", 10_000), "subscribers")
     const manifests = (yield* Effect.forEach(agents, compile)).map(({ manifest }) => manifest)
@@ -165,13 +189,20 @@ export const makeHost = (
         ...(started.ended && { ended: view.event(started.ended) })
       }))
 
-    const prompt: Host["prompt"] = (access, name, input, { context: fromClient, ...given }) =>
+    /** Checks a prompt, and asks the policy about it and about whatever else comes with it. */
+    const admit = (
+      ...[access, name, sent, { context: fromClient, ...given }, also]: [
+        ...Parameters<Host["prompt"]>,
+        also?: SessionAction
+      ]
+    ) =>
       Effect.gen(function* () {
         const { actor } = access
         const { tenant } = actor
         const named = given.session === undefined ? undefined : yield* access.openIfExists(given.session)
         if (named !== undefined) yield* checkNotForeignChild(agents, shown(access, named.listed))
         const agent = yield* agentFor(name, named?.listed)
+        const input = yield* promptIn(agent, sent)
         // The run checks the owner again under its lease, so a session that is made meanwhile is refused too.
         const owner = named === undefined ? access.owner : named.listed.owner
         const start = yield* promptStart(agent, input, { ...given, owner, tenant })
@@ -179,9 +210,24 @@ export const makeHost = (
         const isKeys = given.session === undefined && given.key !== undefined
         const session = named?.listed.session ?? (isKeys ? start.session : yield* access.newId(start.session))
         const described = access.describe(named?.listed ?? { session, agent: agent.name, owner, tenant })
-        yield* access.permit(described, [{ action: "prompt", agent: agent.name, input }, ...actionsOfOptions(given)])
+        yield* access.permit(described, [
+          { action: "prompt", agent: agent.name, input },
+          ...actionsOfOptions(given),
+          ...(also ? [also] : [])
+        ])
         const context = yield* contextFor(actor, agent, described, fromClient)
-        return yield* begin(access, agent, { ...start, session, context })
+        return { agent, start: { ...start, session, context } }
+      })
+
+    const prompt: Host["prompt"] = (access, name, input, options) =>
+      Effect.flatMap(admit(access, name, input, options), ({ agent, start }) => begin(access, agent, start))
+
+    const enqueue: Host["enqueue"] = (access, name, input, { at: given, ...options }) =>
+      Effect.gen(function* () {
+        const at = yield* dueAt(given)
+        const { agent, start } = yield* admit(access, name, input, options, { action: "enqueue", at })
+        yield* Effect.mapInputContext(storeTurn(agent, start, at), (_: Context.Context<never>) => services)
+        return access.view.id(start.session)
       })
 
     const resume: Host["resume"] = ({ access, listed, permit, use }, name, { context: fromClient, ...given }) =>
@@ -247,6 +293,7 @@ export const makeHost = (
       manifests: ({ actor }) =>
         Effect.filter(manifests, ({ name }) => decide({ action: "manifest", actor, agent: name })),
       prompt,
+      enqueue,
       resume,
       reconcile,
       subscribe,

@@ -2,10 +2,9 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Readable, Writable } from "node:stream"
 import type { InvalidAgent, InvalidConfig } from "../domain/Errors.js"
-import type { Agent } from "../agent/Agent.js"
+import type { Agent, ProviderOf } from "../agent/Agent.js"
 import type { Tool } from "../agent/Tool.js"
 import type { Hooks } from "../services/Hooks.js"
-import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import type { Store } from "../services/Store.js"
 import { markedInput, markedRequest } from "./mcp/digits.js"
@@ -17,7 +16,7 @@ export interface Options<ToolServices = never, AgentServices = never> {
   readonly version?: string | undefined
   /** Each is served under its own name. They need no `Provider`. */
   readonly tools?: ReadonlyArray<Tool<unknown, ToolServices>> | undefined
-  /** Each is served as one tool, which takes a `prompt`, and a `session` to continue. An Effect is read for each call. */
+  /** Each is served as one tool, which takes a `prompt`, and a `session` to continue. A workflow takes its own input. An Effect is read for each call. */
   readonly agents?:
     | ReadonlyArray<Agent<unknown, unknown, AgentServices> | Effect.Effect<Agent<unknown, unknown, AgentServices>>>
     | undefined
@@ -26,7 +25,7 @@ export interface Options<ToolServices = never, AgentServices = never> {
 type Any = Options<unknown, unknown>
 type Item<List> = List extends ReadonlyArray<infer One> ? (One extends Effect.Effect<infer A> ? A : One) : never
 type OfTool<T> = T extends Tool<unknown, infer R> ? R : never
-type OfAgent<A> = A extends Agent<unknown, unknown, infer R> ? R | Provider : never
+type OfAgent<A> = A extends Agent<unknown, unknown, infer R> ? R | ProviderOf<A> : never
 
 /** The services that serving these needs. */
 export type Services<O extends Any> = Store | Sandbox | Hooks | OfTool<Item<O["tools"]>> | OfAgent<Item<O["agents"]>>

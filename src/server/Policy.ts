@@ -30,6 +30,8 @@ interface Approving extends Answering {
 interface SessionActions {
   /** A session that is about to be created has the actor as its owner. */
   readonly prompt: { readonly agent: string; readonly input: Input }
+  /** Leaving a prompt for a worker to run at this time. It is asked together with `prompt`. */
+  readonly enqueue: { readonly at: number }
   /** Going on with a turn with no answer, or with another agent than the one that has it. */
   readonly resume: { readonly agent: string }
   readonly override: Pick<PromptOptions, "history" | "maxSteps" | "deadline" | "providerOptions">
@@ -92,6 +94,7 @@ const inOwnSession: Record<keyof Roles, "always" | "role" | "never"> = {
   edit: "never",
   grant: "never",
   reconcile: "never",
+  enqueue: "role",
   override: "role",
   revoke: "role",
   settle: "role",

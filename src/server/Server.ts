@@ -9,7 +9,6 @@ import { countSetting, invalidSetting } from "../domain/Settings.js"
 import { messageOf } from "../domain/Text.js"
 import type * as Agent from "../agent/Agent.js"
 import type { Hooks } from "../services/Hooks.js"
-import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import type { Store } from "../services/Store.js"
 import { type api, type group, implement } from "./Api.js"
@@ -44,13 +43,13 @@ export interface ListenOptions extends Options {
   readonly inspector?: boolean | undefined
 }
 
-type Services = Authenticator | Provider | Store | Sandbox | Hooks
+type Services<A> = Authenticator | Agent.ProviderOf<A> | Store | Sandbox | Hooks
 
-type Needs<Agents extends ReadonlyArray<Agent.Any>> = Services | Agent.ServicesOf<Agents[number]>
+type Needs<Agents extends ReadonlyArray<Agent.Any>> = Services<Agents[number]> | Agent.ServicesOf<Agents[number]>
 
 /** With the option `context`, the server provides its agents' context itself, and needs the services of `derive`. */
 type NeedsDeriving<Agents extends ReadonlyArray<Agent.Any>, R> =
-  Services | R | Agent.WithoutContext<Agent.ServicesOf<Agents[number]>>
+  Services<Agents[number]> | R | Agent.WithoutContext<Agent.ServicesOf<Agents[number]>>
 
 type Deriving<Given extends Options, R> = Omit<Given, "context"> & { readonly context: ContextOptions<R> }
 

@@ -16,13 +16,26 @@ import type { Failure, Work } from "./Turn.js"
 export interface Halt {
   readonly requests?: ReadonlyArray<NewRequest>
   readonly error?: RunError
+  /** The open request, the nested call or the child's prefix that it waits on. */
+  readonly on?: string
 }
+
+/** How many pauses and nested calls a call may have, and how many children its turn. */
+export interface Limits {
+  readonly pauses: number
+  readonly invocations: number
+  readonly children: number
+}
+
+/** Each pause runs the tool again from its top, so one that pauses in a loop must not go on for ever. */
+const toolLimits: Limits = { pauses: 256, invocations: 1000, children: 1000 }
 
 /** How long the children and nested calls of an abandoned tool get to abandon theirs, and to free their sessions. */
 const unwindMs = 1000
 
 /** One run of a tool from its top, which ends in a result or in a halt. */
 export class Attempt {
+  readonly limits: Limits = toolLimits
   readonly halts: Array<Halt> = []
   /** Requests of its children that they no longer wait for. */
   readonly withdrawn: Array<string> = []
@@ -54,9 +67,42 @@ export class Attempt {
    */
   key(kind: string, subject: string): string {
     const base = `${kind}:${subject.length > 64 ? createHash("sha256").update(subject).digest("base64url") : subject}`
-    const count = ((this.seen ??= new Map<string, number>()).get(base) ?? 0) + 1
-    this.seen.set(base, count)
-    return `${base}#${count}`
+    return `${base}#${this.occurrence(base)}`
+  }
+
+  /** Counts the uses of a name, from 1. */
+  occurrence(name: string): number {
+    const count = ((this.seen ??= new Map<string, number>()).get(name) ?? 0) + 1
+    this.seen.set(name, count)
+    return count
+  }
+
+  /** The number for a new pause, unless the call has had all that it may. */
+  numberPause(): number | undefined {
+    const unrecorded = this.halts.filter(({ requests }) => requests?.[0]?.key).length
+    const number = (this.call.memo?.requests.size ?? 0) + unrecorded + 1
+    return number > this.limits.pauses ? undefined : number
+  }
+
+  /** The tool has come to a pause that it made before. Only a workflow keeps track. */
+  reachPause(_request: string): void {}
+
+  /** Gives a pause's recorded answer. A workflow gives it in its turn. */
+  giveAnswer<A, E>(_request: string, read: Effect.Effect<A, E>): Effect.Effect<A, E> {
+    return read
+  }
+
+  /** The first failure that it was halted for. */
+  get error(): RunError | undefined {
+    return this.halts.find(({ error }) => error)?.error
+  }
+
+  protected get isStopping(): boolean {
+    return this.task.stopping
+  }
+
+  protected stop(): void {
+    this.task.stop()
   }
 
   /** Runs the tool, and gives its exit. One that was told to stop and did not has none. */
@@ -96,8 +142,16 @@ export class Attempt {
 
   /** Runs a verb of `call`, which a fiber that has outlived the tool may not. */
   use<A, E, R>(verb: () => Effect.Effect<A, E, R>): Effect.Effect<A, E | ToolFailure, R> {
-    return Effect.withFiberRuntime<A, E | ToolFailure, R>((fiber) => {
-      if (this.ended) return new ToolFailure({ message: `Call ${this.call.id} has ended, so it can do nothing more.` })
+    return Effect.suspend((): Effect.Effect<A, E | ToolFailure, R> =>
+      this.ended
+        ? new ToolFailure({ message: `Call ${this.call.id} has ended, so it can do nothing more.` })
+        : this.enter(verb)
+    )
+  }
+
+  protected enter<A, E, R>(verb: () => Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
+    return Effect.withFiberRuntime<A, E, R>((fiber) => {
+      if (this.ended) return Effect.interrupt
       this.users.push(fiber)
       const leave = Effect.sync(() => {
         this.users.splice(this.users.indexOf(fiber), 1)
@@ -168,5 +222,10 @@ export class Attempt {
         return false
       }
     })
+  }
+
+  /** `write`, for facts whose loss would do no harm. A workflow does not wait for them. */
+  writeSoon(facts: ReadonlyArray<Fact>): Effect.Effect<boolean> {
+    return this.write(facts)
   }
 }

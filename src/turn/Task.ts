@@ -18,7 +18,8 @@ export const waitAtMost = <A>(wait: Effect.Effect<A>, millis: number): Effect.Ef
 
 /** A fiber that is interrupted with its parent, like a child, but abandoned if it does not stop in time. */
 export class Task {
-  private stopping = false
+  /** It was told to stop, or its parent was interrupted. This is set before the fiber is. */
+  stopping = false
   private onStop: (() => void) | undefined
 
   constructor(

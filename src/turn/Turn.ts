@@ -27,6 +27,8 @@ export interface Prompt {
   readonly create?: boolean | undefined
   readonly owner?: string | undefined
   readonly tenant?: string | undefined
+  /** The turn is only stored, for any worker to begin at this time. */
+  readonly at?: number | undefined
 }
 
 /** Lets a cluster node stop a turn between steps, so that another node resumes it. */
@@ -99,7 +101,12 @@ export interface Turn<out E = unknown, out R = unknown, out Output = unknown> {
 export interface Work<out E = unknown, out R = unknown, out Output = unknown> extends Turn<E, R, Output> {
   readonly relay: Relay | undefined
   /** Messages that have arrived and are not yet in the journal. */
-  readonly inbox: { readonly unread: Array<Posted>; failure?: StoreUnavailable }
+  readonly inbox: {
+    readonly unread: Array<Posted>
+    failure?: StoreUnavailable
+    /** A cancel does not interrupt a workflow's turn, which may have steps to compensate. It calls this. */
+    onCancel?: (() => void) | undefined
+  }
   readonly sandbox: { readonly lock: Effect.Semaphore; box?: Box | undefined }
   /** The approver is asked one thing at a time, and not again for what it has left unanswered. */
   readonly approver: { readonly lock: Effect.Semaphore; readonly declined: Set<string> }

@@ -98,7 +98,7 @@ const automatic = ({ state, now }: Writer, { request, agent, forced }: OpenReque
   return { ...fact, answer, by: "clock" }
 }
 
-const settle = (work: Work, open: OpenRequest, ask: boolean): Effect.Effect<void, WriteError | InvalidInput> =>
+export const settle = (work: Work, open: OpenRequest, ask: boolean): Effect.Effect<void, WriteError | InvalidInput> =>
   Effect.suspend(() => {
     const { journal } = work
     const { lock, declined } = work.approver
@@ -137,6 +137,22 @@ export const settleRequests = (
   ask: boolean
 ): Effect.Effect<void, WriteError | InvalidInput> =>
   Effect.forEach(requestsOf(work.journal.state, call), (open) => settle(work, open, ask), { discard: true })
+
+/** The same for a workflow, which takes one signal at a time: its race may leave the next one to a later wait. */
+export const settleFlowRequests = Effect.fnUntraced(function* (
+  work: Work,
+  call: CallState
+): Effect.fn.Return<void, WriteError | InvalidInput> {
+  const { state } = work.journal
+  for (const open of requestsOf(state, call)) {
+    if (open.request.kind === "signal" && automatic(work.journal, open)?.by === "signal")
+      return yield* settle(work, open, false)
+  }
+  const { size } = state.requests
+  yield* settleRequests(work, call, false)
+  // A person is asked only when no branch can go on without them.
+  if (state.requests.size === size) yield* settleRequests(work, call, true)
+})
 
 /** The step's calls that wait for an answer which this run cannot give. Passing them over keeps one answer cheap among many. */
 export const stuckCalls = ({ journal, services }: Work): ReadonlySet<string> => {

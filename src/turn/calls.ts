@@ -4,7 +4,15 @@ import type { CompiledTool } from "../agent/compile.js"
 import { Suspended } from "../domain/Errors.js"
 import { listedOf } from "../journal/closing.js"
 import { isNestedIn } from "../journal/ids.js"
-import { callsInDoubt, type CallState, isInDoubt, nextCallAction, openCalls, openRequests } from "../journal/State.js"
+import {
+  callsInDoubt,
+  type CallState,
+  isInDoubt,
+  nextCallAction,
+  openCalls,
+  openRequests,
+  type State
+} from "../journal/State.js"
 import type { Hooks } from "../services/Hooks.js"
 import type { Store } from "../services/Store.js"
 import { settleRequests, stuckCalls } from "./answers.js"
@@ -106,10 +114,13 @@ export const runCalls = Effect.fnUntraced(function* <E, R>(
   // A message that has just come may be what a call waits for.
   if (!waiting || work.inbox.unread.length > 0) return
   yield* clearDoubts(work)
+  if (state.requests.size > 0) return yield* suspension(state)
+})
+
+export const suspension = (state: State): Suspended => {
   const requests = openRequests(state)
-  if (requests.length === 0) return
   const listed = listedOf(requests).map(({ request, kind, name }) => `${request} (${kind}, ${name})`)
   const more = requests.length - listed.length
   const what = listed.join(", ") + (more > 0 ? ` and ${more} more` : "")
-  return yield* new Suspended({ requests, message: `Session ${state.session} waits for ${what}.` })
-})
+  return new Suspended({ requests, message: `Session ${state.session} waits for ${what}.` })
+}

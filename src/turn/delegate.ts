@@ -1,10 +1,12 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import * as Option from "effect/Option"
+import { isDeepStrictEqual } from "node:util"
 import type { Agent } from "../agent/Agent.js"
 import { compile } from "../agent/compile.js"
 import { type Input, toContent } from "../agent/input.js"
-import { type RunError, ToolFailure } from "../domain/Errors.js"
+import { InvalidAgent, type RunError, ToolFailure } from "../domain/Errors.js"
 import { canonicalJson } from "../domain/Json.js"
 import type { Report } from "../domain/Report.js"
 import type { InputRequest } from "../domain/Request.js"
@@ -12,6 +14,7 @@ import { childPrefix, childSession } from "../journal/ids.js"
 import { type State } from "../journal/State.js"
 import type { Reader } from "../journal/Writer.js"
 import { Approver } from "../services/Approver.js"
+import { Provider } from "../services/Provider.js"
 import { Sandbox } from "../services/Sandbox.js"
 import type { Attempt, Halt } from "./Attempt.js"
 import { blockedBy } from "./doubt.js"
@@ -22,9 +25,6 @@ import type { PromptStart, Services, Work } from "./Turn.js"
 
 /** How many levels of children a session may have below it. */
 const maxDepth = 8
-
-/** How many children one turn may start. */
-const maxChildren = 1000
 
 /** A child has the turn's services, but for those that the tool provided around `delegate`. */
 const childServices = <R>(work: Work, provided: Context.Context<R>): Context.Context<Services | R> => {
@@ -51,6 +51,7 @@ const mirror = ({ work, call, withdrawn }: Attempt, prefix: string, requests: Re
   const open = requestsUnder(work.journal.state, prefix)
   withdrawn.push(...open.filter((id) => !mirrored.some(({ request }) => request === id)))
   return {
+    on: prefix,
     requests: mirrored.filter(({ request }) => !open.includes(request)).map((request) => ({ request, holder: call.id }))
   }
 }
@@ -61,7 +62,11 @@ const follow =
   (batch) => {
     const events = batch.map(({ event }) => event)
     const end = events.findLast((event) => event._tag === "TurnEnded")?.report
-    if (end !== undefined) journal.stage([{ _tag: "ChildSpent", session, usage: end.usage, cost: end.cost }])
+    const known = journal.state.turn.childSpending?.get(session)
+    // A workflow reads each child's result again after every pause.
+    const isKnown = journal.state.turn.flow && isDeepStrictEqual(known, { usage: end?.usage, cost: end?.cost })
+    if (end !== undefined && !isKnown)
+      journal.stage([{ _tag: "ChildSpent", session, usage: end.usage, cost: end.cost }])
     return journal.publish(
       events.map((event) => ({ _tag: "ToolProgress", call: call.id, name: call.name, progress: { session, event } }))
     )
@@ -71,6 +76,7 @@ const follow =
 const sessionFor = Effect.fnUntraced(function* (attempt: Attempt, key: string): Effect.fn.Return<string, ToolFailure> {
   const { call } = attempt
   const { state } = attempt.work.journal
+  const maxChildren = attempt.limits.children
   const known = call.memo?.children.get(key)
   if (known !== undefined) return known
   if (state.depth >= maxDepth || (state.turn.childSpending?.size ?? 0) >= maxChildren) {
@@ -86,13 +92,24 @@ const sessionFor = Effect.fnUntraced(function* (attempt: Attempt, key: string): 
 export const delegate = Effect.fnUntraced(function* <Output, E, R>(
   attempt: Attempt,
   agent: Agent<Output, E, R>,
-  given: Input
+  given: Input,
+  key?: string
 ): Effect.fn.Return<Report<Output>, E | RunError | ToolFailure, R> {
   const { call, work } = attempt
   const { state } = work.journal
   yield* outsideOnce
   const input = yield* Effect.mapError(toContent(given), ({ message }) => new ToolFailure({ message }))
-  const session = yield* sessionFor(attempt, attempt.key("delegate", canonicalJson([agent.name, input])))
+  if (
+    agent.workflow === undefined &&
+    Option.isNone(Context.getOption(work.services, Provider)) &&
+    Option.isNone(yield* Effect.serviceOption(Provider))
+  ) {
+    const message = `The agent ${agent.name} needs a model, and its workflow is run without a Provider.`
+    return yield* attempt.halt({
+      error: new InvalidAgent({ message, diagnostics: [{ code: "agent.model", message }] })
+    })
+  }
+  const session = yield* sessionFor(attempt, key ?? attempt.key("delegate", canonicalJson([agent.name, input])))
   const team = yield* compile(agent)
 
   const prefix = childPrefix(call.id, session)
@@ -131,5 +148,7 @@ export const delegate = Effect.fnUntraced(function* <Output, E, R>(
   if (failure._tag === "InvalidState" && failure.reason === "child-gone") return yield* attempt.halt({ error: failure })
   if (failure._tag !== "TurnCancelled") return yield* Effect.fail(attempt.handOver(failure))
   mirror(attempt, prefix, [])
-  return yield* new ToolFailure({ message: `The agent ${agent.name} was cancelled.` })
+  return yield* new ToolFailure({
+    message: `The ${agent.workflow ? "workflow" : "agent"} ${agent.name} was cancelled.`
+  })
 })

@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Option from "effect/Option"
+import type { CompiledTool } from "../agent/compile.js"
 import { type HookFailed, ResumeReplayBlocked } from "../domain/Errors.js"
 import type { CallInDoubt } from "../domain/Request.js"
 import { idempotencyKey } from "../journal/ids.js"
@@ -11,15 +12,15 @@ import type { Store } from "../services/Store.js"
 import { decodeInput, encodeResult, finishCall } from "./execute.js"
 import type { Turn } from "./Turn.js"
 
-const lookupTimeoutMs = 60_000
+export const lookupTimeoutMs = 60_000
 
 /** Asks the tool what became of its call. Whatever goes wrong, the call only stays in doubt. */
-const lookUp = Effect.fnUntraced(function* <E, R>(
-  turn: Turn<E, R>,
+export const lookUp = Effect.fnUntraced(function* <E, R>(
+  turn: Turn,
+  tool: CompiledTool<E, R> | undefined,
   call: CallState
 ): Effect.fn.Return<void, HookFailed | WriteError, Hooks | Store | R> {
   const { journal } = turn
-  const tool = call.parent === undefined ? turn.agent.tools.get(call.name) : undefined
   const lookup = tool?.lookup
   if (tool === undefined || lookup === undefined) return
   const found = yield* decodeInput(turn, tool, call.input).pipe(
@@ -48,7 +49,9 @@ export const clearDoubts = Effect.fnUntraced(function* <E, R>(
   turn: Turn<E, R>
 ): Effect.fn.Return<void, ResumeReplayBlocked | HookFailed | WriteError, Hooks | Store | R> {
   const { state } = turn.journal
-  for (const call of openCalls(state).filter(isInDoubt)) yield* lookUp(turn, call)
+  for (const call of openCalls(state).filter(isInDoubt)) {
+    yield* lookUp(turn, call.parent === undefined ? turn.agent.tools.get(call.name) : undefined, call)
+  }
   const left = callsInDoubt(state)
   if (left.length > 0) return yield* blockedBy(state.session, left)
 })

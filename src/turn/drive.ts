@@ -12,10 +12,13 @@ import {
   StoreCorrupt,
   type TurnCancelled
 } from "../domain/Errors.js"
+import { cancelled } from "../journal/cancel.js"
 import { childrenOf, failChildren } from "../journal/children.js"
 import { abandonDoubts } from "../journal/closing.js"
 import { nextAction, openCalls } from "../journal/State.js"
-import { mustLeave, runCalls } from "./calls.js"
+import { settle } from "./answers.js"
+import { mustLeave, runCalls, suspension } from "./calls.js"
+import { runFlow } from "./flow/run.js"
 import { chosenHandoff, followHandoff } from "./handoff.js"
 import { prepare, screenInput } from "./hooks.js"
 import { readInbox, receive } from "./inbox.js"
@@ -58,6 +61,18 @@ const loop = <E, R, Output>(work: Work<E, R, Output>, window: Window): Machine<E
       if (state.attachments.size > 0 && (action !== "Work" || work.stages.has("beforeTool")))
         yield* journal.readAttachments()
       switch (action) {
+        case "Wait":
+          if (turn.queued) yield* settle(work, turn.queued, false)
+          if (turn.queued && state.requests.size > 0) return yield* suspension(state)
+          // Its start was denied.
+          if (turn.queued) return yield* cancelled(state.session)
+          break
+        case "Flow": {
+          const result = yield* runFlow(work)
+          if (result === "Leave") return yield* leave(work)
+          if (result) return result
+          break
+        }
         case "Prepare":
           yield* prepare(work, yield* screenInput(work, turn.input, { steered: false }))
           break

@@ -46,7 +46,7 @@ const fail = Effect.fnUntraced(function* <E>(
   // A holder that lost its lease may write nothing, and in a cluster an outage leaves the turn for the next run.
   if (tag === "SessionBusy" || (work.relay && isOutage(failure))) return yield* Effect.failCause(cause)
   // A prompt that was turned away before anything was sent leaves the session as it was.
-  if (isNew && !journal.touched && tag !== "Handoff") return yield* Effect.failCause(cause)
+  if (isNew && !journal.touched && tag !== "Handoff" && tag !== "Suspended") return yield* Effect.failCause(cause)
 
   const error = unwrap(Cause.squash(cause))
   const status = tag === "Suspended" ? "suspended" : tag === "TurnCancelled" ? "cancelled" : "failed"
@@ -75,6 +75,9 @@ export const end = <E, R, Output>(
     onFailure: (cause) => fail(work, Cause.map(cause, work.agent.own), false),
     onSuccess: () => {
       takeCancels(work)
+      const { flow } = work.journal.state.turn
+      // A workflow's call is open to the last, so that one which fails after its code has ended can be compensated.
+      if (flow) work.journal.stage([{ _tag: "CallEnded", call: flow.call, output: result.json, isError: false }])
       return Effect.as(work.journal.commit([{ _tag: "TurnEnded", status: "completed", output: result.json }]), result)
     }
   })

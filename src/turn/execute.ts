@@ -14,7 +14,7 @@ import type { Fact } from "../domain/Fact.js"
 import type { StageContext } from "../domain/HookStages.js"
 import { type Json, type JsonObject, toJson } from "../domain/Json.js"
 import { type CallResult, errorResult, shownOf, unknownOutcome } from "../domain/Result.js"
-import { cancelChildren } from "../journal/cancel.js"
+import { cancelChildren, closeTransaction } from "../journal/cancel.js"
 import { childrenWithin } from "../journal/children.js"
 import { endCall } from "../journal/closing.js"
 import { idempotencyKey } from "../journal/ids.js"
@@ -22,6 +22,7 @@ import { callsInDoubt, type CallState } from "../journal/State.js"
 import type { WriteError } from "../journal/Writer.js"
 import type { Hooks } from "../services/Hooks.js"
 import type { Store } from "../services/Store.js"
+import { commitOnce, type SqlTag } from "../services/Transactions.js"
 import { resolveInput } from "./approval.js"
 import { Attempt } from "./Attempt.js"
 import { chargeCall } from "./budget.js"
@@ -29,7 +30,7 @@ import { delegate } from "./delegate.js"
 import { blockedBy } from "./doubt.js"
 import { consult } from "./hooks.js"
 import { invoke } from "./invoke.js"
-import { once } from "./once.js"
+import { once, withoutPauses } from "./once.js"
 import { approve, ask, pauseFor, sleep } from "./pauses.js"
 import { whenSafe } from "./quarantine.js"
 import { acquireBox } from "./sandbox.js"
@@ -111,7 +112,7 @@ export const finishCall = Effect.fnUntraced(function* (
 })
 
 /** What the tool is given as `call`. */
-const verbsOf = (attempt: Attempt): Call => {
+export const verbsOf = (attempt: Attempt): Call => {
   const { work, call } = attempt
   const { journal } = work
   return {
@@ -146,10 +147,9 @@ const verbsOf = (attempt: Attempt): Call => {
 }
 
 /** The pause is recorded only now that the tool has stopped, because it is what takes the call out of doubt. */
-const recordHalts = ({ work, call, halts, withdrawn }: Attempt): Effect.Effect<void, RunError> => {
+export const recordHalts = ({ work, call, halts, withdrawn, error }: Attempt): Effect.Effect<void, RunError> => {
   const requests = halts.flatMap(({ requests = [] }) => requests.map((open): Fact => ({ _tag: "Requested", ...open })))
   const paused: Fact = { _tag: "CallPaused", call: call.id, ...(withdrawn.length > 0 && { withdrawn }) }
-  const error = halts.find(({ error }) => error)?.error
   return Effect.zipRight(work.journal.record([...requests, paused]), error ? Effect.fail(error) : Effect.void)
 }
 
@@ -172,14 +172,33 @@ const recordFailure = <E>(
   return Effect.zipRight(Effect.ignore(finishCall(work, call, result)), Effect.failCause(rest))
 }
 
-const timedOut = ({ sideEffect, timeoutMs }: CompiledTool, call: CallState) => {
+const timedOut = ({ work, call }: Attempt, { sideEffect, timeoutMs }: CompiledTool): Effect.Effect<CallResult> => {
   const why = `The call timed out after ${timeoutMs} ms.`
-  return sideEffect === "none" && call.memo === undefined ? errorResult(why) : unknownOutcome(why)
+  const unsure = sideEffect === "none" && call.memo === undefined ? errorResult(why) : unknownOutcome(why)
+  return Effect.map(closeTransaction(work.journal.state, call, "Its time ran out"), (known) => known ?? unsure)
+}
+
+/** Runs a tool in a transaction that records its result. An error result is recorded, and its writes are rolled back. */
+const transact = <E, R>(
+  attempt: Attempt,
+  client: SqlTag<R>,
+  tool: Effect.Effect<CallResult, ToolFailure | ToolError<E>, R>
+): Effect.Effect<CallResult, ToolError<E>, R> => {
+  const key = idempotencyKey(attempt.work.journal.state.nonce, attempt.call.id)
+  const work = Effect.matchEffect(withoutPauses(tool), {
+    onSuccess: (result) =>
+      Effect.succeed(result.isError ? errorResult(`${String(result.output)} Its writes were rolled back.`) : result),
+    onFailure: (error) =>
+      error._tag === "ToolFailure" ? Effect.succeed(errorResult(error.message)) : Effect.fail(error)
+  })
+  return Effect.catchAll(
+    Effect.flatMap(client, (sql) => commitOnce(sql, key, work)),
+    (error) => (error._tag === "ToolError" ? Effect.fail(error) : attempt.halt({ error }))
+  )
 }
 
 /** A "once" tool that did not stop for its pause may yet take effect, so the pause is not recorded. */
-const leaveInDoubt = ({ work: { journal }, call, halts }: Attempt): Effect.Effect<void, RunError> => {
-  const error = halts.find(({ error }) => error)?.error
+const leaveInDoubt = ({ work: { journal }, call, error }: Attempt): Effect.Effect<void, RunError> => {
   if (error !== undefined) return Effect.fail(error)
   // The caller of a nested call halts by itself.
   return call.parent === undefined ? blockedBy(journal.state.session, callsInDoubt(journal.state)) : Effect.void
@@ -199,20 +218,30 @@ const runTool = Effect.fnUntraced(function* <E, R>(
   if (!call.began) yield* chargeCall(work)
   // A call's intent is on disk before it starts. A call with no effect needs none.
   const changed = input !== call.input
+  const { transaction } = tool.definition
   if (tool.sideEffect !== "none" || changed || call.lapsing) {
     const once = tool.sideEffect === "once"
-    yield* journal.commit([{ _tag: "CallStarted", call: call.id, once, ...(changed && { input }) }])
+    yield* journal.commit([
+      {
+        _tag: "CallStarted",
+        call: call.id,
+        once,
+        ...(changed && { input }),
+        ...(transaction && { transaction: transaction.key })
+      }
+    ])
   }
 
   const attempt = new Attempt(work, call, resolveInput(tool, input, value))
   const ran = Effect.scoped(tool.run(value, verbsOf(attempt)))
   const encoded = Effect.flatMap(ran, (returned) => encodeResult(tool, returned))
-  const exit = yield* attempt.run(measureCall(attempt, input, encoded), tool.timeoutMs)
+  const committed = transaction ? transact(attempt, transaction, encoded) : encoded
+  const exit = yield* attempt.run(measureCall(attempt, input, committed), tool.timeoutMs)
   if (call.result !== undefined) return
   if (exit !== undefined && Exit.isSuccess(exit)) return yield* finishCall(work, call, exit.value)
   const cause = exit?.cause ?? Cause.interrupt(FiberId.none)
   if (Cause.isInterruptedOnly(cause)) {
-    if (attempt.timedOut) return yield* finishCall(work, call, timedOut(tool, call))
+    if (attempt.timedOut) return yield* finishCall(work, call, yield* timedOut(attempt, tool))
     if (attempt.halts.length > 0)
       return yield* attempt.abandoned && call.once ? leaveInDoubt(attempt) : recordHalts(attempt)
   }

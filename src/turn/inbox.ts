@@ -5,7 +5,8 @@ import { Control } from "../domain/Fact.js"
 import type { Content } from "../domain/Message.js"
 import { hasShape } from "../domain/Shape.js"
 import type { Posted } from "../domain/Stored.js"
-import { cancelled } from "../journal/cancel.js"
+import { cancelled, flowCancelled } from "../journal/cancel.js"
+import { hasFailedForGood, isCancelling } from "../journal/FlowState.js"
 import { type State } from "../journal/State.js"
 import type { Hooks } from "../services/Hooks.js"
 import { screenInput } from "./hooks.js"
@@ -31,9 +32,28 @@ export const receive = Effect.fnUntraced(function* (
       // A failed append fails the turn at its next write.
       yield* Effect.ignore(journal.commit())
     } else inbox.unread.push(posted)
-    if (cancelOf(journal.state, posted)) stop(cancelled(journal.state.session))
+    if (!cancelOf(journal.state, posted)) continue
+    if (journal.state.turn.flow === undefined) stop(cancelled(journal.state.session))
+    else if (inbox.onCancel) {
+      inbox.onCancel()
+      yield* Effect.ignore(journal.commit())
+    }
   }
 })
+
+/** Stages the cancels that have come for a workflow, and says whether there were any. */
+export const takeUpCancel = ({ journal, inbox }: Work): boolean => {
+  const { state } = journal
+  const cancels = inbox.unread.filter((posted) => cancelOf(state, posted))
+  for (const posted of cancels) {
+    const { flow } = state.turn
+    const actor = cancelOf(state, posted)?.actor
+    if (!isCancelling(flow) && !hasFailedForGood(flow)) journal.stage([flowCancelled(state.session, actor)])
+    journal.acknowledge(posted.id)
+    inbox.unread.splice(inbox.unread.indexOf(posted), 1)
+  }
+  return cancels.length > 0
+}
 
 /** A message on which a hook fails is refused, or it would stay in the inbox and fail every later turn. */
 const steer = (turn: Turn, given: ReadonlyArray<Content>): Effect.Effect<void, never, Hooks> =>
@@ -47,7 +67,8 @@ const steer = (turn: Turn, given: ReadonlyArray<Content>): Effect.Effect<void, n
 export const readInbox = Effect.fnUntraced(function* (work: Work): Effect.fn.Return<void, TurnCancelled, Hooks> {
   const { journal, inbox } = work
   const { state } = journal
-  if (inbox.unread.some((posted) => cancelOf(state, posted))) return yield* cancelled(state.session)
+  if (state.turn.flow) takeUpCancel(work)
+  else if (inbox.unread.some((posted) => cancelOf(state, posted))) return yield* cancelled(state.session)
   for (const { id, message } of inbox.unread.slice()) {
     const control = isControl(message) ? message : undefined
     if (control?._tag === "Signal") journal.stage([{ ...control, _tag: "Signalled" }])

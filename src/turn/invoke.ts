@@ -10,27 +10,31 @@ import { nestedId, nestingOf } from "../journal/ids.js"
 import { isInDoubt } from "../journal/State.js"
 import { Hooks } from "../services/Hooks.js"
 import { Store } from "../services/Store.js"
+import { outsideTransaction } from "../services/Transactions.js"
 import type { Attempt } from "./Attempt.js"
 import { runCall } from "./calls.js"
+import { lookUp } from "./doubt.js"
 import { outsideOnce } from "./once.js"
 
-/** How many calls one call may make, and how deeply they may nest. */
-const maxInvocations = 1000
+/** How deeply calls may nest. */
 const maxNesting = 8
 
 /** Makes a call for a tool, which goes the same way as one that the model made. */
 export const invoke = Effect.fnUntraced(function* <E, R>(
   attempt: Attempt,
   tool: Tool<E, R>,
-  given: JsonObject
+  given: JsonObject,
+  named?: string
 ): Effect.fn.Return<Json, E | RunError | ToolFailure, R> {
   const { work, call: parent } = attempt
   yield* outsideOnce
+  yield* outsideTransaction(`The call of ${tool.name}`)
   const compiled = yield* compileTool(tool)
   const input = yield* Effect.mapError(toJson(given), (why) => new ToolFailure({ message: `In the input, ${why}.` }))
   if (!isJsonObject(input)) return yield* new ToolFailure({ message: `The input of ${tool.name} must be an object.` })
 
-  const key = attempt.key("invoke", canonicalJson([tool.name, input]))
+  const maxInvocations = attempt.limits.invocations
+  const key = named ?? attempt.key("invoke", canonicalJson([tool.name, input]))
   const made = parent.memo?.calls.size ?? 0
   const known = parent.memo?.calls.get(key)
   const id = known ?? nestedId(parent.id, made + 1)
@@ -45,14 +49,17 @@ export const invoke = Effect.fnUntraced(function* <E, R>(
   }
 
   const call = work.journal.state.calls.get(id)
-  if (call !== undefined && !isInDoubt(call)) {
-    const ran = runCall(work, { tool: compiled, call }).pipe(
+  if (call !== undefined) {
+    const ran = Effect.zipRight(
+      isInDoubt(call) && named ? lookUp(work, compiled, call) : Effect.void,
+      runCall(work, { tool: compiled, call })
+    ).pipe(
       Effect.provide(Context.pick(Hooks, Store)(work.services)),
       Effect.mapError((failure) => attempt.handOver(failure))
     )
     yield* attempt.guarded(ran)
   }
-  if (call?.result === undefined) return yield* attempt.halt()
+  if (call?.result === undefined) return yield* attempt.halt({ on: id })
   const { output, isError } = call.result
   return isError ? yield* new ToolFailure({ message: textOf(shownOf(output)) }) : output
 })

@@ -9,11 +9,13 @@ import { withReport } from "../domain/errors/codec.js"
 import { encode, isTurnError, type NoSuchSession, type RunError } from "../domain/Errors.js"
 import type { RunEvent } from "../domain/Event.js"
 import type { PartialReport, Report } from "../domain/Report.js"
-import { Fold } from "../journal/fold.js"
+import { Fold, loadLatest } from "../journal/fold.js"
 import { reportOf, type State, type TurnState } from "../journal/State.js"
+import { backOff } from "../journal/cancel.js"
 import { hold, Outbox, type Reader, type Writer } from "../journal/Writer.js"
 import { stagesOf } from "../services/HookChain.js"
-import { Hooks } from "../services/Hooks.js"
+import { Hooks, type HooksService } from "../services/Hooks.js"
+import { outsideTransaction } from "../services/Transactions.js"
 import type { TurnContext } from "./context.js"
 import { drive } from "./drive.js"
 import { end } from "./end.js"
@@ -22,7 +24,7 @@ import type { Conclusion } from "./output.js"
 import { joiner, pastResult } from "./past.js"
 import { excuse } from "./recovery.js"
 import { beginResume } from "./resume.js"
-import { beginPrompt, type Begun, within } from "./start.js"
+import { beginPrompt, type Begun, keyedTurn, within } from "./start.js"
 import { measureTurn } from "./telemetry.js"
 import type { Failure, PromptStart, Services, Start, Turn, Work } from "./Turn.js"
 
@@ -75,6 +77,7 @@ const runOrJoin = Effect.fnUntraced(function* <E, R, Output, Refusal>(
   outbox: Outbox
 ): Effect.fn.Return<Conclusion<Output>, Failure<E> | Refusal, Services | R> {
   const { session, prompt, parent, answers = {} } = run.start
+  yield* outsideTransaction(`The run of session ${session}`)
   const wanted = { key: prompt?.key, answers: parent ? [] : Object.keys(answers) }
   const attempt = Effect.matchEffect(hold(session, outbox, wanted), {
     onSuccess: (journal) => {
@@ -103,21 +106,32 @@ export const failureEvent = (failure: unknown, report?: PartialReport): RunEvent
   ...(report && { report })
 })
 
+const stateOf = ({ state, start }: Pick<Launch<never, never, never, never>, "state" | "start">): State =>
+  state ?? new Fold(start.session).state
+
+const outboxOf = <E, R, Output, Refusal>(
+  run: Launch<E, R, Output, Refusal>,
+  hooks: HooksService,
+  reader?: Reader
+): Outbox => {
+  const observe = (event: RunEvent): Effect.Effect<void> => {
+    const state = stateOf(run)
+    return within(run.context ?? {}, hooks.observe(event, stageContext(state, memberFor(run.team, state, run.start))))
+  }
+  return new Outbox(stagesOf(hooks).has("observe") ? observe : undefined, reader)
+}
+
 /** Runs a turn: a first run, a resume, a recovery or a child's. */
 const launch = Effect.fnUntraced(function* <E, R, Output, Refusal extends NoSuchSession>(
   run: Launch<E, R, Output, Refusal>,
   reader: Reader | undefined
 ): Effect.fn.Return<Report<Output>, Failure<E> | Refusal, Services | R> {
-  const { team, start } = run
-  const hooks = yield* Hooks
-  const stateNow = () => run.state ?? new Fold(start.session).state
-  const observe = (event: RunEvent): Effect.Effect<void> =>
-    within(run.context ?? {}, hooks.observe(event, stageContext(stateNow(), memberFor(team, stateNow(), start))))
-  const outbox = new Outbox(stagesOf(hooks).has("observe") ? observe : undefined, reader)
+  const { start } = run
+  const outbox = outboxOf(run, yield* Hooks, reader)
   const exit = yield* Effect.exit(runOrJoin(run, outbox))
 
   // The lease is free by now, so a reader of `TurnEnded` may go on with the session.
-  const report = reportOf(stateNow(), run.turn)
+  const report = reportOf(stateOf(run), run.turn)
   const finish = (last: (() => RunEvent) | undefined) => {
     if (last !== undefined && !run.journal?.ended) outbox.add([{ event: last() }])
     return outbox.deliver
@@ -152,3 +166,31 @@ export const resume = <E, R, Output>(
   Effect.suspend(() =>
     launch<E, R, Output, NoSuchSession>({ team, start, begin: (turn) => beginResume(turn, start) }, reader)
   )
+
+/** How often a keyed prompt that is enqueued tries a session that is held, perhaps by its twin: about two seconds. */
+const enqueueTries = 15
+
+/** Stores a turn whose prompt has a time, and does not run it. A key that was used already changes nothing. */
+export const enqueue = Effect.fnUntraced(function* <E, R, Output>(
+  team: Team<E, R, Output>,
+  start: PromptStart
+): Effect.fn.Return<void, Failure<E>, Services | R> {
+  const { session, prompt, context } = start
+  yield* outsideTransaction(`The run of session ${session}`)
+  const run: Launch<E, R, Output, never> = { team, start, begin: (turn) => beginPrompt(turn, start) }
+  const outbox = outboxOf(run, yield* Hooks)
+  const store = Effect.gen(function* () {
+    const journal = yield* hold(session, outbox, prompt)
+    if (yield* keyedTurn(journal.state, prompt, context)) return
+    yield* Effect.catchTag(withLease(run, journal), "Suspended", () => Effect.void)
+  })
+  for (let tries = 0; ; tries++) {
+    const stored = yield* Effect.either(Effect.scoped(store))
+    if (Either.isRight(stored)) return yield* outbox.deliver
+    const isHeld = stored.left._tag === "SessionBusy" && run.journal === undefined
+    if (!isHeld || prompt.key === undefined || tries === enqueueTries) return yield* Effect.fail(stored.left)
+    const state = yield* Effect.catchTag(loadLatest(session, prompt), "NoSuchSession", () => Effect.succeed(undefined))
+    if (state && (yield* keyedTurn(state, prompt, context))) return
+    yield* backOff(tries)
+  }
+})

@@ -16,9 +16,14 @@ const insideOnce = FiberRef.unsafeMake(false)
 /** An effect that is half done cannot be run again, so nothing that may pause belongs inside one. */
 export const outsideOnce: Effect.Effect<void> = Effect.flatMap(FiberRef.get(insideOnce), (inside) =>
   inside
-    ? Effect.dieMessage("The effect of call.once must not pause, delegate, invoke or call once again.")
+    ? Effect.dieMessage(
+        "The effect of call.once must not pause, delegate, invoke or call once again. Nor may a step or a transactional tool."
+      )
     : Effect.void
 )
+
+export const withoutPauses = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+  Effect.locally(effect, insideOnce, true)
 
 const runOnce = Effect.fnUntraced(function* <A, E, R>(
   attempt: Attempt,
@@ -29,7 +34,7 @@ const runOnce = Effect.fnUntraced(function* <A, E, R>(
   const { call, name } = started
   // The tool itself has cut an earlier run of it short, which leaves the call in doubt.
   if (attempt.call.memo?.effects.has(name) || !(yield* attempt.write([started]))) return Option.none()
-  const result = yield* Effect.either(Effect.locally(effect, insideOnce, true))
+  const result = yield* Effect.either(withoutPauses(effect))
   const outcome = Either.isLeft(result)
     ? { value: excerpt(messageOf(result.left)), failed: true }
     : { value: yield* Effect.mapError(codec.encode(result.right), misfit(`"${name}" ran, but its value`)) }

@@ -72,6 +72,13 @@ export interface Conclusion<Output> {
   readonly value: Output
 }
 
+export const concluded = <Output>(
+  { agent }: Turn<unknown, unknown, Output>,
+  json: Json
+): Effect.Effect<Conclusion<Output>, Issues> => Effect.map(agent.decodeOutput(json), (value) => ({ json, value }))
+
+const correct = ({ journal }: Turn, text: string): void => journal.stage([{ _tag: "Corrected", text }])
+
 /** Judges the model's answer. It gives nothing when it has sent the answer back for another try. */
 export const conclude = Effect.fnUntraced(function* <E, R, Output>(
   turn: Turn<E, R, Output>
@@ -79,23 +86,30 @@ export const conclude = Effect.fnUntraced(function* <E, R, Output>(
   const { agent, journal } = turn
   const { result } = journal.state.turn
   const text = result ? textOf(shownOf(result.output)) : journal.state.turn.text
-  const correct = (text: string) => journal.stage([{ _tag: "Corrected", text }])
-  const decode = (json: Json) => Effect.map(agent.decodeOutput(json), (value) => ({ json, value }))
+  const decode = (json: Json) => concluded(turn, json)
 
   const answer = agent.output && (result ? Effect.succeed(result.output) : readAnswer(agent.output, text))
   const read = yield* Effect.either(answer ? Effect.flatMap(answer, decode) : decode(text))
   if (Either.isLeft(read)) {
     // A final tool's result is not the model's to correct.
-    if (agent.output && !result && mayCorrect(turn)) return correct(correctionFor(agent.output, read.left))
+    if (agent.output && !result && mayCorrect(turn)) return correct(turn, correctionFor(agent.output, read.left))
     return yield* Effect.fail(agent.own(mismatch(text, read.left)))
   }
 
-  const event = { output: read.right.json, report: reportOf(journal.state) }
+  return yield* review(turn, read.right)
+})
+
+/** Shows an output to `afterTurn`. It gives nothing when a hook has sent it back. */
+export const review = Effect.fnUntraced(function* <E, R, Output>(
+  turn: Turn<E, R, Output>,
+  conclusion: Conclusion<Output>
+): Effect.fn.Return<Conclusion<Output> | void, HookFailed | Refused, Hooks> {
+  const event = { output: conclusion.json, report: reportOf(turn.journal.state) }
   const { hook, refuse, retry, output } = yield* consult(turn, "afterTurn", (context) => ({ ...context, ...event }))
   if (refuse !== undefined) return yield* refusal(hook, refuse)
-  if (retry !== undefined) return mayCorrect(turn) ? correct(retry) : yield* refusal(hook, retry)
-  if (output === undefined) return read.right
-  return yield* Effect.mapError(decode(output), (issues) =>
+  if (retry !== undefined) return mayCorrect(turn) ? correct(turn, retry) : yield* refusal(hook, retry)
+  if (output === undefined) return conclusion
+  return yield* Effect.mapError(concluded(turn, output), (issues) =>
     invalidDecision("afterTurn", hook, `output: ${issues.join("; ")}`)
   )
 })

@@ -24,11 +24,13 @@ export const pastResult = <E, R, Output>(
 ): Effect.Effect<Conclusion<Output>, Failure<E>> => {
   if (turn.status === "completed") {
     const json = turn.output ?? null
-    const message = `Turn ${turn.number} has typed output, and this agent has none.`
+    const message = `Turn ${turn.number} has typed output, and this ${agent.workflow ? "workflow has another" : "agent has none"}.`
     return Effect.mapBoth(agent.decodeOutput(json), {
       onSuccess: (value) => ({ json, value }),
       onFailure: (issues) =>
-        agent.output ? agent.own(mismatch(turn.text, issues)) : new InvalidState({ reason: "incompatible", message })
+        agent.output && !agent.workflow
+          ? agent.own(mismatch(turn.text, issues))
+          : new InvalidState({ reason: "incompatible", message })
     })
   }
   const cause = decode(turn.error)

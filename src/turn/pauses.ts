@@ -24,9 +24,6 @@ export const misfit = (what: string) => (issues: Issues) =>
 
 type Asked = Pick<InputRequest, "kind" | "message" | "schema">
 
-/** Each pause runs the tool again from its top, so one that pauses in a loop must not go on for ever. */
-const maxPauses = 256
-
 const timeAfter = ({ work }: Attempt, duration: Duration.DurationInput): Effect.Effect<number, ToolFailure> => {
   const millis = Option.match(Duration.decodeUnknown(duration), { onNone: () => NaN, onSome: Duration.toMillis })
   return millis <= maxWaitMillis
@@ -45,6 +42,7 @@ const pause = Effect.fnUntraced(function* <A>(
   read: (value: Json) => Effect.Effect<A, Issues>
 ): Effect.fn.Return<A, ToolFailure> {
   const { call, work } = attempt
+  const { state } = work.journal
   const { kind } = asked
   const wakeAt = timeout === undefined ? undefined : yield* timeAfter(attempt, timeout)
   yield* outsideOnce
@@ -57,23 +55,30 @@ const pause = Effect.fnUntraced(function* <A>(
   let key = first
   let refused: ToolFailure | undefined
   for (let id = call.memo?.requests.get(key); id !== undefined; id = call.memo?.requests.get(key)) {
+    attempt.reachPause(id)
     key += "+"
-    if (call.memo?.requests.has(key)) continue
-    const answered = work.journal.state.answers.get(id)
-    if (answered === undefined) return yield* attempt.halt()
+    if (call.memo?.requests.has(key)) {
+      yield* attempt.giveAnswer(id, Effect.void)
+      continue
+    }
+    if (state.requests.has(id)) return yield* attempt.halt({ on: id })
+    const answered = state.answers.get(id)
+    // It was withdrawn when it lost a race.
+    if (answered === undefined) break
     const { answer, asked: before } = answered
-    if (answer._tag === "Deny")
-      return yield* failure(`The ${kind} was denied.${answer.reason ? ` ${answer.reason}` : ""}`)
+    if (answer._tag === "Deny") {
+      const denial = failure(`The ${kind} was denied.${answer.reason ? ` ${answer.reason}` : ""}`)
+      return yield* attempt.giveAnswer(id, Effect.fail(denial))
+    }
+    const value = yield* Effect.either(attempt.giveAnswer(id, read(answer._tag === "Reply" ? answer.value : null)))
     if (kind === "approval" && !covers(work, before, before.request.input, resolved)) break
-    const value = yield* Effect.either(read(answer._tag === "Reply" ? answer.value : null))
     if (Either.isRight(value)) return value.right
     refused = misfit("The answer")(value.left)
     if (kind === "signal") return yield* refused
   }
 
-  const unrecorded = attempt.halts.filter(({ requests }) => requests?.[0]?.key).length
-  const number = (call.memo?.requests.size ?? 0) + unrecorded + 1
-  if (number > maxPauses) return yield* failure(`A call may pause at most ${maxPauses} times.`)
+  const number = attempt.numberPause()
+  if (number === undefined) return yield* failure(`A call may pause at most ${attempt.limits.pauses} times.`)
   if (refused) work.journal.announce({ _tag: "Notice", message: `${refused.message} It is asked for again.` })
   const request = {
     request: pauseId(call.id, number),
@@ -124,3 +129,7 @@ export const approve = (attempt: Attempt, message: string, options?: PauseOption
 
 export const sleep = (attempt: Attempt, duration: Duration.DurationInput): Effect.Effect<void, ToolFailure> =>
   pause(attempt, { kind: "sleep" }, duration ?? Infinity, () => Effect.void)
+
+/** The wait before a step's next try. Its message tells it from the workflow's own sleeps. */
+export const sleepUntil = (attempt: Attempt, message: string, at: number): Effect.Effect<void, ToolFailure> =>
+  pause(attempt, { kind: "sleep", message }, Math.max(0, at - attempt.work.journal.now()), () => Effect.void)

@@ -29,7 +29,7 @@ const checkCalls = Effect.fnUntraced(function* (
     byCall.set(call, [...(byCall.get(call) ?? []), answer])
   }
   for (const call of openCalls(state)) {
-    if (call.parent !== undefined) continue
+    if (call.parent !== undefined || state.turn.flow) continue
     const tool = turn.agent.tools.get(call.name)
     const own = byCall.get(call.id) ?? []
     // Among many, a call that goes on waiting is decoded when its own answer comes.
@@ -83,6 +83,11 @@ export const resumeTurn = Effect.fnUntraced(function* (
   if (start.prompt === undefined && start.answers !== undefined && offered.length === 0 && state.requests.size > 0) {
     const open = Array.from(state.requests.keys()).join(", ")
     return yield* new InvalidInput({ reason: "missing-answer", message: `No answer was given for ${open}.` })
+  }
+  const { flow, agent: owner } = state.turn
+  if ((flow || turn.agent.workflow) && !(flow && turn.agent.workflow && owner === turn.agent.name)) {
+    const message = `Session ${state.session} belongs to the ${flow ? "workflow" : "agent"} ${owner}.`
+    return yield* new InvalidState({ reason: "incompatible", message, remedy: "Resume it with that, or cancel it." })
   }
   const declared = turn.agent.context
   const context = declared ? yield* resumedContext(turn.agent, declared, state, start) : {}

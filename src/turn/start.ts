@@ -6,17 +6,22 @@ import {
   InvalidInput,
   InvalidState,
   type RunError,
+  type Suspended,
   TurnCancelled,
   WorkspaceMismatch
 } from "../domain/Errors.js"
-import type { FactOf } from "../domain/Fact.js"
+import type { Fact, FactOf } from "../domain/Fact.js"
 import { canonicalJson, type Json } from "../domain/Json.js"
 import type { Content } from "../domain/Message.js"
+import { inputIn } from "../agent/workflowInput.js"
 import { closeCalls } from "../journal/cancel.js"
 import { doubtsBelow } from "../journal/children.js"
 import { turnEnded } from "../journal/closing.js"
+import { hasFailedForGood } from "../journal/FlowState.js"
+import { callId, startId } from "../journal/ids.js"
 import { isClosed, type State, type TurnState } from "../journal/State.js"
 import { Sandbox } from "../services/Sandbox.js"
+import { suspension } from "./calls.js"
 import { givenContext, storedContext, type TurnContext } from "./context.js"
 import { blockedBy, clearDoubts } from "./doubt.js"
 import { prepare, screenInput } from "./hooks.js"
@@ -24,8 +29,8 @@ import { resumeTurn } from "./resume.js"
 import { traceTurn } from "./telemetry.js"
 import type { Prompt, PromptStart, Services, Start, Turn } from "./Turn.js"
 
-/** What ends a run before it does anything: `beforeTurn`, or a recovery that has had all its attempts. */
-export type Stopped = HookError | InvalidState | undefined
+/** What ends a run before it does anything: `beforeTurn`, a recovery that has had all its attempts, or being enqueued. */
+export type Stopped = HookError | InvalidState | Suspended | undefined
 
 /** A turn that is ready to be driven, though it may have been stopped, or one whose result stands already. */
 export type Begun =
@@ -79,10 +84,20 @@ const checkFree = (state: State, { session, prompt, parent }: PromptStart): Effe
   if (state.seq > 0 && (prompt.create || prompt.history !== undefined)) {
     return new InvalidState({ reason: "exists", message: `Session ${session} exists already.` })
   }
+  if (state.turn.flow && !isClosed(state) && !hasFailedForGood(state.turn.flow)) {
+    return new InvalidState({ reason: "suspended", message: `Session ${session} has a workflow that has not ended.` })
+  }
   return state.turn.status === "suspended"
     ? new InvalidState({ reason: "suspended", message: `Session ${session} has a suspended turn.` })
     : Effect.void
 }
+
+/** The request of a turn that is enqueued. No call holds it. */
+const queued = ({ number, agent }: TurnState, wakeAt: number): Fact => ({
+  _tag: "Requested",
+  request: { request: startId(number), kind: "sleep", call: "", name: agent, input: {}, wakeAt },
+  holder: ""
+})
 
 /** Stages a new turn. A last turn that crashed or failed is closed first, unless something in it is in doubt. */
 const newTurn = Effect.fnUntraced(function* <E, R>(
@@ -112,6 +127,8 @@ const newTurn = Effect.fnUntraced(function* <E, R>(
     ...(tenant !== undefined && { tenant })
   }
   const { input = prompt.input, ...verdict } = yield* within(context, screenInput(turn, prompt.input, event))
+  const { name, workflow } = turn.agent
+  const flowInput = workflow && (yield* inputIn(name, workflow.input, input))
   if (!isClosed(state)) {
     yield* closeCalls(journal, "A new prompt ended the turn")
     const message = `A new prompt ended the turn of session ${session}.`
@@ -125,10 +142,12 @@ const newTurn = Effect.fnUntraced(function* <E, R>(
   const keyed = key !== undefined && { key, digest: digestOf(prompt.input) }
   const trace = yield* traceTurn(turn)
   journal.stage([{ _tag: "TurnStarted", ...fields, context: context.json, input, ...keyed, ...(trace && { trace }) }])
-  return yield* Effect.match(prepare(turn, verdict), {
-    onSuccess: (): Begun => ({ _tag: "Ready", isNew: true, context }),
-    onFailure: (stopped): Begun => ({ _tag: "Ready", isNew: true, context, stopped })
-  })
+  const stopped = yield* Effect.match(prepare(turn, verdict), { onSuccess: () => undefined, onFailure: (why) => why })
+  if (flowInput !== undefined)
+    journal.stage([{ _tag: "FlowStarted", call: callId(state.callCount + 1), input: flowInput }])
+  if (stopped || prompt.at === undefined) return { _tag: "Ready", isNew: true, context, stopped }
+  journal.stage([queued(state.turn, prompt.at)])
+  return { _tag: "Ready", isNew: true, context, stopped: suspension(state) }
 })
 
 /** A keyed turn that failed with a non-retryable error is not run again. Any other turn that is open goes on. */
@@ -145,8 +164,8 @@ export const beginPrompt = Effect.fnUntraced(function* <E, R>(
   const keyed = yield* keyedTurn(state, start.prompt, start.context)
   const fields = yield* runFields(turn, start)
   if (keyed === undefined) return yield* newTurn(turn, start, fields)
-  // A parent that is resumed wants its child to try again, whatever stopped it.
-  if (start.parent ? isClosed(state, keyed) : isFinal(state, keyed)) return { _tag: "Past", turn: keyed }
+  // A parent that is resumed wants its child to try again, whatever stopped it. A workflow replays its own error.
+  if (start.parent || keyed.flow ? isClosed(state, keyed) : isFinal(state, keyed)) return { _tag: "Past", turn: keyed }
   if (keyed.prompted === fields.agent && keyed.agent !== fields.agent) {
     const explanation = "It has the turn that this key began."
     return yield* new Handoff({ agent: keyed.agent, explanation, message: `The turn was handed to ${keyed.agent}.` })

@@ -154,6 +154,19 @@ export const measureCall = <A, E, R>(
     describe: () => (work.agent.traceContent ? { "gen_ai.tool.call.arguments": JSON.stringify(input) } : {})
   })
 
+/** Gives a workflow's step a span, if anything reads them. Its name may hold an id, so it is no metric's label. */
+export const traceStep = <A, E>(turn: Turn, name: string, effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+  Effect.withFiberRuntime((fiber) =>
+    !isTraced(fiber)
+      ? effect
+      : measured(turn, effect, {
+          count: () => {},
+          isPause: Cause.isInterruptedOnly,
+          start: () => startSpan(turn, "execute_step", name, {}),
+          describe: () => ({})
+        })
+  )
+
 const startChat = (turn: Turn, { provider, id }: Asked, attributes: Attributes) =>
   startSpan(turn, "chat", id, {
     "gen_ai.provider.name": providerName(provider),

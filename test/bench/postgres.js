@@ -5,7 +5,6 @@ import * as Layer from "effect/Layer"
 import * as ManagedRuntime from "effect/ManagedRuntime"
 import * as Redacted from "effect/Redacted"
 import * as Stream from "effect/Stream"
-import { build } from "esbuild"
 import { execFile, spawn } from "node:child_process"
 import { once } from "node:events"
 import { mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs"
@@ -18,6 +17,7 @@ import { promisify } from "node:util"
 import { Hooks, Run, Sandbox, Session, Store } from "../../dist/index.js"
 import * as Postgres from "../../dist/stores/Postgres.js"
 import { copies, entriesOfCopies, leasesOfCopies, lookups } from "./harness/crowd.js"
+import { startPostgres } from "./harness/postgres.js"
 import agent, { layer as model } from "./harness/stepping.js"
 import { tap } from "./harness/wire.js"
 
@@ -30,21 +30,6 @@ const must = (holds) => {
   process.exitCode = 1
 }
 
-// The tests' own way to start a server, without their runner.
-const { outputFiles } = await build({
-  stdin: { contents: 'export { startPostgres } from "../support/postgres.ts"', resolveDir: pathOf(".") },
-  plugins: [
-    {
-      name: "runner",
-      setup: (on) => on.onResolve({ filter: /^vitest$/ }, () => ({ external: true, sideEffects: false }))
-    }
-  ],
-  bundle: true,
-  write: false,
-  format: "esm",
-  platform: "node"
-})
-const { startPostgres } = await import(`data:text/javascript,${encodeURIComponent(outputFiles[0].text)}`)
 const server = await startPostgres("fsync=on", "shared_buffers=256MB")
 const home = mkdtempSync(join(tmpdir(), "surefoot-bench-"))
 

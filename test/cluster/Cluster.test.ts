@@ -16,6 +16,8 @@ import { byRole, serveTo } from "../server/staff.js"
 import { agentWith, collect, resultsIn, streamedText, textIn, tool } from "../support/agents.js"
 import { scopedDirectory } from "../support/directory.js"
 import { describePostgres, password } from "../support/postgres.js"
+import { claimOf } from "../workflow/claim.js"
+import { only } from "../workflow/support.js"
 
 const until = (effect, test) =>
   Effect.flatMap(effect, (value) => (test(value) ? Effect.succeed(value) : Effect.delay(until(effect, test), 100)))
@@ -76,6 +78,59 @@ describePostgres("a cluster", ({ server }) => {
       all([0, 1], (at) => node(url, agentsOf(at), options)),
       ([first]) => settled(first, 2)
     )
+
+  test("runs, enqueues, resumes and compensates a workflow through any node, and hands one over between its steps", () =>
+    Effect.gen(function* () {
+      const [log, counted] = [[], []]
+      const claim = claimOf(log)
+      // It goes on until both nodes have run a step of it.
+      const counting = (at) =>
+        only((flow) => {
+          const count = Effect.delay(
+            Effect.sync(() => (counted.push(at), new Set(counted).size)),
+            50
+          )
+          return Effect.gen(function* () {
+            let steps = 1
+            while ((yield* flow.step("count", { success: Schema.Number }, count)) < 2) steps++
+            return steps
+          })
+        })
+      const nodes = yield* pair(yield* database, (at) => [claim, counting(at)])
+      const [first, second] = nodes.map(({ client }) => client)
+      const ended = (session) =>
+        until(first.session.get(session), ({ status }) => ["completed", "cancelled"].includes(status))
+      yield* all([101, 102, 103, 104], (amount) =>
+        Effect.gen(function* () {
+          const session = yield* first.enqueue(claim, { amount })
+          const { requests } = yield* until(second.session.get(session), ({ needsPerson }) => needsPerson)
+          if (amount % 2 === 0) yield* second.session.cancel(session)
+          else {
+            // The run that suspended it may not have given up its lease yet.
+            const resumed = second.resume(claim, session, { answers: { [requests[0].request]: Answer.allow() } })
+            yield* Effect.retry(resumed, { while: ({ _tag }) => _tag === "SessionBusy" })
+          }
+          yield* ended(session)
+        })
+      )
+      expect(log.filter((line) => !line.startsWith("hold")).sort()).toEqual([
+        "paid 101",
+        "paid 103",
+        "release 102",
+        "release 104"
+      ])
+      expect(log).toHaveLength(8)
+
+      const session = yield* first.enqueue("flow", "null")
+      yield* eventually(() => counted.length > 0)
+      const [leaving, staying] = [nodes[counted[0]], nodes[1 - counted[0]]]
+      yield* leaving.stop
+      const { turns } = yield* until(
+        staying.client.session.get(session),
+        ({ status }) => !["running", "crashed"].includes(status)
+      )
+      expect(turns).toMatchObject([{ status: "completed", report: { output: counted.length } }])
+    }))
 
   test("reads nothing before the snapshot for a prompt or a resume", () =>
     Effect.gen(function* () {

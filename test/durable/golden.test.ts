@@ -31,8 +31,9 @@ beforeAll(async () => {
   await Effect.runPromise(write.pipe(Effect.scoped, Effect.provide(echo().layer)) as Effect.Effect<void>)
 })
 
-it("the newest golden export holds every kind of entry", () => {
-  const lines = readFileSync(file(entryVersion, "jsonl"), "utf8").trim().split("\n")
+it("the newest golden exports hold every kind of entry", () => {
+  const exports = [file(entryVersion, "jsonl"), new URL(`golden/workflow-${entryVersion}.jsonl`, import.meta.url)]
+  const lines = exports.flatMap((path) => readFileSync(path, "utf8").trim().split("\n"))
   const held = lines.flatMap((line) => JSON.parse(line).entry?.fact._tag ?? [])
   expect(new Set(held)).toEqual(
     new Set(Fact.members.map(({ fields }) => Schema.Struct({ _tag: fields._tag }).make({})._tag))

@@ -7,6 +7,7 @@ import { expect, it, vi } from "vitest"
 import { bundle } from "../support/bundle.js"
 import { testDirectory } from "../support/directory.js"
 import { describeWith } from "../support/needs.js"
+import { checkUndone, expectedOf, generateFlow } from "./property/Flows.js"
 import { random } from "./property/Plan.js"
 import { start } from "./support/processes.js"
 
@@ -92,3 +93,48 @@ describeWith("/proc", existsSync("/proc/self/environ"), "SIGKILL at random momen
     kills * 12_000
   )
 })
+
+const flowKills = Number(process.env.SUREFOOT_KILLS ?? 4)
+
+it(
+  `${flowKills} kills of generated workflows repeat no effect, and leave nothing that must be undone`,
+  { timeout: 60_000 + flowKills * 12_000 },
+  async () => {
+    const program = bundle(new URL("fixtures/flows.ts", import.meta.url))
+    const directory = testDirectory()
+    const next = random(0)
+    const tally = { kills: 0, reconciled: 0, workflows: 0, effects: 0 }
+    let seed = 1
+
+    const run = async (killAfter: number, ...last: Array<string>) => {
+      const worker = start(program, directory, String(seed), ...last)
+      for (let line, count = 0; (line = await worker.next()); count++) {
+        if (count === killAfter) setTimeout(() => worker.child.kill("SIGKILL"), next() ** 2 * 20)
+        if (line.reconciled) tally.reconciled++
+        if (line.seed) expect(line).toEqual({ seed, ended: expectedOf(generateFlow(seed++)) })
+      }
+      return worker.closed
+    }
+    for (; tally.kills < flowKills; tally.kills++) {
+      expect(await run(Math.floor(next() * 16))).toMatchObject({ signal: "SIGKILL", stderr: "" })
+    }
+    expect(await run(Infinity, String(seed))).toMatchObject({ code: 0, stderr: "" })
+
+    const checked = Effect.gen(function* () {
+      while (++tally.workflows < seed) {
+        const lines = readFileSync(join(directory, `flow${tally.workflows}`), "utf8")
+          .trim()
+          .split("\n")
+        // An idempotent effect may come again, under the same key.
+        const done = lines
+          .filter((line, at) => lines.indexOf(line) === at || !JSON.parse(line).repeatable)
+          .map((line) => JSON.parse(line))
+        expect(new Set(done.map(({ label }) => label)).size).toBe(done.length)
+        yield* checkUndone(generateFlow(tally.workflows), done)
+        tally.effects += done.length
+      }
+    })
+    await Effect.runPromise(Effect.provide(checked, Sqlite.layer({ path: join(directory, "store.db") })))
+    if (process.env.SUREFOOT_KILLS) console.log(JSON.stringify({ ...tally, workflows: seed - 1 }))
+  }
+)

@@ -28,7 +28,7 @@ const mutations = [
   [3, "an intent is not synced", "journal/Writer.ts", 'case "CallStarted":', ""],
   [3, "the intent of call.once is not synced", "journal/Writer.ts", 'case "OnceStarted":', ""],
   [3, "a request is not synced", "journal/Writer.ts", 'case "Requested":', ""],
-  [3, "calls are keyed by the provider's ids", "turn/step.ts", "id: callId(callCount + ++count)", "id: part.id"],
+  [3, "calls are keyed by the provider's ids", "turn/admit.ts", "id: callId(callCount + ++count)", "id: part.id"],
   [4, "a started once call runs again", "journal/State.ts", 'call.phase === "started" && call.once', "false"],
   [4, "a cut call.once runs again", "journal/fold.ts", 'case "OnceStarted":\n', 'case "OnceStarted": return\n'],
   [
@@ -42,15 +42,15 @@ const mutations = [
     4,
     "a finished call is not kept",
     "journal/fold.ts",
-    "turn.childDoubts = []\n",
+    "  turn.childDoubts = []\n",
     'turn.childDoubts = []\nfor (const call of state.calls.values()) if (call.result && !call.parent) { call.result = undefined; call.phase = "ready"; state.unfinished++ }\n'
   ],
   [
     5,
     "an interruption ends a call",
     "turn/execute.ts",
-    "attempt.run(measureCall(attempt, input, encoded), tool.timeoutMs)",
-    'Effect.onInterrupt(attempt.run(measureCall(attempt, input, encoded), tool.timeoutMs), () => Effect.ignore(finishCall(work, call, errorResult("Stopped."))))'
+    "attempt.run(measureCall(attempt, input, committed), tool.timeoutMs)",
+    'Effect.onInterrupt(attempt.run(measureCall(attempt, input, committed), tool.timeoutMs), () => Effect.ignore(finishCall(work, call, errorResult("Stopped."))))'
   ],
   [5, "a cancel hides an unknown outcome", "journal/closing.ts", "call.began || call.memo", "false"],
   [
@@ -64,7 +64,7 @@ const mutations = [
     7,
     "a closed turn keeps open calls",
     "journal/cancel.ts",
-    "journal.stage(abandon(openCalls(journal.state), why))",
+    "journal.stage(abandon(open, why))",
     "(journal.state.unfinished = 0)"
   ],
   [8, "a prompt closes a call in doubt", "turn/start.ts", "clearDoubts(turn))", "Effect.void)"],

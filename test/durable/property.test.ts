@@ -8,6 +8,7 @@ import * as Sqlite from "surefoot/stores/Sqlite"
 import { describe, expect, it } from "vitest"
 import { scopedDirectory } from "../support/directory.js"
 import { describePostgres } from "../support/postgres.js"
+import { crashFlowEverywhere, endings, flatten, generateFlow, joints, leaves } from "./property/Flows.js"
 import { crashEverywhere } from "./property/Operator.js"
 import { acts, gates, generate, toolKinds } from "./property/Plan.js"
 
@@ -28,7 +29,23 @@ const survives = (store: Layer.Layer<Store, unknown>, usual: Array<number>, stri
     600_000
   )
 
+const flowSurvives = (store: Layer.Layer<Store, unknown>, usual: Array<number>, stride: number) =>
+  it.each(seeds(usual))(
+    "a workflow that crashes at any point does each thing once, and undoes what it must (seed %i)",
+    async (seed) => {
+      const runs = crashFlowEverywhere(seed, asked ? "thorough" : stride)
+      expect(await Effect.runPromise(Effect.provide(runs, store))).toBeGreaterThan(1)
+    },
+    600_000
+  )
+
 const usual = range(0, 8)
+const usualFlows = range(0, 11)
+
+it("the usual seeds hold every kind of step, branch and ending of a workflow", () => {
+  const kinds = usualFlows.flatMap((seed) => flatten(generateFlow(seed)).map(({ kind }) => kind))
+  expect(new Set(["complete", ...kinds])).toEqual(new Set([...leaves, ...joints, ...endings]))
+})
 
 it("the usual seeds hold every kind of tool, gate, act and fault", () => {
   const plans = usual.map(generate)
@@ -41,15 +58,21 @@ it("the usual seeds hold every kind of tool, gate, act and fault", () => {
 })
 
 // Seed 6 has children within children. The others are sampled, to keep the suite quick.
-describe("in memory", () => survives(InMemory.layer, usual, (seed) => (seed === 6 ? 1 : 3)))
+describe("in memory", () => {
+  survives(InMemory.layer, usual, (seed) => (seed === 6 ? 1 : 3))
+  flowSurvives(InMemory.layer, usualFlows, 4)
+})
 
-describe("on SQLite", () =>
-  survives(
-    Layer.unwrapScoped(Effect.map(scopedDirectory, (directory) => Sqlite.layer({ path: join(directory, "store.db") }))),
-    [1, 8],
-    () => 7
-  ))
+describe("on SQLite", () => {
+  const store = Layer.unwrapScoped(
+    Effect.map(scopedDirectory, (directory) => Sqlite.layer({ path: join(directory, "store.db") }))
+  )
+  survives(store, [1, 8], () => 7)
+  flowSurvives(store, [5], 9)
+})
 
-describePostgres("on PostgreSQL", ({ freshUrl }) =>
-  survives(Layer.unwrapEffect(Effect.map(freshUrl, (url) => Postgres.layer({ url }))), [7], () => 7)
-)
+describePostgres("on PostgreSQL", ({ freshUrl }) => {
+  const store = Layer.unwrapEffect(Effect.map(freshUrl, (url) => Postgres.layer({ url })))
+  survives(store, [7], () => 7)
+  flowSurvives(store, [3], 9)
+})

@@ -1,7 +1,7 @@
 // What was approved is what runs. Each seed changes agents, schemas, hooks, clocks and answers between a request and its resume.
 import { it } from "@effect/vitest"
 import { Clock, Effect, Logger, Random, Schema } from "effect"
-import { Agent, Answer, Errors, Run, Session, Store, Tool } from "surefoot"
+import { Agent, Answer, Errors, Run, Session, Store, Tool, Workflow } from "surefoot"
 import { Scripted } from "surefoot/testing"
 import { expect } from "vitest"
 import { z } from "zod"
@@ -40,7 +40,7 @@ const model = Scripted.make(({ messages, tools }) =>
 )
 
 const story = Effect.gen(function* () {
-  const place = yield* Random.choice(["gate", "inside", "child", "invoked"])
+  const place = yield* Random.choice(["gate", "inside", "child", "invoked", "workflow"])
   const timeout = yield* Random.choice([undefined, 1000])
   const counts = { ran: 0, askedAgain: 0, lapsed: 0, denied: 0 }
   const shown = new Map()
@@ -74,9 +74,12 @@ const story = Effect.gen(function* () {
         sideEffect: "none",
         run: (_, call) => run(call)
       })
-    const payer = place === "child" ? "child" : name
+    const payer = place === "child" || place === "workflow" ? "child" : name
     const tool = {
       child: via((call) => Effect.as(call.delegate(Agent.make({ name: payer, tools: [pay] }), "Pay"), "done")),
+      workflow: Workflow.asTool(Workflow.make({ name: payer, run: (_, flow) => flow.invoke(pay, { amount: 250 }) }), {
+        description: ""
+      }),
       invoked: via((call) => call.invoke(pay, { amount: 250 }))
     }[place]
     const hooks = hooksOf({

@@ -1,6 +1,6 @@
 import { Clock, Duration, Effect, Exit, FastCheck, Fiber, Layer, Logger, Scope } from "effect"
 import { setImmediate } from "node:timers/promises"
-import { Agent, Answer, Errors, Hooks, Run, Sandbox, Session, Store } from "surefoot"
+import { Agent, Answer, Errors, Hooks, Run, Sandbox, Session, Store, Workflow } from "surefoot"
 import * as InMemory from "surefoot/stores/InMemory"
 import * as Team from "surefoot/team/Team"
 import { Scripted } from "surefoot/testing"
@@ -13,7 +13,7 @@ const maxRecoveries = 3
 const call = record({
   does: constantFrom("works", "works", "works", "sleeps", "asks", "kills", "blocks", "hangs", "lingers"),
   sideEffect: constantFrom("once", "idempotent", "idempotent", "none"),
-  via: constantFrom("itself", "itself", "invoke", "child"),
+  via: constantFrom("itself", "itself", "invoke", "child", "workflow"),
   timeout: option(constantFrom(10_000), { nil: undefined, freq: 2 })
 })
 
@@ -91,6 +91,11 @@ const live = Effect.fnUntraced(function* ({ sessions, faults }) {
       const inner = tool(name, run, { sideEffect, timeout })
       const child = Agent.make({ name: "child", instructions: `${index} child`, tools: [inner] })
       const outer = (_, call) => Effect.asVoid(via === "child" ? call.delegate(child, "Go") : call.invoke(inner, {}))
+      if (via === "workflow") {
+        const hold = (flow) => flow.step("hold", { compensate: () => Effect.void }, Effect.sleep(100))
+        const run = (_, flow) => Effect.zipRight(hold(flow), flow.invoke(inner, {}))
+        return Workflow.asTool(Workflow.make({ name, run }), { description: name })
+      }
       return via === "itself" ? inner : tool(name, outer, { sideEffect: "idempotent" })
     }
     const agents = sessions.map(({ steps, handsOff }, index) => {

@@ -37,7 +37,7 @@ const actors = tenants.flatMap((tenant) =>
   }))
 )
 const actions =
-  "approve edit grant revoke settle signal reconcile export remove override manifest spending cancel resume"
+  "enqueue approve edit grant revoke settle signal reconcile export remove override manifest spending cancel resume"
 const roles = Object.fromEntries(actions.split(" ").map((action) => [action, ["boss"]]))
 
 const open = async () => {
@@ -138,6 +138,17 @@ const routes = {
         ])
       ]
     }
+  ],
+  enqueue: [
+    ["enqueue"],
+    ({ pick, id, input }) => [
+      "POST",
+      "/queue",
+      pick([
+        { session: id, input },
+        { key: "k1", input: "say it", at: 0 }
+      ])
+    ]
   ],
   agUi: [
     ["prompt"],

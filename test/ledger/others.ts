@@ -1,5 +1,5 @@
 import { Context, Effect, Exit, Fiber, Redacted, Schema, Scope } from "effect"
-import { Agent, Errors, Run, Session, Store } from "surefoot"
+import { Agent, Answer, Errors, Run, Session, Store } from "surefoot"
 import * as Client from "surefoot/client"
 import * as Cluster from "surefoot/server/Cluster"
 import * as Postgres from "surefoot/stores/Postgres"
@@ -10,6 +10,8 @@ import { replaying, wires } from "../providers/ask.js"
 import { serve } from "../server/serving.js"
 import { agentWith, tool } from "../support/agents.js"
 import { plain as mcpServer } from "../tools/mcp/servers.js"
+import { bankAt, SqlClient } from "../workflow/bank.js"
+import { only, run as runFlow } from "../workflow/support.js"
 import { repository } from "../workspace/repository.js"
 import { sqlite } from "../workspace/stored/support.js"
 import * as P from "./provoke.js"
@@ -33,6 +35,25 @@ export const others = [
   ),
   fails("StoreUnavailable connect", function* () {
     yield* P.built(Postgres.layer({ url: Redacted.make(`postgres://nobody@${(yield* P.stopped).host}/none`) }))
+  }),
+  fails("InvalidState changed-code", function* () {
+    const named = (name) => only((flow) => Effect.zipRight(flow.step(name, {}, Effect.void), flow.approve("Sure?")))
+    yield* Effect.flip(runFlow(named("pay")))
+    yield* Run.resume(named("transfer"), "s", { answers: { "call00001:1": Answer.allow() } })
+  }),
+  fails("InvalidState invalid-step", () => runFlow(only((flow) => flow.step("", {}, Effect.void)))),
+  fails("InvalidState in-transaction", () =>
+    Effect.provide(
+      Effect.flatMap(SqlClient, (sql) => sql.withTransaction(hi())),
+      bankAt(P.fileOf(""))
+    )
+  ),
+  fails("StoreUnavailable transaction", () => {
+    const wrong = Effect.flatMap(SqlClient, (sql) => sql`SELECT * FROM missing`)
+    return Effect.provide(
+      runFlow(only((flow) => flow.step("pay", { transaction: SqlClient }, wrong))),
+      bankAt(P.fileOf(""))
+    )
   }),
   fails("InvalidInput too-large", () => Run.prompt(plain, "x".repeat(2 ** 26 + 1))),
   fails("InvalidInput lapsed", function* () {

@@ -5,6 +5,7 @@ import { providers } from "./rows/providers.js"
 import { agents, calls, turns } from "./rows/running.js"
 import { bus, memory, storedWorkspaces, stores } from "./rows/stored.js"
 import { mcp, web, webAssembly } from "./rows/tools.js"
+import { workflows } from "./rows/workflows.js"
 import { workspaces } from "./rows/workspaces.js"
 
 /** The page's sections, in order. */
@@ -12,6 +13,7 @@ export const areas = [
   agents,
   turns,
   calls,
+  workflows,
   providers,
   stores,
   hooks,

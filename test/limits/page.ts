@@ -24,6 +24,9 @@ The table does not try these.
   Node bounds a request's line and headers at 16 KiB. A message between nodes of over 256 MiB is dropped.
 - The [inspector](inspector.md#limits) bounds what it draws, and a [local model](local-models.md) its context.
 - Up to 32 differently named [undeclared keys](agents.md#undeclared-keys) of one call are tested for use, and the rest are refused.
+- A [workflow's](workflows.md) new effect waits 5 seconds for its replay (\`replayTimeout\`), and a step that it has stopped waiting for gets
+  a minute where its outcome must be known. A [transaction](transactions.md) is tried for 10 seconds, and a tombstone for 5.
+  A [schedule](background.md) enqueues up to 1,000 missed ticks at each look.
 - A tool gets 5 seconds [to stop](durability.md#a-tool-that-will-not-stop), and a hook or a provider 10. A sandbox
   gets 5 seconds for its release, and 10 minutes to settle.
 - A session that a waker [cannot resume](durability.md#when-recovery-cannot-begin) needs a person after 5 minutes.

@@ -13,6 +13,7 @@ import { Scripted } from "surefoot/testing"
 import { EventPrinter } from "../../src/cli/terminal/EventPrinter.js"
 import { translator } from "../../src/server/acp/updates.js"
 import { agentWith, collect, given, hooksOf, tool } from "../support/agents.js"
+import { claimOf } from "../workflow/claim.js"
 import { serve, tokens } from "./serving.js"
 
 const headers = { authorization: `Bearer ${tokens.ann}` }
@@ -317,4 +318,18 @@ it.scopedLive(
         )
       })
     })
+)
+
+it.scopedLive("both front ends run a workflow whose input is the message, and show its steps as calls", () =>
+  given([], function* () {
+    const served = () => Effect.provide(serve([{ ...claimOf(), name: "test" }]), Scripted.make([]).layer)
+    const chat = chatAt((yield* served()).url)
+    yield* Effect.promise(() => chat.sendMessage({ text: '{"amount":5}' }))
+    expect(chat.lastMessage.parts.flatMap(({ output }) => output ?? [])).toEqual([{ receipt: "paid 5" }, "paid 5"])
+    const agent = agUi((yield* served()).url, [{ id: "m1", role: "user", content: '{"amount":6}' }])
+    yield* Effect.promise(() => agent.runAgent())
+    expect(agent.messages.filter(({ role }) => role === "tool").map(({ content }) => content)).toContain(
+      '{"receipt":"paid 6"}'
+    )
+  })
 )

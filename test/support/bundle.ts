@@ -18,7 +18,7 @@ export const paths = Object.fromEntries(
   )
 )
 
-const external = Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }).filter(
+const external = Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies, "@libsql/client": "" }).filter(
   (name) => !inlinedInTests.test(name)
 )
 

@@ -12,10 +12,14 @@ export const command: Command.Command = Command.make({
   flags: { actor: Flag.actor, store },
   run: ([session], flags) =>
     Effect.gen(function* () {
-      const { status } = yield* withStore(
+      const { status, cancelling } = yield* withStore(
         flags,
         Effect.zipRight(Session.cancel(session, { actor: flags.actor }), current(session))
       )
+      if (cancelling) {
+        const text = `Session ${session} has steps to compensate. A worker or \`surefoot resume\` will do that, and close it.`
+        return yield* Screen.result(flags.json, { session, status, cancelling }, plain(text))
+      }
       const text = `Session ${session} is ${status}${status === "completed" ? ": there was nothing to cancel" : ""}.`
       yield* Screen.result(flags.json, { session, status }, plain(text))
     })

@@ -5,6 +5,7 @@ import * as Session from "../../run/Session.js"
 import { adviceOn, adviceOnChild, adviceOnStopped, flagsFor } from "../advice.js"
 import * as Command from "../Command.js"
 import { headline } from "../failure.js"
+import * as Flag from "../Flag.js"
 import * as Setup from "../Setup.js"
 import { store, withStore } from "../store.js"
 import * as Screen from "../terminal/Screen.js"
@@ -51,11 +52,25 @@ const section = (title: string, rows: ReadonlyArray<ReadonlyArray<string>>): voi
 
 export const command: Command.Command = Command.make({
   args: ["ID"],
-  flags: { store, model: { ...Setup.flags.model, about: "For the commands that it prints" } },
+  flags: {
+    follow: Flag.toggle("Go on printing, past its pauses, until its turn ends"),
+    store,
+    model: { ...Setup.flags.model, about: "For the commands that it prints" }
+  },
   run: ([session], flags, typed) =>
     Effect.gen(function* () {
-      const info = yield* Session.get(session)
-      if (flags.json) return yield* Screen.print(jsonLine(info))
+      let info = yield* Session.get(session)
+      const goesOn = flags.follow && ["running", "crashed", "suspended"].includes(info.status)
+      const last = parseInt(info.cursor)
+      const events = Stream.takeUntil(
+        Session.events(session, { follow: goesOn }),
+        (event) =>
+          goesOn && event._tag === "TurnEnded" && event.status !== "suspended" && parseInt(event.cursor) >= last
+      )
+      if (flags.json) {
+        if (goesOn) info = yield* Effect.zipRight(Stream.runDrain(events), Session.get(session))
+        return yield* Screen.print(jsonLine(info))
+      }
 
       const about = [info.status, info.agent, counted(info.turns.length, "turn"), ...spending(info)]
       line(paint("bold", plain(session)))
@@ -63,11 +78,13 @@ export const command: Command.Command = Command.make({
       if (info.parent !== undefined)
         line(plain(`It is a subagent's, and goes on through its parent, session ${info.parent}.`))
       const printer = new EventPrinter({ ...Screen, text: Screen.write, line, paint, streams: false })
-      yield* Stream.runForEach(Session.events(session, { follow: false }), (event) => {
+      yield* Stream.runForEach(events, (event) => {
         printer.show(event)
         frame(event)
         return Screen.drained
       })
+
+      if (goesOn) info = yield* Session.get(session)
 
       const { actions = [], grants = [] } = info
       section(

@@ -32,7 +32,8 @@ export class StoreUnavailable extends define("StoreUnavailable", {
     io: "Check that the store's file and directory can be read and written, then resume the turn.",
     full: "Free some space, then resume the turn.",
     locked: "End the other program's transaction on the database, then resume the turn.",
-    connect: "Check the database's address and that it is running, then resume the turn."
+    connect: "Check the database's address and that it is running, then resume the turn.",
+    transaction: "Repair what your own database refused, then resume the turn. Nothing will be written twice."
   }
 }) {}
 

@@ -45,6 +45,10 @@ export class InvalidState extends define("InvalidState", {
     exists: "Choose another name, or go on with the one that exists.",
     context: "Resume the turn with a `context` that fits the agent's schema.",
     "child-gone": "Import the child session again and resume, or cancel the turn.",
+    "changed-code":
+      "Resume with code that reaches the recorded steps, name them in `flow.retire`, or cancel the workflow.",
+    "invalid-step": "Correct the step that the message names, then resume the workflow.",
+    "in-transaction": "Start it outside `sql.withTransaction`, and write in a transactional tool or step.",
     "no-progress": "Repair what stops it, such as a tool that kills its process or a full disk, then resume the turn.",
     interrupted: {
       remedy: "Repair what interrupted itself, such as a tool whose queue was shut down, then resume the turn.",

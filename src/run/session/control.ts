@@ -17,7 +17,7 @@ import { childrenOf, childrenWithin, loadFamily, openIn } from "../../journal/ch
 import { endCall } from "../../journal/closing.js"
 import { loadLatest, noSuchSession, type ReadError } from "../../journal/fold.js"
 import { childPrefix, ownerOf } from "../../journal/ids.js"
-import { doubtsOf, isClosed, type State } from "../../journal/State.js"
+import { doubtsOf, isClosed, type State, stepsInDoubt } from "../../journal/State.js"
 import { hold, type Writer } from "../../journal/Writer.js"
 import { listedAs } from "./pin.js"
 
@@ -44,7 +44,8 @@ const actorOf = (options: ActorOptions | undefined): string | undefined =>
 
 /**
  * Closes the open turn, from any process, and returns when the session is free for a new prompt. The model is told
- * which outcomes are unknown. Cancelling a closed turn changes nothing.
+ * which outcomes are unknown. Cancelling a closed turn changes nothing. For a workflow that has steps to compensate it
+ * returns once the cancel is stored, and the turn closes when a run has compensated them.
  */
 export const cancel: {
   (session: string, options?: ActorOptions): Effect.Effect<void, ReadError, Store>
@@ -93,6 +94,10 @@ export const steer = (
     if (isClosed(state)) {
       return yield* new InvalidState({ reason: "nothing-to-resume", message: `Session ${session} has no open turn.` })
     }
+    if (state.turn.flow) {
+      const message = `Session ${session} runs a workflow, which has no model to steer.`
+      return yield* new InvalidInput({ reason: "options", message, remedy: "Send it a signal instead." })
+    }
     yield* (yield* Store).post(session, { _tag: "Steer", input: content, turn: state.turn.number } satisfies Control)
   })
 
@@ -125,7 +130,7 @@ const checkOutcome = checked(Outcome, "The outcome", "options")
 
 /**
  * Says what became of a call in doubt. Once none is left, the turn can be resumed. An id that ends in `@name` stands
- * for that `call.once` alone: `output` is then its value, and the tool goes on from there.
+ * for that `call.once` or step alone: `output` is then its value, and the tool goes on from there.
  */
 export const reconcile = (
   session: string,
@@ -146,6 +151,11 @@ export const reconcile = (
     if (child !== undefined) {
       yield* reconcile(child, call.slice(childPrefix(own, child).length), outcome, options)
       return yield* journal.commit([reconciled])
+    }
+    const step = stepsInDoubt(state).find((doubt) => doubt.call === call)
+    if (step !== undefined) {
+      const result = outcome.ran ? { output: yield* storable("the output", outcome.output), isError: false } : undefined
+      return yield* journal.commit([reconciled, { _tag: "FlowStepEnded", name: step.name, result, reconciled: true }])
     }
     const doubt = found && doubtsOf(found).find(({ id }) => id === call)
     if (doubt === undefined) {

@@ -16,8 +16,9 @@ import { checked } from "../../agent/input.js"
 import { type Action, actionOf } from "../../journal/actions.js"
 import { doubtsIn, type Family, loadFamily, openIn } from "../../journal/children.js"
 import { formatCursor, parseCursor } from "../../journal/events.js"
+import { isCancelling } from "../../journal/FlowState.js"
 import { load, loadLatest, type ReadError } from "../../journal/fold.js"
-import { callsInDoubt, type Grant, openRequests, reportOf, summaryOf } from "../../journal/State.js"
+import { callsInDoubt, type Grant, isClosed, openRequests, reportOf, summaryOf } from "../../journal/State.js"
 import { listedAs, pinOf } from "./pin.js"
 import { follow as followFrom } from "./readers.js"
 import { storedAfter } from "./Replay.js"
@@ -44,6 +45,8 @@ export interface Info extends Item {
   /** What must be reconciled before it can go on. */
   readonly inDoubt: ReadonlyArray<CallInDoubt>
   readonly children: ReadonlyArray<string>
+  /** It is a workflow that was cancelled, and stays open until a run has compensated its steps. */
+  readonly cancelling?: true
   /** What `forSession` has allowed, if anything, here or in a subagent that is still at work. */
   readonly grants?: ReadonlyArray<Grant>
   /** What named actors have done, if any, oldest first. */
@@ -62,13 +65,14 @@ const itemOf = ({ held, ...listed }: Listed): Item => ({
 })
 
 /** Where a session stands now, without its history. */
-export type Current = Item & Pick<Info, "requests" | "inDoubt">
+export type Current = Item & Pick<Info, "requests" | "inDoubt" | "cancelling">
 
 const currentOf = (listed: Listed, family: Family): Current => {
   const { state } = family
   const item = itemOf({ ...listed, ...summaryOf(state), held: listed.held || listed.status !== "running" })
   const inDoubt = item.status === "running" ? [] : [...callsInDoubt(state), ...doubtsIn(family)]
-  return { ...item, requests: openRequests(state), inDoubt }
+  const cancelling = isCancelling(state.turn.flow) && !isClosed(state)
+  return { ...item, requests: openRequests(state), inDoubt, ...(cancelling && { cancelling }) }
 }
 
 /** The part of `get` that a snapshot can give, with the last turn's error. */

@@ -11,13 +11,14 @@ import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
+import { randomUUID } from "node:crypto"
 import { resolve } from "node:path"
 import { InvalidInput, isSurefootError, SessionBusy } from "../../domain/Errors.js"
 import { textOf } from "../../domain/Message.js"
 import { Answer, type InputRequest, isGate } from "../../domain/Request.js"
 import type * as Agent from "../../agent/Agent.js"
 import type { InputPart } from "../../agent/input.js"
-import { runTurn, type TurnRequest } from "../../host/runTurn.js"
+import { closeTurn, runTurn, type TurnRequest } from "../../host/runTurn.js"
 import { agentOf, checkNotForeignChild, listingOf } from "../../host/sessions.js"
 import * as Session from "../../run/Session.js"
 import { current } from "../../run/session/inspect.js"
@@ -117,16 +118,20 @@ export const make = (editor: AgentContext, sessionId: string, project: Project):
       : Effect.succeedNone
 
   /** A prompt answers the question that the session waits on, if there is one. */
-  const requestOf = (blocks: ReadonlyArray<ContentBlock>): Effect.Effect<TurnRequest, unknown, Store> =>
+  const requestOf = (blocks: ReadonlyArray<ContentBlock>): Effect.Effect<TurnRequest, unknown, Services> =>
     Effect.gen(function* () {
       const parts = yield* Effect.forEach(blocks, partOf)
-      if ((yield* listingOf(sessionId))?.status === "suspended") {
+      const agent = yield* project.agent
+      const status = (yield* listingOf(sessionId))?.status
+      if (status === "suspended" || (agent.workflow && status !== undefined)) {
         const question = (yield* current(sessionId)).requests.find(({ kind }) => kind === "question")
         if (question) return { answers: { [question.request]: yield* project.replyTo(question, textOf(parts)) } }
         // An editor has no way to resume, so the person's new prompt replaces the waiting turn.
-        yield* Session.cancel(sessionId)
+        yield* closeTurn(agent, sessionId)
       }
       const [first, ...rest] = parts
+      // Each message runs a workflow anew.
+      if (agent.workflow) return { input: parts, key: randomUUID() }
       return { input: first?.type === "text" ? [yield* project.expand(first.text), ...rest] : parts }
     })
 

@@ -28,7 +28,8 @@ export const Health = Struct({ status: Literal("ok") })
 export const Prompt = Struct({
   /** It may be left out where the server has one agent. */
   agent: optional(String),
-  input: Input,
+  /** A workflow takes its input as JSON text, or as the object itself. */
+  input: Union(Input, JsonObject),
   session: optional(String),
   key: optional(String),
   history: optional(Array(JsonObject)),
@@ -38,6 +39,14 @@ export const Prompt = Struct({
   ...bounds
 })
 export type Prompt = typeof Prompt.Type
+
+export const Enqueue = Struct({
+  ...Prompt.fields,
+  /** When it is due, in milliseconds since 1970. By default, now. */
+  at: optional(Number)
+})
+
+export const Enqueued = Struct({ session: String })
 
 export const Resume = Struct({
   /** By default, the agent that has the turn. */
@@ -117,6 +126,7 @@ export const Info = Struct({
   requests: Array(InputRequest),
   inDoubt: Array(CallInDoubt),
   children: Array(String),
+  cancelling: Schema.optionalWith(Literal(true), { exact: true }),
   grants: Schema.optionalWith(Array(Grant), { exact: true }),
   actions: Schema.optionalWith(Array(Action), { exact: true }),
   state: JsonObject,

@@ -78,7 +78,17 @@ export const endpoints = {
     headers: Schema.Struct({ "idempotency-key": Schema.optional(Schema.String) }),
     payload: Body.Prompt,
     ...started,
-    about: "Starts a turn, which goes on when the client leaves."
+    about: "Starts a turn or a workflow, which goes on when the client leaves."
+  },
+  enqueue: {
+    method: "POST",
+    path: "/v1/queue",
+    caller: "actor",
+    headers: Schema.Struct({ "idempotency-key": Schema.optional(Schema.String) }),
+    payload: Body.Enqueue,
+    success: Body.Enqueued,
+    status: 202,
+    about: "Stores a turn or a workflow for any worker to run, now or at a time."
   },
   list: {
     method: "GET",

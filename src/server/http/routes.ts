@@ -13,6 +13,7 @@ import * as AiSdk from "../frontEnds/AiSdk.js"
 import { converse, type Exchange } from "../frontEnds/Thread.js"
 import type { Numbered } from "../live/RunLog.js"
 import { fromStream, type Source } from "../live/Source.js"
+import type { Prompt } from "./bodies.js"
 import { json, type Page } from "./exchange.js"
 import { CurrentAccess, CurrentSession, guard, type Handlers, type Respond, type Wiring } from "./guard.js"
 import { readiness } from "./readiness.js"
@@ -24,6 +25,14 @@ const flag = (text: string | undefined) => (text === "true" ? true : text === "f
 
 const download = (archive: string) =>
   HttpServerResponse.text(archive, { contentType: "application/x-ndjson", headers: { "cache-control": "no-store" } })
+
+const optionsOf = ({ agent, input, deadlineMs, history, key, ...rest }: Prompt, headerKey: string | undefined) => ({
+  ...rest,
+  deadline: deadlineMs,
+  key: headerKey ?? key,
+  // The run checks a history's shape itself.
+  history: history as ReadonlyArray<HistoryMessage> | undefined
+})
 
 /** Does something to the session in the path, if the policy allows it. */
 const act = <A, E>(
@@ -65,16 +74,15 @@ const handlers = ({ host, runtime }: Wiring): Handlers => {
       Effect.flatMap(AgUi.exchangeOf(payload), (exchange) => frontEnd(params.agent, exchange)),
     aiSdk: ({ params, payload }) =>
       Effect.flatMap(AiSdk.exchangeOf(payload), (exchange) => frontEnd(params.agent, exchange)),
-    prompt: ({ headers, payload: { agent, input, deadlineMs, history, key, ...rest } }) =>
+    prompt: ({ headers, payload }) =>
       Effect.gen(function* () {
-        const options = {
-          ...rest,
-          deadline: deadlineMs,
-          key: headers["idempotency-key"] ?? key,
-          // The run checks a history's shape itself.
-          history: history as ReadonlyArray<HistoryMessage> | undefined
-        }
-        return json(yield* host.prompt(yield* CurrentAccess, agent, input, options), 202)
+        const options = optionsOf(payload, headers["idempotency-key"])
+        return json(yield* host.prompt(yield* CurrentAccess, payload.agent, payload.input, options), 202)
+      }),
+    enqueue: ({ headers, payload: { at, ...payload } }) =>
+      Effect.gen(function* () {
+        const options = { ...optionsOf(payload, headers["idempotency-key"]), at }
+        return json({ session: yield* host.enqueue(yield* CurrentAccess, payload.agent, payload.input, options) }, 202)
       }),
     resume: ({ payload: { agent, deadlineMs, ...rest } }) =>
       Effect.gen(function* () {

@@ -73,12 +73,12 @@ const aborted = (signal: AbortSignal): Effect.Effect<void> =>
 const unrouted = Effect.provideService(Router, { route: () => Effect.succeed(undefined) })
 
 const callTool = <R>(
-  { agent: latest, provider, listed }: ServedTool<R>,
+  { agent: latest, provider, inputOf, listed }: ServedTool<R>,
   input: JsonObject,
   request: Request
 ): Effect.Effect<Reply, never, R | Store | Sandbox | Hooks> =>
   Effect.gen(function* () {
-    const named = request.requestState<string>() ?? (provider ? undefined : input.session)
+    const named = request.requestState<string>() ?? (provider || inputOf ? undefined : input.session)
     const session = typeof named === "string" && named !== "" ? named : `mcp-${randomUUID()}`
     const progressToken = request._meta?.progressToken
     let progress = 0
@@ -107,7 +107,7 @@ const callTool = <R>(
         refused = refusals
         return yield* runTurn(yield* agentOf([agent], stored), session, { answers }, reader)
       }
-      const prompt = provider ? `Call ${listed.name}.` : String(input.prompt)
+      const prompt = provider ? `Call ${listed.name}.` : inputOf ? JSON.stringify(inputOf(input)) : String(input.prompt)
       yield* runTurn(agent, session, { input: prompt }, reader)
     })
     // Where an agent is served, `Provider` is among the services in `R`.
@@ -166,7 +166,7 @@ export const make = <R>(
       if (!isJsonObject(input)) return Promise.resolve(toMcpResult(errorResult("The arguments are nested too deeply.")))
       const rounding = roundingMarkedIn(input)
       if (rounding) return Promise.resolve(toMcpResult(errorResult(`The call did not run: ${rounding}.`)))
-      const misfit = served.provider ? undefined : misfitOf(input)
+      const misfit = served.provider || served.inputOf ? undefined : misfitOf(input)
       if (misfit) return Promise.resolve(toMcpResult(errorResult(`InvalidInput: ${misfit}.`)))
       return new Promise((resolve) =>
         fork(callTool(served, input, request)).addObserver((exit) =>

@@ -4,6 +4,7 @@ import type { InvalidAgent } from "../../domain/Errors.js"
 import { canonicalJson, isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
 import { type CallResult, shownOf } from "../../domain/Result.js"
 import * as Agent from "../../agent/Agent.js"
+import { describesObject } from "../../agent/compile.js"
 import type { Tool } from "../../agent/Tool.js"
 import type { ProviderService } from "../../services/Provider.js"
 
@@ -13,6 +14,8 @@ export interface ServedTool<R> {
   readonly agent: Effect.Effect<Agent.Agent<unknown, unknown, R>>
   /** Stands in for the model when a tool is served by itself. */
   readonly provider?: (input: JsonObject) => ProviderService
+  /** For a workflow, the input that these arguments give it. */
+  readonly inputOf?: (input: JsonObject) => Json
 }
 
 export const toMcpResult = ({ output, isError }: CallResult): CallToolResult => {
@@ -66,21 +69,47 @@ const outputSchemaOf = ({ output, members = [] }: Agent.Manifest) =>
     ? { outputSchema: asSchema(output) }
     : {}
 
-export const ofAgent = <R>(agent: ServedTool<R>["agent"]): Effect.Effect<ServedTool<R>, InvalidAgent> =>
-  Effect.map(Effect.flatMap(agent, Agent.check), (manifest) => ({
+/** A client's arguments are an object, so any other input travels as `{ value }`. */
+const ofWorkflow = <R>(
+  agent: ServedTool<R>["agent"],
+  manifest: Agent.Manifest,
+  { input, description }: NonNullable<Agent.Manifest["workflow"]>
+): ServedTool<R> => {
+  const { name } = manifest
+  const { $defs, ...value } = input
+  const isObject = describesObject(input)
+  const wrapped = { properties: { value }, additionalProperties: false, ...($defs && { $defs }) }
+  return {
     listed: {
-      name: manifest.name.replace(/[^\w-]+/g, "_").slice(0, 64),
-      description: `Give a task to the agent ${manifest.name}, and get its answer.`,
-      inputSchema: {
-        type: "object",
-        properties: {
-          prompt: { type: "string", description: "The task, with all that the agent needs to know" },
-          session: { type: "string", description: "The session of an earlier answer, to continue it" }
-        },
-        required: ["prompt"],
-        additionalProperties: false
-      },
+      name,
+      description: description ?? `Run the workflow ${name}, and get its output.`,
+      inputSchema: asSchema({ type: "object", ...(isObject ? input : wrapped) }),
       ...outputSchemaOf(manifest)
     },
-    agent
-  }))
+    agent,
+    inputOf: (given) => (isObject || Object.keys(given).some((key) => key !== "value") ? given : (given.value ?? null))
+  }
+}
+
+export const ofAgent = <R>(agent: ServedTool<R>["agent"]): Effect.Effect<ServedTool<R>, InvalidAgent> =>
+  Effect.map(Effect.flatMap(agent, Agent.check), (manifest) =>
+    manifest.workflow
+      ? ofWorkflow(agent, manifest, manifest.workflow)
+      : {
+          listed: {
+            name: manifest.name.replace(/[^\w-]+/g, "_").slice(0, 64),
+            description: `Give a task to the agent ${manifest.name}, and get its answer.`,
+            inputSchema: {
+              type: "object",
+              properties: {
+                prompt: { type: "string", description: "The task, with all that the agent needs to know" },
+                session: { type: "string", description: "The session of an earlier answer, to continue it" }
+              },
+              required: ["prompt"],
+              additionalProperties: false
+            },
+            ...outputSchemaOf(manifest)
+          },
+          agent
+        }
+  )

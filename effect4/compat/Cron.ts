@@ -1,0 +1,1 @@
+export { parseUnsafe as unsafeParse } from "effect/Cron"
