@@ -3,7 +3,7 @@ import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Member } from "../agent/compile.js"
 import type { ToolError } from "../agent/ToolError.js"
-import type { RunError, StoreUnavailable } from "../domain/Errors.js"
+import type { RequestRejected, RunError, StoreUnavailable } from "../domain/Errors.js"
 import type { Json, JsonObject } from "../domain/Json.js"
 import type { Content, Message } from "../domain/Message.js"
 import type { Answer } from "../domain/Request.js"
@@ -94,7 +94,10 @@ export interface Turn<out E = unknown, out R = unknown, out Output = unknown> {
   readonly decoded: WeakMap<JsonObject, unknown>
   readonly streamsAnswer?: boolean | undefined
   /** Set while a refused step is tried without these parts of the conversation. */
-  readonly trial?: { readonly parts: ReadonlySet<Message["content"][number]>; readonly notice: string }
+  readonly trial?: {
+    readonly parts: ReadonlySet<Message["content"][number]>
+    readonly refusal: RequestRejected
+  }
 }
 
 /** A turn with what running its calls takes. A crash may lose all of it. */

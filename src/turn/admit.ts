@@ -68,6 +68,8 @@ const checkCall = (
   // A provider may offer that tool by itself, for a schema that its model cannot enforce.
   if (isOffered || (name === answerTool && turn.agent.output))
     return Effect.zipRight(input, Effect.fail(`Call ${answerTool} alone, after your other calls have ended.`))
+  if (typeof toolChoice === "object" && tools.some((tool) => tool.name === name))
+    return Effect.fail(`Only ${toolChoice.name} may be called now, so this call did not run.`)
   const names = offered.map((tool) => tool.name).join(", ") || "none"
   return Effect.fail(`There is no tool named ${JSON.stringify(excerpt(name, 100))}. The tools are: ${names}.`)
 }
@@ -92,6 +94,7 @@ export const admit = Effect.fnUntraced(function* (
   const final: Array<string> = []
   const ids = new Set<string>()
   const last = parts.findLast((part) => part.type === "call")
+  const endsTurn = parts.some((part) => part.type === "call" && turn.agent.tools.get(part.name)?.definition.final)
   let count = 0
   for (const part of parts) {
     if (part.type !== "call") {
@@ -116,7 +119,9 @@ export const admit = Effect.fnUntraced(function* (
     const checked =
       count > maxCalls
         ? Either.left(`A reply may make at most ${maxCalls} calls, so this one did not run.`)
-        : yield* Effect.either(checkCall(turn, part.name, input, request))
+        : endsTurn && tool?.handsOffTo !== undefined
+          ? Either.left("A reply that calls a final tool cannot also hand over, so this call did not run.")
+          : yield* Effect.either(checkCall(turn, part.name, input, request))
     if (Either.isLeft(checked)) results.push({ _tag: "CallEnded", call: call.id, ...errorResult(checked.left) })
     else if (meant)
       turn.journal.announce({

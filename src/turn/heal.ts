@@ -4,7 +4,7 @@ import { encode, type RequestRejected, type RunError } from "../domain/Errors.js
 import type { Message } from "../domain/Message.js"
 import type { ModelInfo } from "../domain/Model.js"
 import type { Turn } from "./Turn.js"
-import { modelName, type Part, withheldFrom } from "./withheld.js"
+import { type Part, withheldFrom } from "./withheld.js"
 
 // What a model refuses stays in the conversation, so it would fail every later prompt too. Vendors seldom say which part
 // it was. So the request is tried without each suspect in turn, and a part is blamed only if the model then answers.
@@ -73,11 +73,11 @@ export const heal = Effect.fnUntraced(function* <R>(
   seen: ReadonlyArray<string> = []
 ): Effect.fn.Return<void, RunError, R> {
   const reasons = [...seen, refusal.reason]
-  for (const suspects of distinct(suspectsFor(turn, model, refusal))) {
-    const parts = new Set([...(turn.trial?.parts ?? []), ...suspects])
-    const count = parts.size === 1 ? "one part" : `${parts.size} parts`
-    const notice = `${modelName(model)} refused ${count} of the conversation, which it is no longer shown. ${refusal.message}`
-    const trial = { ...turn, trial: { parts, notice } }
+  const sets = distinct(suspectsFor(turn, model, refusal))
+  // A refusal that gives no reason may be the server's own passing trouble, so the first try leaves nothing out.
+  const unchanged = sets.length > 0 && refusal.reason === "invalid" && seen.length === 0 ? [[]] : []
+  for (const suspects of [...unchanged, ...sets]) {
+    const trial = { ...turn, trial: { parts: new Set([...(turn.trial?.parts ?? []), ...suspects]), refusal } }
     turn.journal.announce({ _tag: "StepRetried", step: turn.journal.state.turn.steps + 1, error: encode(refusal) })
     const outcome = yield* Effect.either(attempt(trial))
     if (Either.isRight(outcome)) return

@@ -64,6 +64,15 @@ export const mismatch = (text: string, issues: Issues): OutputMismatch =>
     message: `The answer does not fit the output schema (${issues.length} issue${issues.length === 1 ? "" : "s"}).`
   })
 
+const wrongResult = (text: string, issues: Issues): OutputMismatch =>
+  new OutputMismatch({
+    text,
+    issues,
+    message: "A final tool has run, but its result does not fit the agent's output schema.",
+    remedy: "Make the agent's `output` fit that tool's, and resume the turn. The tool does not run again.",
+    retryable: false
+  })
+
 export const mayCorrect = ({ agent, journal }: Turn): boolean => journal.state.turn.corrections < agent.outputRetries
 
 /** A turn's output, as it is stored and as the caller gets it. */
@@ -93,7 +102,7 @@ export const conclude = Effect.fnUntraced(function* <E, R, Output>(
   if (Either.isLeft(read)) {
     // A final tool's result is not the model's to correct.
     if (agent.output && !result && mayCorrect(turn)) return correct(turn, correctionFor(agent.output, read.left))
-    return yield* Effect.fail(agent.own(mismatch(text, read.left)))
+    return yield* Effect.fail(agent.own(result ? wrongResult(text, read.left) : mismatch(text, read.left)))
   }
 
   return yield* review(turn, read.right)

@@ -17,7 +17,7 @@ import { applyVerdict, consult, refusal, screenMessages, stageContext } from "./
 import { mayCorrect } from "./output.js"
 import { inputLimit, reminderOf, type Reply, requestOf, requestSize, send, toolChoiceOf } from "./request.js"
 import type { Turn } from "./Turn.js"
-import { contextFor, modelName, placesOf } from "./withheld.js"
+import { contextFor, listOf, modelName, placesOf } from "./withheld.js"
 
 const replied = ({ model, finish, usage, cost }: Reply, content: ReadonlyArray<AssistantPart>): FactOf<"Replied"> => ({
   _tag: "Replied",
@@ -70,9 +70,14 @@ const accept = Effect.fnUntraced(function* (
     return [replied(reply, said), { _tag: "Corrected", text: retry }]
   }
   const fact = final.length > 0 ? { ...replied(reply, content), final } : replied(reply, content)
-  const lacksCall = choice !== "auto" && choice !== "none" && !content.some((part) => part.type === "call")
-  return [fact, ...(lacksCall ? remind(turn, request, choice) : results)]
+  const isDemanded = (part: AssistantPart) =>
+    part.type === "call" && (typeof choice !== "object" || part.name === choice.name)
+  const lacksCall = choice !== "auto" && choice !== "none" && !content.some(isDemanded)
+  return [fact, ...results, ...(lacksCall ? remind(turn, request, choice) : [])]
 })
+
+/** The failures that came after the provider had begun again, perhaps with another model. */
+const afterRestart = new WeakSet<RunError>()
 
 /** Asks the model once, and records its reply whole or not at all. */
 const ask = Effect.fnUntraced(function* (
@@ -86,12 +91,21 @@ const ask = Effect.fnUntraced(function* (
   const request = requestOf(turn, model, verdict)
   if (isFirstTry) journal.announce({ _tag: "StepStarted", step: request.step })
   const filter = new DeltaFilter(turn, request)
-  const reply = yield* send(turn, request, filter.emit)
+  const reply = yield* Effect.tapError(send(turn, request, filter.emit), (error) =>
+    Effect.sync(() => filter.restarted && afterRestart.add(error))
+  )
   // A reply that is thrown away was still paid for.
   const discard = () => Effect.sync(() => journal.stage([{ ...replied(reply, []), discarded: true }]))
   const facts = yield* Effect.tapError(accept(turn, filter, request, toolChoiceOf(turn, verdict), reply), discard)
-  if (trial === undefined) return yield* journal.record(facts)
-  journal.announce({ _tag: "Notice", message: trial.notice })
+  if (trial === undefined || trial.parts.size === 0) return yield* journal.record(facts)
+  const { refusal: rejected } = trial
+  // A fallback may have refused, and the first model have answered. That one is shown everything again.
+  const isOthers = afterRestart.has(rejected) && !filter.restarted
+  const message = isOthers
+    ? `A model refused ${listOf(trial.parts)}, so this reply was made without. ${rejected.message}`
+    : `${modelName(model)} refused ${listOf(trial.parts)}, which it is no longer shown. ${rejected.message}`
+  journal.announce({ _tag: "Notice", message })
+  if (isOthers) return yield* journal.record(facts)
   // After a restart it may be a fallback that answered, whose refusal is not this model's.
   const id = filter.restarted ? reply.model : model.id
   const withheld = { model: modelName({ provider: model.provider, id }), parts: placesOf(turn, trial.parts) }

@@ -11,6 +11,13 @@ const noteFor = (part: Part): string => {
   return part.type === "file" ? `A file (${part.name ?? part.mediaType})` : "Some text"
 }
 
+/** Says what a model is no longer shown. */
+export const listOf = (parts: ReadonlySet<Part>): string => {
+  const kinds = [...parts].map((part) => ("providerData" in part && part.providerData ? "A signature" : noteFor(part)))
+  const count = parts.size === 1 ? "one part" : `${parts.size} parts`
+  return `${count} of the conversation (${[...new Set(kinds)].join("; ").toLowerCase()})`
+}
+
 const withNotes = (message: Message, withheld: ReadonlySet<Part>): Message => {
   if (message.role === "assistant") {
     return {

@@ -207,3 +207,16 @@ it.effect("a history is stored with no prompt, and can be listed, exported and c
     expect(model.requests[0]!.messages.slice(0, -1)).toEqual(history)
   }).pipe(Effect.provide(model.layer))
 })
+
+it("AI SDK 4's arguments and results are kept, and what is not kept is named", async () => {
+  const call = { toolCallId: "1", toolName: "pay" }
+  const { history, warnings } = await Effect.runPromise(
+    History.fromAiSdk([
+      { role: "user", content: "Pay", experimental_attachments: [{ url: "https://example.com/a.png" }] },
+      { role: "assistant", content: [{ type: "tool-call", ...call, args: { amount: 5 } }] },
+      { role: "tool", content: [{ type: "tool-result", ...call, result: "paid" }] }
+    ])
+  )
+  expect(history.slice(1).map(({ content }) => content[0])).toMatchObject([{ input: { amount: 5 } }, { text: "paid" }])
+  expect(warnings).toEqual([expect.stringContaining("experimental_attachments")])
+})

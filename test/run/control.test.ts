@@ -67,7 +67,7 @@ describe("toolChoice", () => {
       ])
       expect(resultsIn(model.requests[2]).at(-1)).toMatchObject({
         isError: true,
-        text: expect.stringContaining("The tools are: pay.")
+        text: expect.stringContaining("Only pay may be called now")
       })
     }).pipe(Effect.provide(Hooks.layer([hook])), Effect.provide(model.layer))
   })
@@ -238,4 +238,26 @@ it("an option that is not known gets one warning", async () => {
   )
   await Effect.runPromise(twice.pipe(Effect.provide(Layer.fresh(model)), Effect.provide(logger)))
   expect(lines).toEqual(["baseURL", "topP", "needsApproval", '"google"'].map((name) => expect.stringContaining(name)))
+})
+
+it.effect("a named tool is still demanded after the model has called another", () => {
+  const model = Scripted.make([Scripted.call("look"), Scripted.call("pay"), "Done."])
+  return Effect.gen(function* () {
+    yield* Run.prompt(Agent.make({ name: "a", tools: [look, pay], toolChoice: { name: "pay" } }), "Go")
+    expect(model.requests.map(({ toolChoice }) => toolChoice)).toEqual([{ name: "pay" }, { name: "pay" }, undefined])
+    expect(resultsIn(model.requests[1])).toEqual([{ text: expect.stringContaining("Only pay"), isError: true }])
+  }).pipe(Effect.provide(model.layer))
+})
+
+it.effect("a handoff beside a final call is refused, and a result that does not fit is mended by a resume", () => {
+  const calls = [{ name: "transfer_to_b" }, { name: "total", input: { items: [1] } }]
+  const model = Scripted.make([{ calls }])
+  const teamWith = (output) =>
+    Team.make([Agent.make({ name: "a", tools: [total, Team.handoff("b", "b")], output }), Agent.make({ name: "b" })])
+  return Effect.gen(function* () {
+    const error = yield* Effect.flip(Run.prompt(teamWith(Schema.Number), "Go", { session: "s" }))
+    expect(error).toMatchObject({ _tag: "OutputMismatch", retryable: false })
+    expect((yield* Run.resume(teamWith(Total), "s")).output.total).toBe(1)
+    expect(resultsIn(yield* Session.get("s")).map(({ isError }) => isError)).toEqual([true, false])
+  }).pipe(Effect.provide(model.layer))
 })

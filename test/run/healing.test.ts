@@ -58,7 +58,7 @@ it.effect("a refusal that no content causes stands, and blames nothing", () => {
   const model = Scripted.make(() => (broken ? rejected("invalid", 400) : "Seen."))
   return Effect.gen(function* () {
     expect(yield* Effect.flip(Run.prompt(agent, ["Look", good], { session }))).toMatchObject({ reason: "invalid" })
-    expect(model.requests).toHaveLength(2)
+    expect(model.requests).toHaveLength(3)
     broken = false
     yield* Run.resume(agent, session)
     expect(partsIn(model.requests.at(-1)!)).toContainEqual(good)
@@ -118,5 +118,24 @@ it.effect("what a fallback refuses is still shown to the first model", () => {
     down = false
     yield* Run.prompt(agent, "Again", { session })
     expect(partsIn(first.requests.at(-1)!)).toContainEqual(bad)
+  }).pipe(Effect.provide(both), Effect.provide(first.layer))
+})
+
+it.effect("a refusal that passes by itself costs no content", () => {
+  const model = Scripted.make([rejected("invalid", 400), "Seen.", "Still."])
+  return Effect.gen(function* () {
+    yield* Run.prompt(agent, ["Look", good], { session })
+    yield* Run.prompt(agent, "Again", { session })
+    expect(model.requests.map((request) => has(request, good.data))).toEqual([true, true, true])
+  }).pipe(Effect.provide(model.layer))
+})
+
+it.effect("what a fallback refused is still shown to the first model, once that is back", () => {
+  const first = Scripted.make([new Errors.ProviderUnavailable({ reason: "server" }), "Back.", "Seen."], { id: "first" })
+  const both = first.providerLayer.pipe(Fallback.to(picky().providerLayer))
+  return Effect.gen(function* () {
+    yield* Run.prompt(agent, ["Look", bad], { session })
+    yield* Run.prompt(agent, "Again", { session })
+    expect(first.requests.map((request) => has(request, bad.data))).toEqual([true, false, true])
   }).pipe(Effect.provide(both), Effect.provide(first.layer))
 })

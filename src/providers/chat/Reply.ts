@@ -159,7 +159,8 @@ export const reader = (builder: ReplyBuilder): Reader => {
 
   const readOthers = ({ annotations, images, audio, executed_tools }: JsonObject) => {
     for (const annotation of arrayAt(annotations).map(objectAt)) {
-      if (annotation.url_citation ?? annotation.url) builder.cite(annotated(annotation, text))
+      if (annotation.url_citation ?? annotation.url)
+        builder.cite(annotated(annotation, tags.hasParted ? undefined : text))
       else builder.skip(`${stringAt(annotation.type)} annotation`)
     }
     if (arrayAt(images).length > 0) builder.skip("images")

@@ -18,6 +18,9 @@ export class ThinkTags {
     private readonly think: (text: string) => void
   ) {}
 
+  /** Whether reasoning was taken off the front, so that a place in the reply is no longer that place in its text. */
+  hasParted = false
+
   feed(piece: string): void {
     if (this.stage === "text") return this.say(piece)
     const text = this.held + piece
@@ -46,6 +49,7 @@ export class ThinkTags {
 
   private enter(stage: typeof this.stage, text: string): void {
     this.stage = stage
+    this.hasParted ||= stage === "thinking"
     this.feed(text)
   }
 }
