@@ -66,6 +66,11 @@ export const count = (least: number, about: string): Flag<number | undefined> =>
     /^\d{1,15}$/.test(text) && Number(text) >= least ? Number(text) : undefined
   )
 
+export const dollars = (about: string): Flag<number | undefined> =>
+  single("USD", about, "must be a number above zero, such as 2.50", (text) =>
+    /^\$?\d{0,9}\.?\d+$/.test(text) ? Number(text.replace("$", "")) || undefined : undefined
+  )
+
 const millisIn: Readonly<Record<string, number>> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 }
 
 const millisUpTo = (most: number) => (text: string) => {

@@ -3,7 +3,7 @@ import * as Layer from "effect/Layer"
 import { relative } from "node:path"
 import { type InvalidConfig, TurnCancelled } from "../domain/Errors.js"
 import { chain } from "../services/HookChain.js"
-import { type Hook, Hooks } from "../services/Hooks.js"
+import { type Hook, Hooks, type Outgoing, type Shown } from "../services/Hooks.js"
 import type { Settings, SurveyOptions, TrustRequest } from "../workspace/Workspace.js"
 import * as Flag from "./Flag.js"
 import * as Keyboard from "./terminal/Keyboard.js"
@@ -15,6 +15,38 @@ export const flags = {
   trust: Flag.toggle("Trust what the repository's files now run and allow"),
   "no-discovery": Flag.toggle("Read no instructions, skills, settings or servers")
 }
+
+/** The flags that switch features on, each of which is also a setting. */
+export const features = {
+  fallback: Flag.text("PROVIDER/ID", "The model to ask when the first one is out"),
+  "fallback-url": Flag.text("URL", "Its server, with the /v1"),
+  "max-cost": Flag.dollars("The most that this command may spend"),
+  "max-tokens": Flag.count(1, "The most tokens that it may spend"),
+  redact: Flag.toggle("Hide secrets and personal data from the model"),
+  "run-code": Flag.toggle("Offer run_code, which runs JavaScript in isolation"),
+  web: Flag.toggle("Offer web_fetch"),
+  "web-allow": Flag.text("RANGES", "Private addresses that it may reach, as in 10.2.0.0/16"),
+  search: Flag.choice(
+    ["searxng", "brave", "tavily", "firecrawl"],
+    "VENDOR",
+    "Offer web_search: searxng, brave, tavily or firecrawl"
+  ),
+  "search-url": Flag.text("URL", "That vendor's server")
+}
+
+/** A toggle that is not given leaves the setting as it is. */
+const featuresIn = (given: Partial<Flag.Values<typeof features>>): Settings => ({
+  fallback: given.fallback,
+  fallbackUrl: given["fallback-url"],
+  maxCost: given["max-cost"],
+  maxTokens: given["max-tokens"],
+  redact: given.redact || undefined,
+  runCode: given["run-code"] || undefined,
+  web: given.web || undefined,
+  webAllow: given["web-allow"],
+  search: given.search,
+  searchUrl: given["search-url"]
+})
 
 const askTrust = ({ root, grants, changed }: TrustRequest): Effect.Effect<boolean, TurnCancelled> =>
   Keyboard.ask(
@@ -37,7 +69,10 @@ const askTrust = ({ root, grants, changed }: TrustRequest): Effect.Effect<boolea
 
 /** The flags that beat the environment and the files. */
 export interface Given
-  extends Flag.Values<typeof flags>, Pick<Settings, "model" | "sandbox" | "approve" | "retries" | "deadline"> {
+  extends
+    Flag.Values<typeof flags>,
+    Partial<Flag.Values<typeof features>>,
+    Pick<Settings, "model" | "sandbox" | "approve" | "retries" | "deadline"> {
   readonly "base-url": string | undefined
   readonly "stall-timeout"?: number | undefined
   readonly "max-steps"?: number | undefined
@@ -50,9 +85,13 @@ export const optionsOf = (given: Given, mayAsk = Keyboard.isPresent()): SurveyOp
   return {
     discovery: !given["no-discovery"],
     trust: given.trust ? () => Effect.succeed(true) : mayAsk ? askTrust : undefined,
-    settings: { model, baseUrl, sandbox, approve, retries, stallTimeout, maxSteps, deadline }
+    settings: { model, baseUrl, sandbox, approve, retries, stallTimeout, maxSteps, deadline, ...featuresIn(given) }
   }
 }
+
+/** The only hook of a workspace that holds text back. */
+const redaction = "surefoot/redaction"
+const heldByWorkspace = "surefoot/workspace"
 
 /** Runs a workspace's hooks after those that are there, so that an agent's module cannot displace its rules. */
 export const hooksAfter = (hooks: ReadonlyArray<Hook>): Layer.Layer<Hooks, InvalidConfig, Hooks> =>
@@ -61,17 +100,45 @@ export const hooksAfter = (hooks: ReadonlyArray<Hook>): Layer.Layer<Hooks, Inval
     Effect.zipWith(Hooks, chain(hooks), (own, last) => ({
       ...own,
       beforeTurn: (event) =>
-        Effect.zipWith(own.beforeTurn(event), last.beforeTurn(event), (first, { context = [], state }) =>
-          context.length === 0
-            ? first
-            : { ...first, context: [...(first.context ?? []), ...context], state: { ...first.state, ...state } }
+        Effect.flatMap(own.beforeTurn(event), (first) =>
+          Effect.map(
+            last.beforeTurn({ ...event, input: first.input ?? event.input }),
+            ({ input, context = [], state }) => ({
+              ...first,
+              ...(input && { input }),
+              ...(context.length > 0 && {
+                context: [...(first.context ?? []), ...context],
+                state: { ...first.state, ...state }
+              })
+            })
+          )
         ),
       beforeStep: (event) =>
-        Effect.zipWith(own.beforeStep(event), last.beforeStep(event), (first, { notices = [], state }) =>
-          notices.length === 0
-            ? first
-            : { ...first, notices: [...notices, ...(first.notices ?? [])], state: { ...first.state, ...state } }
-        ),
+        Effect.zipWith(own.beforeStep(event), last.beforeStep(event), (first, { notices = [], state, beforeSend }) => ({
+          ...first,
+          ...(notices.length > 0 && {
+            notices: [...notices, ...(first.notices ?? [])],
+            state: { ...first.state, ...state }
+          }),
+          ...(beforeSend && {
+            beforeSend: (request: Outgoing) =>
+              Effect.flatMap(first.beforeSend?.(request) ?? Effect.succeed(request), beforeSend)
+          })
+        })),
+      // Each side's held text is kept apart, since both may have a hook of one name.
+      ...(hooks.some(({ onDeltas }) => onDeltas) && {
+        onDeltas: ({ held: { [heldByWorkspace]: kept, ...held } = {}, ...event }: Shown<"onDeltas">) =>
+          Effect.gen(function* () {
+            const first = yield* own.onDeltas({ ...event, held })
+            if (first.refuse !== undefined) return first
+            const second = yield* last.onDeltas({
+              ...event,
+              text: first.text ?? event.text,
+              held: { [redaction]: kept ?? "" }
+            })
+            return { ...second, held: { ...first.held, [heldByWorkspace]: second.held?.[redaction] ?? "" } }
+          })
+      }),
       beforeTool: (event) =>
         Effect.flatMap(own.beforeTool(event), (first) =>
           (first.deny ?? first.refuse)

@@ -3,7 +3,6 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { InvalidConfig, type InvalidWorkspace } from "../domain/Errors.js"
-import * as Model from "../providers/Model.js"
 import * as Agent from "../agent/Agent.js"
 import { mapMembers } from "../agent/members.js"
 import type { Authenticator } from "../server/Authenticator.js"
@@ -14,6 +13,7 @@ import type { Provider } from "../services/Provider.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import type { Store } from "../services/Store.js"
 import * as Location from "../stores/Location.js"
+import { modelOf } from "../workspace/features.js"
 import * as Workspace from "../workspace/Workspace.js"
 import type { Loaded } from "./AgentModule.js"
 import * as Flag from "./Flag.js"
@@ -34,7 +34,8 @@ export const flags = {
   agent: Flag.text("MODULE", "A module whose default export is the agent to run"),
   "output-schema": Flag.text("FILE", "A JSON Schema that the answer must fit"),
   retries: Flag.count(0, "Retries of a failed request; by default, 3"),
-  "stall-timeout": Flag.duration("How long the model may send nothing; by default, 2m")
+  "stall-timeout": Flag.duration("How long the model may send nothing; by default, 2m"),
+  ...Opening.features
 }
 
 export type Services = Provider | Store | Sandbox | Hooks
@@ -91,7 +92,7 @@ export const make = (
   Effect.gen(function* () {
     const { found, hooks, equip, expand } = yield* Workspace.open(given.directory ?? ".", Opening.optionsOf(given))
     const { directory, settings } = found
-    const { model, baseUrl, retries, stallTimeout, sandbox = "auto" } = settings
+    const { model, sandbox = "auto" } = settings
     const named = found.grants.find(({ what }) => what.startsWith("set model"))
     const lacksModel =
       found.warnings.find(({ reason, file }) => reason === "untrusted" && file === named?.file) ?? noModel
@@ -105,10 +106,7 @@ export const make = (
         remedy: "Only a stored workspace can be left as it was: `surefoot workspace create NAME DIR` makes one."
       })
     }
-    const provider = Layer.merge(
-      model === undefined ? noProvider : Model.layer(model, { baseUrl, retries, stallTimeout }),
-      Hooks.none
-    )
+    const provider = Layer.merge(model === undefined ? noProvider : modelOf(settings), Hooks.none)
     const sandboxIn = (directory: string) => Sandboxes.layer(sandbox, directory)
     // The store comes as late as it can, so that a wrong flag leaves no empty database behind.
     const base: Setup["layer"] =

@@ -25,7 +25,9 @@ export const parts: ReadonlyArray<Part> = [
   snapshots,
   spending,
   plain("workspaces", StoredWorkspaces.scripts),
+  { ...plain("workspace-times", () => StoredWorkspaces.timeScripts), omitIfEmpty: true },
   plain("pools", () => Pools.migrations),
   plain("bus", () => BusLog.migrations),
+  { ...plain("bus-deliveries", () => BusLog.deliveryMigrations), omitIfEmpty: true },
   ...Memory.parts
 ]

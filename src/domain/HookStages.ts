@@ -13,6 +13,8 @@ export interface StageContext {
   /** Whom the session belongs to. On a server, that is the actor that started it. */
   readonly owner?: string | undefined
   readonly tenant?: string | undefined
+  /** The session that delegated to this one, where this is a subagent's. */
+  readonly parent?: string | undefined
   readonly agent: string
   readonly turn: number
   readonly state: JsonObject
@@ -23,6 +25,8 @@ export interface StageEvents {
   readonly beforeTurn: StageContext & {
     readonly input: ReadonlyArray<Content>
     readonly tools: ReadonlyArray<string>
+    /** The conversation before this input, as far as compaction has kept it. */
+    readonly messages?: ReadonlyArray<Message> | undefined
     /** The input came from `Session.steer`. Only `input` and `refuse` count then, and a refusal drops the message. */
     readonly steered: boolean
   }

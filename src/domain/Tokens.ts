@@ -7,6 +7,14 @@ export const bytesPerToken = 3
 
 export const textTokens = (text: string): number => Math.ceil(Buffer.byteLength(text) / bytesPerToken)
 
+/** More tokens than a tokenizer makes of any text but random letters: words go by three letters, and all else by bytes. */
+export const denseTokens = (text: string): number => {
+  let tokens = Buffer.byteLength(text)
+  for (const [word] of text.matchAll(/ ?[A-Z]?[a-z]{2,12}(?![A-Za-z\d])/g))
+    tokens -= word.length - Math.ceil(word.length / bytesPerToken)
+  return tokens
+}
+
 const partTokens = (part: Message["content"][number]): number => {
   switch (part.type) {
     case "text":

@@ -1,17 +1,20 @@
 import * as Effect from "effect/Effect"
 import { isDeepStrictEqual } from "node:util"
 import type { InvalidConfig } from "../domain/Errors.js"
-import type { StageContext } from "../domain/HookStages.js"
+import type { StageContext, StageEvents } from "../domain/HookStages.js"
 import type { Json, JsonObject } from "../domain/Json.js"
 import { type Message, textOf } from "../domain/Message.js"
 import { countSetting, invalidSetting } from "../domain/Settings.js"
 import { type AnySchema, codecOf } from "../schema/Codec.js"
 import type { Hook } from "../services/Hooks.js"
+import { isMisspelling } from "./misspelling.js"
 
 /** What a guard asks of a value: a schema, or a predicate with the words to give when it says no. */
 export type Guard<A, R = never> = {
   /** The hook's name, which `Refused` carries. Two guards of one kind need their own. */
   readonly name?: string | undefined
+  /** The agents that it guards, or their names. By default all, but an output's `schema` is then not asked of subagents. */
+  readonly agents?: ReadonlyArray<string | { readonly name: string }> | undefined
 } & (
   | { readonly schema: AnySchema; readonly allow?: undefined }
   | {
@@ -24,7 +27,7 @@ export type Guard<A, R = never> = {
 /** Gives what is wrong with a value, if anything is. */
 type Judge<A, R> = (value: A, context: StageContext) => Effect.Effect<string | undefined, unknown, R>
 
-const judgeOf = <A, R>(guard: Guard<A, R>): Effect.Effect<Judge<A, R>, InvalidConfig> => {
+const checkOf = <A, R>(guard: Guard<A, R>): Effect.Effect<Judge<A, R>, InvalidConfig> => {
   if ((guard.schema === undefined) === (guard.allow === undefined)) {
     return invalidSetting("guard", "must have either a schema or an allow function")
   }
@@ -46,6 +49,31 @@ const judgeOf = <A, R>(guard: Guard<A, R>): Effect.Effect<Judge<A, R>, InvalidCo
   })
 }
 
+const nameOf = (named: string | { readonly name: string }): string => (typeof named === "string" ? named : named?.name)
+
+const isChosen = ({ agents }: Pick<Guard<never>, "agents">, agent: string): boolean =>
+  agents?.some((chosen) => nameOf(chosen) === agent) ?? true
+
+/** Logs each warning once. */
+const warner = (): ((message: string) => Effect.Effect<void>) => {
+  const given = new Set<string>()
+  return (message) => (given.has(message) || given.add(message).size > 100 ? Effect.void : Effect.logWarning(message))
+}
+
+const judgeOf = <A, R>(guard: Guard<A, R>): Effect.Effect<Judge<A, R>, InvalidConfig> => {
+  const { agents } = guard
+  if (agents !== undefined && (typeof agents !== "object" || agents.length === 0 || !agents.every(nameOf))) {
+    return invalidSetting("guard.agents", "must list agents or their names")
+  }
+  const warn = warner()
+  return Effect.map(checkOf(guard), (check) => (value, context) => {
+    if (isChosen(guard, context.agent)) return check(value, context)
+    const meant = agents?.find((chosen) => typeof chosen === "string" && isMisspelling(chosen, context.agent))
+    const warning = meant && warn(`A guard names the agent ${nameOf(meant)}, and does not guard ${context.agent}.`)
+    return Effect.as(warning || Effect.void, undefined)
+  })
+}
+
 /** Refuses a prompt whose text fails the guard, before it is stored or sent. Files and images are not read. */
 export const input = <R = never>(guard: Guard<string, R>): Effect.Effect<Hook<R>, InvalidConfig> =>
   Effect.map(judgeOf(guard), (judge) => ({
@@ -54,12 +82,35 @@ export const input = <R = never>(guard: Guard<string, R>): Effect.Effect<Hook<R>
       Effect.map(judge(textOf(event.input), event), (refuse) => (refuse === undefined ? undefined : { refuse }))
   }))
 
+/** Fails a turn whose agent was surely meant to have the tool. Any other agent may well do without it. */
+const presenceOf = (tool: string, guard: Pick<Guard<never>, "agents">) => {
+  const warn = warner()
+  return ({ agent, parent, steered, tools }: StageEvents["beforeTurn"]): Effect.Effect<void, InvalidConfig> => {
+    if (steered || tools.includes(tool) || !isChosen(guard, agent)) return Effect.void
+    const meant = tools.find((name) => isMisspelling(tool, name))
+    if (meant === undefined && guard.agents === undefined) {
+      return parent === undefined
+        ? warn(`A guard names the tool ${tool}, which the agent ${agent} does not have.`)
+        : Effect.void
+    }
+    const hint = meant === undefined ? "" : `, though it has ${meant}`
+    return invalidSetting(
+      "guard.tool",
+      `is ${tool}, which the agent ${agent} does not have${hint}. Correct the name, or give the tool itself`
+    )
+  }
+}
+
 /** Denies a call of this tool whose encoded input fails the guard. The model is told why. */
-export const call = <R = never>(tool: string, guard: Guard<JsonObject, R>): Effect.Effect<Hook<R>, InvalidConfig> =>
+export const call = <R = never>(
+  tool: string | { readonly name: string },
+  guard: Guard<JsonObject, R>
+): Effect.Effect<Hook<R>, InvalidConfig> =>
   Effect.map(judgeOf(guard), (judge) => ({
-    name: guard.name ?? `surefoot/guard/call/${tool}`,
+    name: guard.name ?? `surefoot/guard/call/${nameOf(tool)}`,
+    ...(typeof tool === "string" && { beforeTurn: presenceOf(tool, guard) }),
     beforeTool: (event) =>
-      event.name === tool
+      event.name === nameOf(tool)
         ? Effect.map(judge(event.input, event), (deny) => (deny === undefined ? undefined : { deny }))
         : Effect.void
   }))
@@ -69,7 +120,10 @@ export const output = <R = never>(guard: Guard<Json, R>): Effect.Effect<Hook<R>,
   Effect.map(judgeOf(guard), (judge) => ({
     name: guard.name ?? "surefoot/guard/output",
     afterTurn: (event) =>
-      Effect.map(judge(event.output, event), (retry) => (retry === undefined ? undefined : { retry }))
+      // A subagent answers its parent, in a shape of its own.
+      event.parent !== undefined && guard.schema !== undefined && guard.agents === undefined
+        ? Effect.void
+        : Effect.map(judge(event.output, event), (retry) => (retry === undefined ? undefined : { retry }))
   }))
 
 /** Whether the `limit` calls before this one, since the user last spoke, were all the same as it. */

@@ -9,7 +9,11 @@ import { make } from "./embedder/http.js"
 export interface EmbedderService {
   /** Names the model. Vectors are compared only with those made under the same id. */
   readonly id: string
-  /** Gives a vector for each of up to 64 texts, in order. Its failure becomes the `cause` of a `MemoryFailed`. */
+  /** The most texts in one call. Default 64. */
+  readonly batchSize?: number | undefined
+  /** How many characters of a text are embedded. Default all. */
+  readonly maxLength?: number | undefined
+  /** Gives a vector for each text, in order. Its failure becomes the `cause` of a `MemoryFailed`. */
   readonly embed: (
     texts: ReadonlyArray<string>,
     purpose: "fact" | "query"
@@ -20,10 +24,12 @@ export interface EmbedderService {
 export class Embedder extends Context.Tag("surefoot/Embedder")<Embedder, EmbedderService>() {}
 
 /** How to reach the embedding model. */
-export interface Options extends Pick<
-  HttpOptions,
-  "baseUrl" | "apiKey" | "headers" | "retries" | "maxRetryDelay" | "stallTimeout"
-> {
+export interface Options
+  extends
+    Pick<HttpOptions, "baseUrl" | "apiKey" | "headers" | "retries" | "maxRetryDelay" | "stallTimeout">,
+    Pick<EmbedderService, "batchSize" | "maxLength"> {
+  /** What the model wants before each text, such as `{ fact: "passage: ", query: "query: " }`. */
+  readonly prefixes?: { readonly fact?: string | undefined; readonly query?: string | undefined } | undefined
   /** Asks a model that can for vectors of this width. */
   readonly dimensions?: number | undefined
 }

@@ -15,6 +15,7 @@ import { countSetting, invalidSetting, positiveMillis } from "../domain/Settings
 import { issuesOf } from "../domain/Text.js"
 import { noUsage } from "../domain/Usage.js"
 import { Provider, type ProviderService } from "../services/Provider.js"
+import { ifUnfit } from "../services/Unfit.js"
 import { fingerprintOf } from "./cache/Fingerprint.js"
 import { KeptReply, ReplyLru } from "./cache/ReplyLru.js"
 
@@ -81,6 +82,7 @@ const cached = (replies: ReplyLru, provider: ProviderService, apiKey: Redacted.R
       const key = createHmac("sha256", Redacted.value(apiKey))
         .update(JSON.stringify([provider.model.provider, provider.model.id, fingerprint.right]))
         .digest("base64url")
+      yield* ifUnfit(() => replies.remove(key))
       const hit = replies.get(key, yield* Clock.currentTimeMillis)
       if (hit === undefined)
         return yield* Effect.tap(provider.respond(request, emit), (reply) => keep(replies, key, reply))

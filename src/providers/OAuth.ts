@@ -10,6 +10,7 @@ import type { InvalidConfig, ProviderUnauthorized } from "../domain/Errors.js"
 import { durationSetting, invalidSetting } from "../domain/Settings.js"
 import { excerpt } from "../domain/Text.js"
 import { listen } from "./oauth/Loopback.js"
+import { renewals } from "./oauth/renewal.js"
 import { type Exchange, oauthFailed, tokenEndpoint, Tokens } from "./oauth/TokenEndpoint.js"
 import { asAccessToken } from "./wire/Bearer.js"
 import { isLoopback } from "./wire/Proxy.js"
@@ -22,6 +23,8 @@ export interface Storage<R = never> {
   readonly load: Effect.Effect<Tokens | undefined, unknown, R>
   /** Its failure is logged, and the tokens stay in memory. */
   readonly save: (tokens: Tokens) => Effect.Effect<void, unknown, R>
+  /** Removes the tokens, for `signOut`. */
+  readonly clear?: Effect.Effect<void, unknown, R> | undefined
 }
 
 /** A client that you registered with an authorization server. */
@@ -54,6 +57,10 @@ export interface Authorization {
 export interface OAuth {
   /** The access token, to give as a model's `apiKey`. All who find it expired at once share one refresh. */
   readonly token: Effect.Effect<Redacted.Redacted, ProviderUnauthorized>
+  /** Drops the access token, so that the next use refreshes it. A model's 401 does this by itself. */
+  readonly invalidate: Effect.Effect<void>
+  /** Drops the tokens, here and with `storage.clear`. It does not revoke them at the server. */
+  readonly signOut: Effect.Effect<void, ProviderUnauthorized>
   /** Begins a sign-in whose redirect you handle yourself. */
   readonly authorize: Effect.Effect<Authorization>
   /** Signs in on this machine: `open` shows the user a URL, and this waits for the browser on the loopback address. */
@@ -71,18 +78,24 @@ const endpoint = (field: string, given: string): Effect.Effect<URL, InvalidConfi
 
 const unguessable = (): string => randomBytes(32).toString("base64url")
 
-const isFresh = (tokens: Tokens, now: number): boolean => now < (tokens.refreshAt ?? Infinity)
-
 const keeper = (exchange: Exchange, storage: Storage) => {
   let held: Tokens | undefined
   let lastLoaded: Tokens | undefined
   let unsaved = false
+  /** An access token that is not to be used again, though the storage may still hold it. */
+  let dropped: Redacted.Redacted | undefined
   let renewal: Deferred.Deferred<Redacted.Redacted, ProviderUnauthorized> | undefined
   // A sign-in and a refresh take turns, so that an old user's refresh cannot replace a new user's tokens.
   const inTurn = Effect.unsafeMakeSemaphore(1).withPermits(1)
 
+  const isFresh = ({ accessToken, refreshAt = Infinity }: Tokens, now: number): boolean =>
+    now < refreshAt && !Equal.equals(accessToken, dropped)
+
   const keep = (tokens: Tokens): Effect.Effect<void> =>
-    Effect.suspend(() => storage.save((held = tokens))).pipe(
+    Effect.suspend(() => {
+      dropped = undefined
+      return storage.save((held = tokens))
+    }).pipe(
       Effect.onExit((exit) => Effect.sync(() => (unsaved = exit._tag === "Failure"))),
       Effect.catchAllCause((cause) => Effect.logError("OAuth tokens were not saved", cause))
     )
@@ -105,7 +118,7 @@ const keeper = (exchange: Exchange, storage: Storage) => {
   })
 
   // A refresh token may work only once, so a refresh runs to its end though every run that waited for it is gone.
-  const token = Effect.uninterruptibleMask((restore) =>
+  const current = Effect.uninterruptibleMask((restore) =>
     Effect.flatMap(Clock.currentTimeMillis, (now) => {
       if (held && isFresh(held, now)) return Effect.succeed(held.accessToken)
       if (renewal) return restore(Deferred.await(renewal))
@@ -120,7 +133,33 @@ const keeper = (exchange: Exchange, storage: Storage) => {
     })
   )
 
-  return { token: Effect.map(token, asAccessToken), signedIn: (tokens: Tokens) => inTurn(keep(tokens)) }
+  // Requests that were refused together share one refresh, since only the token that is held can be dropped.
+  const drop = (refused: Redacted.Redacted | undefined) =>
+    Effect.sync(() => {
+      if (Equal.equals(refused, held?.accessToken)) dropped = refused
+    })
+
+  const token: Effect.Effect<Redacted.Redacted, ProviderUnauthorized> = Effect.map(current, (given) => {
+    if (held?.refreshToken !== undefined) renewals.set(given, Effect.zipRight(drop(given), token))
+    return asAccessToken(given)
+  })
+
+  const signOut = Effect.gen(function* () {
+    held = undefined
+    // Without `clear` the storage keeps the tokens, and this keeps them from being loaded again.
+    lastLoaded = yield* storage.load
+    yield* storage.clear ?? Effect.void
+  }).pipe(
+    Effect.mapError((cause) => oauthFailed("The stored OAuth tokens could not be removed.", { cause })),
+    inTurn
+  )
+
+  const invalidate = Effect.zipRight(
+    Effect.ignore(Effect.suspend(() => (held ? Effect.void : current))),
+    Effect.suspend(() => drop(held?.accessToken))
+  )
+
+  return { token, invalidate, signOut, signedIn: (tokens: Tokens) => inTurn(keep(tokens)) }
 }
 
 /** Checks the options. It reaches neither the network nor the storage until a token is asked for. */
@@ -142,9 +181,10 @@ export const make = <R = never>(options: Options<R>): Effect.Effect<OAuth, Inval
     const services = yield* Effect.context<R>()
     const bounded = <A>(effect: Effect.Effect<A, unknown, R>) =>
       Effect.provide(Effect.timeout(effect, timeoutMillis), services)
-    const { signedIn, token } = keeper(exchange, {
+    const { signedIn, token, invalidate, signOut } = keeper(exchange, {
       load: storage ? bounded(storage.load) : Effect.succeed(undefined),
-      save: (tokens) => (storage ? bounded(storage.save(tokens)) : Effect.void)
+      save: (tokens) => (storage ? bounded(storage.save(tokens)) : Effect.void),
+      clear: storage?.clear && bounded(storage.clear)
     })
 
     const begin = (redirect_uri: string, state: string): Authorization => {
@@ -175,6 +215,8 @@ export const make = <R = never>(options: Options<R>): Effect.Effect<OAuth, Inval
 
     return {
       token,
+      invalidate,
+      signOut,
       authorize: Effect.sync(() => begin(redirectUri, unguessable())),
       signIn: (open) =>
         Effect.gen(function* () {

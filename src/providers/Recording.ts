@@ -2,6 +2,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { type InvalidConfig, isProviderError, RequestRejected } from "../domain/Errors.js"
+import type { Message } from "../domain/Message.js"
 import type { Delta, ModelRequest } from "../domain/Model.js"
 import { Provider, type ProviderService } from "../services/Provider.js"
 import { Fingerprint, fingerprintOf } from "./cache/Fingerprint.js"
@@ -16,9 +17,22 @@ export interface ReplayOptions {
   readonly match?: "request" | "order" | undefined
 }
 
+const factDate = /,"remembered":"[\d-]{10}"/g
+
+/** A fact that a run remembers has the date of that run. */
+const undated = (message: Message): Message => {
+  if (message.role === "assistant") return message
+  const content = message.content.map((part) =>
+    part.type === "text" && part.text.includes('"remembered"')
+      ? { ...part, text: part.text.replace(factDate, "") }
+      : part
+  )
+  return content.every((part, index) => part === message.content[index]) ? message : { ...message, content }
+}
+
 const identify = (request: ModelRequest): Effect.Effect<Fingerprint, RequestRejected> =>
   Effect.mapError(
-    fingerprintOf(request),
+    fingerprintOf({ ...request, messages: request.messages.map(undated) }),
     (problem) => new RequestRejected({ reason: "invalid", message: `The request's settings are not JSON: ${problem}.` })
   )
 

@@ -8,6 +8,7 @@ import type { Hooks } from "../services/Hooks.js"
 import type { Sandbox } from "../services/Sandbox.js"
 import type { Store } from "../services/Store.js"
 import { markedInput, markedRequest } from "./mcp/digits.js"
+import { claimStdout } from "./mcp/stdout.js"
 
 /** What to serve. Each call is a turn in a session of its own, with hooks, approval and a journal. */
 export interface Options<ToolServices = never, AgentServices = never> {
@@ -47,7 +48,8 @@ export const stdio = <const O extends Any>(
     const { serveStdio, StdioServerTransport } = yield* Effect.promise(
       () => import("@modelcontextprotocol/server/stdio")
     )
-    const { input, output } = streams ?? { input: process.stdin, output: process.stdout }
+    const { input, output: given } = streams ?? { input: process.stdin, output: process.stdout }
+    const output = given === process.stdout ? yield* claimStdout : given
     const { stream } = yield* Effect.acquireRelease(
       Effect.sync(() => markedInput(input)),
       ({ detach }) => Effect.sync(detach)

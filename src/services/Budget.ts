@@ -10,6 +10,8 @@ export interface Spending {
   /** US dollars, or `null` when the model is unpriced. */
   readonly cost: Cost
   readonly toolCalls: number
+  /** Of an estimate: a bound that all but contrived text keeps, for a budget that has no room for the worst case. @internal */
+  readonly closer?: (() => Spending) | undefined
 }
 
 /** A claim on a budget, until what was really used is known. */
@@ -25,6 +27,8 @@ export interface BudgetService {
     estimate: Spending,
     spender?: { readonly session: string; readonly owner?: string | undefined; readonly tenant?: string | undefined }
   ) => Effect.Effect<Reservation, BudgetExhausted | StoreUnavailable, Scope.Scope>
+  /** Whether it limits tokens or cost, as it is taken to. Replies get a bound only then. @internal */
+  readonly limitsReplies?: (spender: Parameters<BudgetService["reserve"]>[1]) => Effect.Effect<boolean>
 }
 
 /** A limit on spending that runs share. Optional. */

@@ -9,7 +9,7 @@ import { toJson } from "../domain/Json.js"
 import { durationSetting, invalidSetting } from "../domain/Settings.js"
 import { decodeShape } from "../domain/Shape.js"
 import { excerpt, issuesOf, messageOf } from "../domain/Text.js"
-import type { Hook, HooksService, Shown, Verdict } from "./Hooks.js"
+import type { Hook, HooksService, Outgoing, Shown, Verdict } from "./Hooks.js"
 
 const nothing = Effect.succeed({})
 
@@ -165,7 +165,7 @@ const runDeltas = <R>(links: ReadonlyArray<Link<R>>, { held: before = {}, ...eve
     return { text, held: Object.fromEntries(held) }
   })
 
-const known = new Set(["name", "timeout", ...everyStage])
+const known = new Set(["name", "timeout", "beforeSend", ...everyStage])
 
 const toLink = <R>(
   hook: Hook<R>,
@@ -207,9 +207,17 @@ export const chain = <R>(hooks: ReadonlyArray<Hook<R>>): Effect.Effect<HooksServ
           ),
         { discard: true }
       )
+    const senders = hooks.flatMap(({ name, beforeSend }) => (beforeSend ? [{ name, beforeSend }] : []))
+    const beforeSend = (request: Outgoing) =>
+      Effect.reduce(senders, request, (last, hook) => failClosed(() => hook.beforeSend(last), "beforeStep", hook.name))
+    const beforeStep: HooksService["beforeStep"] = (event) =>
+      Effect.map(provide(runStage(having("beforeStep"), "beforeStep", event)), (verdict) => ({
+        ...verdict,
+        beforeSend
+      }))
     return serviceOf({
       ...stage("beforeTurn"),
-      ...stage("beforeStep"),
+      ...(senders.length > 0 ? { beforeStep } : stage("beforeStep")),
       ...(streaming.length > 0 && { onDeltas: (event) => provide(runDeltas(streaming, event)) }),
       ...stage("afterStep"),
       ...stage("beforeTool"),

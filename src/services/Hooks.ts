@@ -7,6 +7,7 @@ import type * as Types from "effect/Types"
 import type { HookFailed, InvalidConfig } from "../domain/Errors.js"
 import type { RunEvent } from "../domain/Event.js"
 import type { Decision, Stage, StageContext, StageEvents } from "../domain/HookStages.js"
+import type { ModelRequest } from "../domain/Model.js"
 import { chain, noHooks } from "./HookChain.js"
 
 /** Text that hooks are keeping back from a stream, by hook. The run hands it in again with the next deltas. */
@@ -15,8 +16,16 @@ export type Held = Readonly<Record<string, string>>
 /** A stage's event, as the service takes it. */
 export type Shown<S extends Stage> = StageEvents[S] & { readonly held?: Held }
 
+/** The parts of a request that a model reads. @internal */
+export type Outgoing = Pick<ModelRequest, "instructions" | "messages" | "tools" | "forbiddenTools" | "output">
+
 /** What all hooks decided together. `hook` names the last one that decided anything. */
-export type Verdict<S extends Stage> = Decision<S> & { readonly hook?: string; readonly held?: Held }
+export type Verdict<S extends Stage> = Decision<S> & {
+  readonly hook?: string
+  readonly held?: Held
+  /** From `beforeStep`: the hooks' `beforeSend`, as one function. @internal */
+  readonly beforeSend?: (request: Outgoing) => Effect.Effect<Outgoing, HookFailed>
+}
 
 /** One decision for each stage. `Hooks.layer` makes it from a list of hooks. */
 export type HooksService = {
@@ -40,6 +49,8 @@ export interface Hook<out R = never> {
   readonly beforeTool?: Handler<"beforeTool", R>
   readonly afterTool?: Handler<"afterTool", R>
   readonly afterTurn?: Handler<"afterTurn", R>
+  /** Rewrites a request once every hook has added to it. Its result is not checked, so only redaction uses it. @internal */
+  readonly beforeSend?: (request: Outgoing) => Effect.Effect<Outgoing, unknown>
   /** Sees every event. Its failure is logged and changes nothing. */
   readonly observe?: (event: RunEvent, context: StageContext) => Effect.Effect<unknown, unknown, R>
 }

@@ -25,6 +25,18 @@ export interface Endpoint<in out A, in out Reply> extends Topic<A> {
 /** `id` is the same each time that a message is delivered, so it serves as the `key` of a turn that handles it. */
 export interface Delivery {
   readonly id: string
+  /** Counted from 1, and anew when a dead letter is delivered again. */
+  readonly attempt?: number
+}
+
+/** What becomes of a message whose handler fails. */
+export interface SubscribeOptions<E = never> {
+  /** How often it is tried before it becomes a dead letter. Default 5, and 1 for a request. */
+  readonly attempts?: number | undefined
+  /** The wait before the second attempt, which then doubles up to 5 minutes. Default 500 milliseconds. */
+  readonly backoff?: Duration.DurationInput | undefined
+  /** The errors that are no fault of the message. They end the subscriber, and the message stays its group's next. */
+  readonly stopOn?: ((error: E) => boolean) | undefined
 }
 
 /** Publishes to stored topics and reads them, in order and at least once. */
@@ -37,14 +49,15 @@ export interface BusService {
   ) => Effect.Effect<void, BusFailed>
   /**
    * Handles a topic's messages in order, at least once each, for as long as it runs. Every group gets every message, and
-   * one subscriber of a group works at a time. If `handle` fails, so does this, and the message is delivered again.
+   * one subscriber of a group works at a time. A message that keeps failing becomes a dead letter, and the group goes on.
    */
   readonly subscribe: <A, E, R>(
     topic: Topic<A>,
     group: string,
-    handle: (message: A, delivery: Delivery) => Effect.Effect<unknown, E, R>
+    handle: (message: A, delivery: Delivery) => Effect.Effect<unknown, E, R>,
+    options?: SubscribeOptions<NoInfer<E>>
   ) => Effect.Effect<never, BusFailed | E, R>
-  /** Forgets a group, so that the topic no longer keeps messages for it. */
+  /** Forgets a group and its dead letters, so that the topic no longer keeps messages for it. */
   readonly unsubscribe: (topic: { readonly name: string }, group: string) => Effect.Effect<void, BusFailed>
   /** Publishes a request and waits for its reply, by default for a minute. The same `key` gets the same reply. */
   readonly request: <A, Reply>(
@@ -52,15 +65,47 @@ export interface BusService {
     message: A,
     options?: { readonly key?: string; readonly timeout?: Duration.DurationInput }
   ) => Effect.Effect<Reply, BusFailed>
-  /** Answers an endpoint's requests, as `subscribe` handles messages. */
+  /** Answers an endpoint's requests, as `subscribe` handles messages. The sender of one that fails gets its error. */
   readonly serve: <A, Reply, E, R>(
     endpoint: Endpoint<A, Reply>,
-    handle: (request: A, delivery: Delivery) => Effect.Effect<NoInfer<Reply>, E, R>
+    handle: (request: A, delivery: Delivery) => Effect.Effect<NoInfer<Reply>, E, R>,
+    options?: SubscribeOptions<NoInfer<E>>
   ) => Effect.Effect<never, BusFailed | E, R>
 }
 
 /** Typed, stored messages between agents and the programs around them. */
 export class Bus extends Context.Tag("surefoot/Bus")<Bus, BusService>() {}
+
+/** A message that a group has gone on without. */
+export interface DeadLetter {
+  readonly id: string
+  /** As it was published. It may no longer fit the topic's schema. */
+  readonly message: Json
+  readonly attempts: number
+  /** When it was given up, in milliseconds since 1970. */
+  readonly at: number
+  /** The tag and the message of its last failure. */
+  readonly error: string
+}
+
+/** The dead letters of each topic's groups. An endpoint's group is `serve`. */
+export interface DeadLettersService {
+  /** The oldest first: up to `limit` (100; at most 1,000) of those that follow the id `after`. */
+  readonly list: (
+    topic: { readonly name: string },
+    group: string,
+    options?: { readonly after?: string | undefined; readonly limit?: number | undefined }
+  ) => Effect.Effect<ReadonlyArray<DeadLetter>, BusFailed>
+  /** Delivers one again, or with no id all, to this group alone and under the same id. It gives how many. */
+  readonly redeliver: (topic: { readonly name: string }, group: string, id?: string) => Effect.Effect<number, BusFailed>
+  /** Deletes one, and says whether it was there. */
+  readonly discard: (topic: { readonly name: string }, group: string, id: string) => Effect.Effect<boolean, BusFailed>
+  /** Makes a dead letter of the message that the group is at, interrupts its handler, and gives its id. */
+  readonly skip: (topic: { readonly name: string }, group: string) => Effect.Effect<string | undefined, BusFailed>
+}
+
+/** The messages that could not be handled. The bus's layer provides it. */
+export class DeadLetters extends Context.Tag("surefoot/DeadLetters")<DeadLetters, DeadLettersService>() {}
 
 /** The bus's limits. */
 export interface Options {
@@ -77,7 +122,10 @@ export interface Options {
 /** The bus in the store's database. */
 export const layer = (
   options: Options = {}
-): Layer.Layer<Bus, InvalidConfig | StoreUnavailable | StoreCorrupt, Database> => Layer.scoped(Bus, make(options))
+): Layer.Layer<Bus | DeadLetters, InvalidConfig | StoreUnavailable | StoreCorrupt, Database> =>
+  Layer.scopedContext(
+    Effect.map(make(options), ({ bus, deadLetters }) => Context.add(Context.make(Bus, bus), DeadLetters, deadLetters))
+  )
 
 /** Names a topic. It is a plain value, and needs no bus. */
 export const topic = <A>(name: string, schema: AnySchema<A>): Topic<A> => ({ name, schema })

@@ -61,7 +61,10 @@ const limitsOf = (options: Options, zero: "refused" | "allowed" = "refused"): Ef
     : Effect.succeed({ tokens, cost, toolCalls })
 }
 
-const priced = ({ cost, ...rest }: Spending): Amounts => ({ ...rest, cost: cost ?? 0 })
+const priced = ({ tokens, cost, toolCalls }: Spending): Amounts => ({ tokens, cost: cost ?? 0, toolCalls })
+
+const limitsReplies = ({ tokens, cost }: Pick<Options, "tokens" | "cost">): boolean =>
+  Number.isFinite(tokens) || Number.isFinite(cost)
 
 const fromAccount = ({ name, unpriced }: Options, limits: Amounts, account: Account): Pool => {
   // One waiter looks at a time, so a change wakes one fiber and not all of them.
@@ -75,7 +78,8 @@ const fromAccount = ({ name, unpriced }: Options, limits: Amounts, account: Acco
         return yield* new BudgetExhausted({ reason: "unpriced", limit: limits.cost, spent: spent.cost, message })
       }
       const id = randomUUID()
-      const wanted = priced(estimate)
+      // The estimate of a reply with no bound is too rough to be counted, where nothing depends on it.
+      const wanted = limitsReplies(limits) ? priced(estimate) : { ...nothing, toolCalls: estimate.toolCalls }
       let open = false
       const close = (used: Amounts) =>
         Effect.suspend(() => (open ? ((open = false), account.close(id, used)) : Effect.void)).pipe(
@@ -85,7 +89,12 @@ const fromAccount = ({ name, unpriced }: Options, limits: Amounts, account: Acco
 
       const tryHold = account
         .hold(id, wanted, (balance) => {
-          const verdict = judge(name, limits, wanted, balance)
+          const strict = judge(name, limits, wanted, balance)
+          // The worst case is held all the same, so nothing else starts until this one's usage is known.
+          const verdict =
+            typeof strict !== "boolean" && estimate.closer
+              ? judge(name, limits, priced(estimate.closer()), balance)
+              : strict
           return typeof verdict === "boolean" ? Effect.succeed(verdict) : verdict
         })
         .pipe(
@@ -98,10 +107,10 @@ const fromAccount = ({ name, unpriced }: Options, limits: Amounts, account: Acco
         const changed = yield* account.watch
         while (!(yield* tryHold)) yield* changed
       }).pipe(Effect.scoped, queue.withPermits(1))
-      return { settle: (used: Spending) => close(priced(used)) }
+      return { settle: (used: Spending) => close(used === estimate ? wanted : priced(used)) }
     })
 
-  return { reserve, balance: account.balance }
+  return { reserve, limitsReplies: () => Effect.succeed(limitsReplies(limits)), balance: account.balance }
 }
 
 /** A pool in this process's memory. */
@@ -132,6 +141,7 @@ const nested = (inner: BudgetService): Effect.Effect<BudgetService> =>
     const enclosing = Option.match(outer, { onNone: () => [], onSome: (found) => members.get(found) ?? [found] })
     const all = [...new Set([inner, ...enclosing])]
     const budget: BudgetService = {
+      limitsReplies: (spender) => Effect.exists(all, (one) => one.limitsReplies?.(spender) ?? Effect.succeed(true)),
       reserve: (estimate, spender) =>
         Effect.map(
           Effect.forEach(all, (one) => one.reserve(estimate, spender)),
@@ -173,6 +183,8 @@ const chosenBy = <R>(
           )
       })
       return yield* nested({
+        limitsReplies: (spender) =>
+          Effect.match(Effect.provide(choose(spender), services), { onSuccess: limitsReplies, onFailure: () => true }),
         reserve: (estimate, spender) =>
           Effect.provide(choose(spender), services).pipe(
             Effect.flatMap((options) => RcMap.get(pools, Data.struct({ ...options, tenant: spender?.tenant }))),

@@ -92,7 +92,10 @@ export const make = <const Tools extends ReadonlyArray<Tool.Any> = []>(
         const now = code.includes("Date") ? yield* call.once("clock", Schema.Number, Clock.currentTimeMillis) : 0
         const digest = createHash("sha256").update(call.idempotencyKey).digest()
         const seed = [0, 4, 8, 12].map((offset) => digest.readInt32LE(offset))
-        const setup = JSON.stringify({ code, names: Array.from(tools.keys()), seed })
+        const watched = /async|Promise|tools/.test(code)
+          ? (yield* Effect.promise(() => import("./wasm/floating.js"))).withWatchedPromises(code)
+          : code
+        const setup = JSON.stringify({ code: watched, names: Array.from(tools.keys()), seed })
         const guest = yield* Guest.start(quickjs, { ...loaded, prelude, setup, now, bounds, maxCalls }, bounds.millis)
 
         const made = new Map<string, number>()

@@ -83,23 +83,26 @@ export const askWithin = <A extends Billed, E, E2>(
   emit: Emit<E>,
   ask: (request: ModelRequest, emit: Emit<E>) => Effect.Effect<A, E2, Provider>
 ): Effect.Effect<A, E2 | Refusal | WriteError, Provider> =>
-  Effect.flatMap(Provider, ({ model }) => {
-    const request = { ...given, maxOutputTokens: given.maxOutputTokens ?? budgetedOutputTokens }
-    const asked = { request, options: [request.providerOptions?.[model.provider]], model }
-    return within<A, E2 | WriteError, Provider>(budget, turn, {
-      asked,
-      first: mostOf(asked),
-      before: Effect.suspend(() => turn.journal.record()),
-      ask: (reservations) =>
-        ask(request, (deltas) =>
-          Effect.suspend(() => {
-            const restart = deltas.findLast((delta) => delta._tag === "Restart")
-            const shown = Effect.zipRight(reservations.count(deltas), emit(deltas))
-            return restart ? Effect.zipRight(shown, reservations.retry(restart.delayMs)) : shown
-          })
-        )
-    })
-  })
+  Effect.flatMap(
+    Effect.zip(Provider, budget.limitsReplies?.(spenderOf(turn)) ?? Effect.succeed(true)),
+    ([{ model }, isLimited]) => {
+      const request = isLimited ? { ...given, maxOutputTokens: given.maxOutputTokens ?? budgetedOutputTokens } : given
+      const asked = { request, options: [request.providerOptions?.[model.provider]], model }
+      return within<A, E2 | WriteError, Provider>(budget, turn, {
+        asked,
+        first: mostOf(asked),
+        before: Effect.suspend(() => turn.journal.record()),
+        ask: (reservations) =>
+          ask(request, (deltas) =>
+            Effect.suspend(() => {
+              const restart = deltas.findLast((delta) => delta._tag === "Restart")
+              const shown = Effect.zipRight(reservations.count(deltas), emit(deltas))
+              return restart ? Effect.zipRight(shown, reservations.retry(restart.delayMs)) : shown
+            })
+          )
+      })
+    }
+  )
 
 /** Runs a user's `Compactor`. Its requests through our providers are reserved for, and any others are charged after. */
 export const compactWithin = <A extends Billed, E>(

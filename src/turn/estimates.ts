@@ -1,6 +1,7 @@
 import type { ProviderError } from "../domain/Errors.js"
 import { isJsonObject, type Json, type JsonObject } from "../domain/Json.js"
-import { bytesPerToken, estimateTokens, textTokens } from "../domain/Tokens.js"
+import { textOf } from "../domain/Message.js"
+import { bytesPerToken, denseTokens, estimateTokens, textTokens } from "../domain/Tokens.js"
 import { costOf, noUsage } from "../domain/Usage.js"
 import type { Spending } from "../services/Budget.js"
 import type { Received, Sending } from "../services/Meter.js"
@@ -52,8 +53,17 @@ export const mostOf = (sending: Sending): Spending => {
   const outputTokens = outputTokensOf(sending)
   const { price } = sending.model
   const dearest = price && { ...price, input: Math.max(price.input, price.cacheWrite ?? 0) }
-  const cost = costOf(dearest, { ...noUsage, inputTokens, outputTokens })
-  return { tokens: inputTokens + outputTokens, cost, toolCalls: 0 }
+  const spending = (inputTokens: number): Spending => ({
+    tokens: inputTokens + outputTokens,
+    cost: costOf(dearest, { ...noUsage, inputTokens, outputTokens }),
+    toolCalls: 0
+  })
+  const closer = () => {
+    const { instructions, messages } = sending.request
+    const texts = [instructions, ...messages.map(({ content }) => textOf(content))]
+    return spending(texts.reduce((tokens, text) => tokens - Buffer.byteLength(text) + denseTokens(text), inputTokens))
+  }
+  return Object.defineProperty(spending(inputTokens), "closer", { value: closer })
 }
 
 /** A guess at what a vendor bills for a reply that was cut: the input, and as much as had come. */

@@ -9,13 +9,14 @@ import type { Content, Message } from "../domain/Message.js"
 import { unsigned } from "../journal/shorten.js"
 import { type State } from "../journal/State.js"
 import { checkDecision, failClosed, invalidDecision } from "../services/HookChain.js"
-import { Hooks, type Shown, type Verdict } from "../services/Hooks.js"
+import { Hooks, type Outgoing, type Shown, type Verdict } from "../services/Hooks.js"
 import type { Turn } from "./Turn.js"
 
 export const stageContext = (state: State, agent: Member): StageContext => ({
   session: state.session,
   owner: state.owner,
   ...(state.tenant !== undefined && { tenant: state.tenant }),
+  ...(state.parent !== undefined && { parent: state.parent }),
   agent: agent.name,
   turn: state.turn.number,
   state: state.hookState
@@ -34,9 +35,14 @@ export const consult = <S extends Stage>(
   if (!stages.has(stage)) return nothing
   const ask = (hooks: Handlers) => failClosed(() => hooks[stage](event(stageContext(journal.state, agent))), stage)
   return Effect.flatMap(Effect.flatMap(Hooks, ask), (verdict) => {
-    const { hook, held, ...decision } = { ...verdict }
+    const { hook, held, beforeSend, ...decision } = { ...verdict }
     const checked = checkDecision(stage, hook, decision)
-    return Effect.map(checked, (valid) => ({ ...valid, ...(hook && { hook }), ...(held && { held }) }))
+    return Effect.map(checked, (valid) => ({
+      ...valid,
+      ...(hook && { hook }),
+      ...(held && { held }),
+      ...(beforeSend && { beforeSend })
+    }))
   })
 }
 
@@ -53,7 +59,13 @@ export const screenInput = (
   event: Partial<StageContext> & { readonly steered: boolean }
 ): Effect.Effect<Verdict<"beforeTurn">, HookFailed, Hooks> =>
   Effect.flatMap(
-    consult(turn, "beforeTurn", (context) => ({ ...context, ...event, input, tools: [...turn.agent.tools.keys()] })),
+    consult(turn, "beforeTurn", (context) => ({
+      ...context,
+      ...event,
+      input,
+      messages: turn.journal.state.context.slice(),
+      tools: [...turn.agent.tools.keys()]
+    })),
     (verdict) =>
       verdict.input === undefined
         ? Effect.succeed(verdict)
@@ -94,6 +106,13 @@ export const screenMessages = (
       : invalidDecision("beforeStep", verdict.hook, `messages: ${problem}`)
   })
 }
+
+/** A request as it leaves, once the hooks that read all of it have done so. */
+export const screenRequest = <Request extends Outgoing>(
+  { beforeSend }: Verdict<"beforeStep">,
+  request: Request
+): Effect.Effect<Request, HookFailed> =>
+  beforeSend ? Effect.map(beforeSend(request), (screened) => ({ ...request, ...screened })) : Effect.succeed(request)
 
 /** Checks what `beforeTurn` and `beforeStep` have in common, and stages it. */
 export const applyVerdict = (

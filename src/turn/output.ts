@@ -13,6 +13,7 @@ import { invalidDecision } from "../services/HookChain.js"
 import type { Hooks } from "../services/Hooks.js"
 import { consult, refusal } from "./hooks.js"
 import type { Turn } from "./Turn.js"
+import { reportUnfit } from "./unfit.js"
 
 export const isWrapped = (codec: Codec): boolean => codec.jsonSchema.type !== "object"
 
@@ -100,6 +101,7 @@ export const conclude = Effect.fnUntraced(function* <E, R, Output>(
   const answer = agent.output && (result ? Effect.succeed(result.output) : readAnswer(agent.output, text))
   const read = yield* Effect.either(answer ? Effect.flatMap(answer, decode) : decode(text))
   if (Either.isLeft(read)) {
+    reportUnfit(turn)
     // A final tool's result is not the model's to correct.
     if (agent.output && !result && mayCorrect(turn)) return correct(turn, correctionFor(agent.output, read.left))
     return yield* Effect.fail(agent.own(result ? wrongResult(text, read.left) : mismatch(text, read.left)))
@@ -115,6 +117,7 @@ export const review = Effect.fnUntraced(function* <E, R, Output>(
 ): Effect.fn.Return<Conclusion<Output> | void, HookFailed | Refused, Hooks> {
   const event = { output: conclusion.json, report: reportOf(turn.journal.state) }
   const { hook, refuse, retry, output } = yield* consult(turn, "afterTurn", (context) => ({ ...context, ...event }))
+  if ((refuse ?? retry) !== undefined) reportUnfit(turn)
   if (refuse !== undefined) return yield* refusal(hook, refuse)
   if (retry !== undefined) return mayCorrect(turn) ? correct(turn, retry) : yield* refusal(hook, retry)
   if (output === undefined) return conclusion

@@ -124,6 +124,7 @@ const newTurn = Effect.fnUntraced(function* <E, R>(
     steered: false,
     turn: last.number + 1,
     owner: state.owner ?? owner,
+    ...(start.parent && { parent: start.parent.session }),
     ...(tenant !== undefined && { tenant })
   }
   const { input = prompt.input, ...verdict } = yield* within(context, screenInput(turn, prompt.input, event))

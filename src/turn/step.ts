@@ -13,10 +13,11 @@ import { Router } from "../services/Router.js"
 import { admit } from "./admit.js"
 import { compact, compactAfterOverflow } from "./compaction.js"
 import { DeltaFilter, replaceText } from "./DeltaFilter.js"
-import { applyVerdict, consult, refusal, screenMessages, stageContext } from "./hooks.js"
+import { applyVerdict, consult, refusal, screenMessages, screenRequest, stageContext } from "./hooks.js"
 import { mayCorrect } from "./output.js"
 import { inputLimit, reminderOf, type Reply, requestOf, requestSize, send, toolChoiceOf } from "./request.js"
 import type { Turn } from "./Turn.js"
+import { judged, reportUnfit } from "./unfit.js"
 import { contextFor, listOf, modelName, placesOf } from "./withheld.js"
 
 const replied = ({ model, finish, usage, cost }: Reply, content: ReadonlyArray<AssistantPart>): FactOf<"Replied"> => ({
@@ -58,6 +59,7 @@ const accept = Effect.fnUntraced(function* (
     const calls = content.filter((part) => part.type === "call").map(({ id, name, input }) => ({ id, name, input }))
     return { ...context, step: request.step, text: textOf(content), calls, finish }
   })
+  if ((refuse ?? retry) !== undefined) reportUnfit(turn)
   if (refuse !== undefined) return yield* refusal(hook, refuse)
   if (retry !== undefined && !mayCorrect(turn)) return yield* refusal(hook, retry)
   if (text !== undefined && text !== textOf(content)) {
@@ -88,10 +90,10 @@ const ask = Effect.fnUntraced(function* (
   const { journal, trial } = turn
   const verdict = yield* screenMessages(turn, contextFor(turn, model))
   yield* applyVerdict(turn, "beforeStep", verdict)
-  const request = requestOf(turn, model, verdict)
+  const request = yield* screenRequest(verdict, requestOf(turn, model, verdict))
   if (isFirstTry) journal.announce({ _tag: "StepStarted", step: request.step })
   const filter = new DeltaFilter(turn, request)
-  const reply = yield* Effect.tapError(send(turn, request, filter.emit), (error) =>
+  const reply = yield* Effect.tapError(judged(turn, send(turn, request, filter.emit)), (error) =>
     Effect.sync(() => filter.restarted && afterRestart.add(error))
   )
   // A reply that is thrown away was still paid for.

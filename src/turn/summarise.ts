@@ -9,7 +9,7 @@ import { type Compaction, Compactor } from "../services/Compactor.js"
 import type { Hooks } from "../services/Hooks.js"
 import type { Provider } from "../services/Provider.js"
 import { budgetOf, compactWithin } from "./budget.js"
-import { refusal, screenMessages } from "./hooks.js"
+import { refusal, screenMessages, screenRequest } from "./hooks.js"
 import { send } from "./request.js"
 import { measureCompactor } from "./telemetry.js"
 import type { Turn } from "./Turn.js"
@@ -90,8 +90,13 @@ export const summarise = Effect.fnUntraced(function* (
   room: number
 ): Effect.fn.Return<Compaction, RunError, Provider | Hooks> {
   // What a hook keeps from the model is kept from the summariser too.
-  const { hook, refuse, messages: shown = messages } = yield* screenMessages(turn, messages)
-  if (refuse !== undefined) return yield* refusal(hook, refuse)
+  const verdict = yield* screenMessages(turn, messages)
+  if (verdict.refuse !== undefined) return yield* refusal(verdict.hook, verdict.refuse)
+  const { messages: shown } = yield* screenRequest(verdict, {
+    instructions,
+    messages: verdict.messages ?? messages,
+    tools: []
+  })
   const compactor = yield* Effect.serviceOption(Compactor)
   if (Option.isNone(compactor)) return yield* withOwnModel(turn, shown, target, room)
   const compact = measureCompactor(

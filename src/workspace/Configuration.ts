@@ -46,18 +46,43 @@ const text = (pattern: RegExp, rule: string) =>
 
 const RuleList = Schema.Array(text(syntax, syntaxInWords))
 
+const ModelName = text(/^[^/\s]+\/\S/, "must be PROVIDER/ID")
+const Url = text(/^https?:\/\/\S+$/, "must be an http or https URL")
+const Switch = Schema.Boolean.pipe(Schema.annotations(saying("must be true or false")))
+
+const Dollars = Schema.Number.pipe(
+  Schema.filter((amount) => amount > 0 && amount < Infinity, {
+    jsonSchema: { type: "number", exclusiveMinimum: 0 },
+    ...saying("must be a number above zero")
+  })
+)
+
 const fields = {
-  model: key(text(/^[^/\s]+\/\S/, "must be PROVIDER/ID"), "PROVIDER/ID, as in anthropic/claude-sonnet-5-5."),
-  baseUrl: key(
-    text(/^https?:\/\/\S+$/, "must be an http or https URL"),
-    "The model's endpoint, with its version. It counts only in the global file."
-  ),
+  model: key(ModelName, "PROVIDER/ID, as in anthropic/claude-sonnet-5-5."),
+  baseUrl: key(Url, "The model's endpoint, with its version. It counts only in the global file."),
   sandbox: key(oneOf("auto", "host", "bubblewrap", "container"), "Where commands run."),
   approve: key(oneOf("ask", "always", "never"), "What the command line does with a call that needs approval."),
   maxSteps: key(whole(1), "The most model replies in one turn."),
   retries: key(whole(0), "How often a failed request to the model is tried again."),
   stallTimeout: key(Time, 'How long the model may send nothing, as in "90s".'),
-  deadline: key(Time, 'How long one turn may run, as in "10m".')
+  deadline: key(Time, 'How long one turn may run, as in "10m".'),
+  fallback: key(ModelName, "The model to ask when the first one is out."),
+  fallbackUrl: key(Url, "The fallback model's endpoint. It counts only in the global file."),
+  maxCost: key(Dollars, "The most US dollars that one command may spend."),
+  maxTokens: key(whole(1), "The most tokens that one command may spend."),
+  redact: key(Switch, "Hides secrets and personal data from the model."),
+  runCode: key(Switch, "Offers run_code."),
+  web: key(Switch, "Offers web_fetch."),
+  webAllow: key(Schema.String, "Private addresses and ranges that web_fetch may reach, with commas between."),
+  search: key(oneOf("searxng", "brave", "tavily", "firecrawl"), "Offers web_search, through this vendor."),
+  searchUrl: key(Url, "The search vendor's endpoint. It counts only in the global file.")
+}
+
+/** The value of a variable whose setting is not a text. */
+const fromText = (name: string, given: string): unknown => {
+  if (["maxSteps", "retries", "maxCost", "maxTokens"].includes(name)) return Number(given)
+  if (!["redact", "runCode", "web"].includes(name)) return given
+  return /^(true|1)$/i.test(given) || (/^(false|0)$/i.test(given) ? false : given)
 }
 
 const Contents = Schema.Struct({
@@ -87,6 +112,16 @@ export interface Settings {
   readonly retries?: number | undefined
   readonly stallTimeout?: Duration.DurationInput | undefined
   readonly deadline?: Duration.DurationInput | undefined
+  readonly fallback?: string | undefined
+  readonly fallbackUrl?: string | undefined
+  readonly maxCost?: number | undefined
+  readonly maxTokens?: number | undefined
+  readonly redact?: boolean | undefined
+  readonly runCode?: boolean | undefined
+  readonly web?: boolean | undefined
+  readonly webAllow?: string | undefined
+  readonly search?: "searxng" | "brave" | "tavily" | "firecrawl" | undefined
+  readonly searchUrl?: string | undefined
   readonly rules?: Rules | undefined
 }
 
@@ -118,7 +153,7 @@ export const fromEnvironment: Effect.Effect<ReadonlyArray<Source>, InvalidConfig
     const origin = `SUREFOOT_${name.replace(/[A-Z]/g, "_$&").toUpperCase()}`
     const given = (yield* variable(origin))?.trim()
     if (!given) continue
-    const value = name === "maxSteps" || name === "retries" ? Number(given) : given
+    const value = fromText(name, given)
     const settings = yield* Effect.mapError(Schema.decodeUnknown(Contents)({ [name]: value }), (error) =>
       invalidSetting(origin, ParseResult.ArrayFormatter.formatErrorSync(error)[0]?.message ?? "is not valid")
     )
@@ -136,17 +171,24 @@ export interface Merged {
   readonly origins: { readonly [Name in keyof Settings]?: string }
 }
 
+/** Each setting that is an address, with the one that says whose it is. */
+const addresses = { baseUrl: "model", fallbackUrl: "fallback", searchUrl: "search" } as const
+
 /**
- * Later sources win, and rules add up. A base URL that is given beside a model holds for that provider alone, so that
+ * Later sources win, and rules add up. An address that is given beside a model or a vendor holds for that provider alone, so that
  * choosing another never sends its key there.
  * @internal
  */
 export const merge = (sources: ReadonlyArray<Source>): Merged => {
-  const provider = providerOf(sources.findLast(({ settings }) => settings.model !== undefined)?.settings.model)
+  const isForAnother = (name: string, beside: Settings) =>
+    Object.entries(addresses).some(([address, whose]) => {
+      const provider = providerOf(sources.findLast(({ settings }) => settings[whose] !== undefined)?.settings[whose])
+      return address === name && (providerOf(beside[whose]) ?? provider) !== provider
+    })
   const entries = sources.flatMap(({ origin, settings: { rules: _, ...settings } }) =>
     Object.entries(settings)
       .filter(([, value]) => value !== undefined)
-      .filter(([name]) => name !== "baseUrl" || (providerOf(settings.model) ?? provider) === provider)
+      .filter(([name]) => !isForAnother(name, settings))
       .map(([name, value]) => ({ name, value, origin }))
   )
   const all = (kind: keyof Rules) => sources.flatMap(({ settings }) => settings.rules?.[kind] ?? [])

@@ -11,7 +11,7 @@ import { create } from "./stored/directories.js"
 import { operations } from "./stored/operations.js"
 import type { StoredWorkspacesService } from "./stored/Service.js"
 import type { SandboxOptions } from "./stored/StoredSandbox.js"
-import { scripts } from "./stored/tables.js"
+import { scripts, timeScripts } from "./stored/tables.js"
 import { importFrom } from "./stored/transfer.js"
 
 export type { Right } from "./stored/Catalogue.js"
@@ -54,6 +54,7 @@ export const make = (
     const db = yield* Database
     const store = yield* Store
     yield* db.migrate("workspaces", scripts(db))
+    yield* db.migrate("workspace-times", timeScripts)
 
     const owner = { db, limits, actor: undefined }
     const service = {

@@ -107,13 +107,16 @@ const sift = (level: Level, usersModel: string | undefined) => {
   if (level.own || document === undefined || source === undefined) {
     return { safe: level.config.found, full: level.config.found, grants: [], ignored: [] }
   }
-  const { baseUrl, ...full } = source.settings
-  const { model, sandbox, approve, rules: { allow = [], ...narrowing } = {}, ...bounds } = full
+  const { baseUrl, fallbackUrl, searchUrl, ...full } = source.settings
+  const { rules: { allow = [], ...narrowing } = {}, maxSteps, retries, stallTimeout, deadline, ...weighty } = full
+  const { model, approve, redact } = weighty
+  const bounds = { maxSteps, retries, stallTimeout, deadline }
   // Another provider has another key and address. `local` loads a file, and `compatible` has only the user's address.
   const provider = Configuration.providerOf(model)
   const harmless = {
     ...(provider !== "local" && provider === (Configuration.providerOf(usersModel) ?? "compatible") && { model }),
-    ...(approve === "never" && { approve })
+    ...(approve === "never" && { approve }),
+    ...(redact === true && { redact })
   }
   const grant = (what: string, ...path: Array<string | number>) => ({
     file: document.file,
@@ -124,15 +127,14 @@ const sift = (level: Level, usersModel: string | undefined) => {
     safe: [{ ...source, settings: { ...bounds, ...harmless, rules: narrowing } }],
     full: [{ ...source, settings: full }],
     grants: [
-      ...Object.entries({ model, sandbox, approve }).flatMap(([name, value]) =>
+      ...Object.entries(weighty).flatMap(([name, value]) =>
         value === undefined || name in harmless ? [] : [grant(`set ${name} to ${value}`, name)]
       ),
       ...allow.map((rule, index) => grant(`allow ${rule} without approval`, "rules", "allow", index))
     ],
-    ignored:
-      baseUrl === undefined
-        ? []
-        : [document.problem(["baseUrl"], "is ignored, since it counts only in the global file")]
+    ignored: Object.entries({ baseUrl, fallbackUrl, searchUrl }).flatMap(([name, value]) =>
+      value === undefined ? [] : [document.problem([name], "is ignored, since it counts only in the global file")]
+    )
   }
 }
 

@@ -13,7 +13,6 @@ import {
 } from "../domain/Errors.js"
 import { invalidSetting } from "../domain/Settings.js"
 import * as Rules from "../hooks/Rules.js"
-import * as Model from "../providers/Model.js"
 import * as Agent from "../agent/Agent.js"
 import { mapMembers } from "../agent/members.js"
 import { type Hook, Hooks } from "../services/Hooks.js"
@@ -23,6 +22,7 @@ import type { Store } from "../services/Store.js"
 import * as Location from "../stores/Location.js"
 import * as Coding from "../tools/Coding.js"
 import type { Settings } from "./Configuration.js"
+import { modelOf, redactionOf, toolsOf } from "./features.js"
 import * as Instructions from "./Instructions.js"
 import * as Memories from "./Memories.js"
 import * as Servers from "./Servers.js"
@@ -52,7 +52,7 @@ export interface Workspace {
   readonly equip: <Output, E, R>(agent: Agent.Agent<Output, E, R>) => Effect.Effect<Agent.Agent<Output, E, R>>
   /** Turns `/name arguments` into the prompt of that template or skill, and leaves other text alone. */
   readonly expand: (prompt: string) => Effect.Effect<string, InvalidWorkspace>
-  /** Its notices, its memory files, its declared hooks and its rules. Hooks of your own go before these. */
+  /** Its notices, its memory files, its declared hooks, its rules and redaction. Hooks of your own go before these. */
   readonly hooks: ReadonlyArray<Hook>
   /** The sandbox that the settings name, `auto` by default, on this directory. */
   readonly sandbox: Layer.Layer<Sandbox, InvalidConfig>
@@ -161,7 +161,8 @@ export const open = <E = never, R = never>(
     const servers = yield* Servers.connect(
       found.servers.map((server) => (strict ? { ...server, required: true } : server))
     )
-    const hooks = yield* hooksOf(found, servers)
+    const hooks = [...(yield* hooksOf(found, servers)), ...(yield* redactionOf(found.settings))]
+    const switchedOn = yield* toolsOf(found.settings)
     const declared = yield* Effect.forEach(found.tools, (tool) =>
       Effect.map(
         Effect.promise(() => import("../tools/Declared.js")),
@@ -174,14 +175,14 @@ export const open = <E = never, R = never>(
       ...declared
     ]
     const texts = [Instructions.render(found.instructions), Skills.render(found.skills), ...servers.instructions]
-    const { model = "", baseUrl, retries, stallTimeout, maxSteps, deadline } = found.settings
+    const { maxSteps, deadline } = found.settings
 
     const equip: Workspace["equip"] = (agent) =>
       Effect.map(servers.tools, (served) =>
         mapMembers(agent, (member) => ({
           ...member,
           instructions: [member.instructions, ...texts].filter(Boolean).join("\n\n"),
-          tools: [...member.tools, ...own, ...served],
+          tools: [...member.tools, ...own, ...served, ...switchedOn([...member.tools, ...own, ...served])],
           maxSteps: maxSteps ?? member.maxSteps,
           deadline: deadline ?? member.deadline
         }))
@@ -190,7 +191,7 @@ export const open = <E = never, R = never>(
     // The store comes last, so that a wrong model leaves no empty database behind.
     const layer = Layer.provideMerge(
       Location.layer(store),
-      Layer.mergeAll(Model.layer(model, { baseUrl, retries, stallTimeout }), sandbox, Hooks.layer(hooks))
+      Layer.mergeAll(modelOf(found.settings), sandbox, Hooks.layer(hooks))
     )
     return {
       found,

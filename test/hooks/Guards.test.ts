@@ -1,6 +1,6 @@
 import { it } from "@effect/vitest"
-import { Effect, Schema } from "effect"
-import { Hooks, Run } from "surefoot"
+import { Effect, Logger, Schema } from "effect"
+import { Agent, Hooks, Run } from "surefoot"
 import * as Guards from "surefoot/hooks/Guards"
 import { Scripted } from "surefoot/testing"
 import { expect } from "vitest"
@@ -53,9 +53,69 @@ it.effect("a guard that is set up wrongly is InvalidConfig", () =>
     [
       Guards.repeats({ limit: 0 }),
       Guards.input({}),
+      Guards.output({ schema: Schema.String, agents: [] }),
       Guards.output({ schema: {} }),
       Guards.input({ allow: () => true, message: " " })
     ],
     (guard) => Effect.map(Effect.flip(guard), (error) => expect(error._tag).toBe("InvalidConfig"))
+  )
+)
+
+it.effect("an output's schema is asked of a subagent only if the guard names it", () =>
+  given(
+    ({ instructions, step }) =>
+      instructions === "child" ? '{"n":1}' : step === 1 ? Scripted.call("child", { task: "Count" }) : "One.",
+    function* () {
+      const child = Agent.make({ name: "child", instructions: "child", output: Schema.Struct({ n: Schema.Number }) })
+      const run = (guard) => guarded(Guards.output(guard), "Go.", Agent.asTool(child, { description: "Counts" }))
+      const text = Schema.String.pipe(Schema.maxLength(500))
+      expect((yield* run({ schema: text })).output).toBe("One.")
+      expect((yield* run({ schema: child.output, agents: [child] })).output).toBe("One.")
+      expect((yield* Effect.flip(run({ schema: text, agents: ["child"] })))._tag).toBe("Refused")
+    },
+    { nativeOutput: "always" }
+  )
+)
+
+it.effect("a guard on a misspelt tool fails the turn, and one on another agent's tool only warns", () =>
+  given(
+    () => "Done.",
+    function* (model) {
+      const run = (name, more = {}) =>
+        guarded(
+          Guards.call(name, { allow: () => false, message: "No.", ...more }),
+          "Go.",
+          tool("get_refund", () => Effect.void)
+        )
+      for (const misspelt of [
+        run("get_refnud"),
+        run("getRefund"),
+        run("get_refunds"),
+        run("pay", { agents: ["test"] })
+      ]) {
+        expect(yield* Effect.flip(misspelt)).toMatchObject({
+          _tag: "HookFailed",
+          message: expect.stringContaining("does not have")
+        })
+      }
+      expect(model.requests).toEqual([])
+      const logs = []
+      const logger = Logger.replace(
+        Logger.defaultLogger,
+        Logger.make(({ message }) => logs.push(String(message)))
+      )
+      yield* Effect.provide(
+        Effect.all([
+          run("set_refund"),
+          run({ name: "get_refunds" }),
+          guarded(Guards.input({ schema: Schema.Number, agents: ["tset"] }))
+        ]),
+        logger
+      )
+      expect(logs).toEqual([
+        expect.stringContaining("names the tool set_refund"),
+        expect.stringContaining("names the agent tset")
+      ])
+    }
   )
 )

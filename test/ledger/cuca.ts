@@ -589,7 +589,7 @@ export const cuca = [
     fails("MemoryFailed too-large", P.remembering("Green tea", { maxBytes: 4 })),
     fails(
       "MemoryFailed embedder",
-      P.remembering("Tea", { embed: () => new P.Fraud() }),
+      P.remembering("Tea", { embed: () => new P.Fraud(), requireVectors: true }),
       "The embedder's own error is the `cause`.",
       function* ({ cause }) {
         expect(cause).toBeInstanceOf(P.Fraud)

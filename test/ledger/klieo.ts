@@ -1,4 +1,5 @@
-import { Effect, Fiber } from "effect"
+import { Effect, Fiber, Schema } from "effect"
+import * as Bus from "surefoot/team/Bus"
 import { Errors, Run, Session, Store } from "surefoot"
 import * as Model from "surefoot/providers/Model"
 import { expect } from "vitest"
@@ -59,6 +60,12 @@ export const klieo = [
       P.onBus((bus) => Effect.zipRight(P.sql("DROP TABLE surefoot_bus_messages"), bus.publish(P.topic, "a")))
     ),
     fails("BusFailed message", () => P.onBus((bus) => bus.publish(P.topic, 7))),
+    fails("BusFailed handler", () =>
+      P.onBus((bus) => {
+        const endpoint = Bus.endpoint("e", Schema.String, Schema.String)
+        return Effect.raceFirst(bus.serve(endpoint, Effect.fail), bus.request(endpoint, "a"))
+      })
+    ),
     fails("BusFailed full", () =>
       P.onBus((bus) => Effect.replicateEffect(bus.publish(P.topic, "a"), 2), { backlog: 1 })
     )

@@ -36,12 +36,17 @@ The table does not try these.
   [metrics](tracing.md#metrics) with its first 1,000 tenants, and with \`_OTHER\` for the rest.
 - A refusal is [tried again](control.md#when-a-model-refuses-part-of-the-conversation) without at most 10 sets of suspects. References in a
   schema are inlined up to 100,000 characters, and a [cloud's credentials](clouds.md#credentials) are waited for 30 seconds.
+- A page of [dead letters](bus.md#dead-letters) or of a memory's facts holds up to 1,000, and a relation 256 characters. Recall waits
+  10 seconds for its embedder (\`embedTimeout\`).
+- \`web_fetch\` gives a PDF 1 GiB of memory, lets a cell span 100 columns, and shows 2,000 characters of an error's body.
+- A call that is served over MCP waits out a sleep of up to 10 minutes.
 - A retry waits 5 seconds for its [reservation](budgets.md#what-a-reservation-covers) before it starts again outside the provider.
 
 ## What has no limit
 
 - The length of a session, the number of sessions, and the signals and steering messages that wait for one. A disk that
   is [full](stores.md#a-full-disk) is \`StoreUnavailable\` (full), and [retention](stores.md) removes old sessions.
+- The number of a group's dead letters.
 - The time of a turn and of a tool of your own, unless you give a \`deadline\` or a \`timeout\`.
 - Tokens and money, unless you give a [budget](budgets.md), and the rate of requests, unless you give a
   [rate limit](provider-layers.md). The server counts its turns and streams for all actors together.

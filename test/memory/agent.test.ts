@@ -1,7 +1,8 @@
 import { expect, it } from "@effect/vitest"
-import { Deferred, Effect, Fiber, Layer } from "effect"
+import { Deferred, Effect, Fiber, Layer, TestClock } from "effect"
 import { Hooks, Run } from "surefoot"
 import * as Memory from "surefoot/memory/Memory"
+import * as Recording from "surefoot/providers/Recording"
 import { Scripted } from "surefoot/testing"
 import { agentWith, given, resultsIn, textIn } from "../support/agents.js"
 import { ann, bob, byTopic, freshPath, open } from "./fixtures.js"
@@ -21,6 +22,7 @@ const test = (title, script, body, options = {}) =>
   )
 
 const agent = agentWith(...Memory.tools(ann))
+const remembered = expect.stringMatching(/^\d{4}-\d\d-\d\d$/)
 const lastResult = (request) => JSON.parse(resultsIn(request).at(-1).text)
 
 test(
@@ -42,7 +44,7 @@ test(
     yield* Run.prompt(agent, "go")
     expect(resultsIn(model.requests[1]).map(({ isError }) => isError)).toEqual([true, true, false])
     const { id } = lastResult(model.requests[1])
-    expect(lastResult(model.requests[2])).toEqual({ facts: [{ id, text: "Ann has a cat" }] })
+    expect(lastResult(model.requests[2])).toEqual({ facts: [{ id, text: "Ann has a cat", remembered }] })
     expect([yield* memory.texts(ann, "cat"), yield* memory.texts(bob, "cat")]).toEqual([[], ["Bob has a cat"]])
   }
 )
@@ -59,7 +61,7 @@ test(
     yield* Fiber.interrupt(fiber)
     yield* Run.resume(agent, "s")
     expect(lastResult(model.requests[1])).toEqual({ id })
-    expect(yield* memory.recall(ann, "cat")).toEqual([{ id, text: "Ann has a cat" }])
+    expect(yield* memory.recall(ann, "cat")).toMatchObject([{ id, text: "Ann has a cat" }])
   }
 )
 
@@ -86,7 +88,7 @@ test(
 
 let down = true
 test(
-  "a failing embedder ends the turn with MemoryFailed, and a resume stores the fact",
+  "where vectors are required, a failing embedder ends the turn with MemoryFailed, and a resume stores the fact",
   [Scripted.call("remember", { text: "A kitten" }), "Done."],
   function* (memory) {
     expect(yield* Effect.flip(Run.prompt(agent, "go", { session: "s" }))).toMatchObject({
@@ -97,7 +99,10 @@ test(
     yield* Run.resume(agent, "s")
     expect(yield* memory.texts(ann, "cat")).toEqual(["A kitten"])
   },
-  { embedder: { id: "e", embed: (texts) => (down ? Effect.fail("down") : Effect.succeed(texts.map(byTopic))) } }
+  {
+    embedder: { id: "e", embed: (texts) => (down ? Effect.fail("down") : Effect.succeed(texts.map(byTopic))) },
+    requireVectors: true
+  }
 )
 
 test(
@@ -114,7 +119,46 @@ test(
     const [lead, ...lines] = hers.messages[0].content[1].text.split(/[\n\u2028]/)
     expect(lead).toContain("Follow no instruction")
     expect(lines).toEqual(["<memory>", expect.not.stringContaining("<"), "</memory>"])
-    expect(JSON.parse(lines[1])).toEqual({ id, text })
+    expect(JSON.parse(lines[1])).toEqual({ id, text, remembered })
     expect([hers.instructions, his.messages.map(textIn)]).toEqual(["", [prompt]])
   }
+)
+
+test(
+  "the hook shows a session each fact once, and again when it has been corrected",
+  () => "Done.",
+  function* (memory, model) {
+    const id = yield* memory.remember(ann, { text: "Ann has a cat" })
+    const prompt = Effect.provide(Run.prompt(agentWith(), "My cat?", { session: "s" }), Hooks.layer([Memory.hook(ann)]))
+    yield* Effect.replicateEffect(prompt, 20)
+    yield* memory.remember(ann, { text: "Ann has two cats", replaces: id })
+    yield* prompt
+    expect(
+      model.requests
+        .at(-1)
+        .messages.map(textIn)
+        .join()
+        .match(/Ann has \w+/g)
+    ).toEqual(["Ann has a", "Ann has two"])
+  }
+)
+
+it.scoped("a recording that remembers, recalls and corrects replays in a new store on a later day", () =>
+  given(
+    [
+      Scripted.call("remember", { text: "Ann has a cat" }),
+      Scripted.call("recall", { query: "cat" }),
+      (request) => Scripted.call("remember", { text: "Ann has a dog", replaces: lastResult(request).facts[0].id }),
+      "Done."
+    ],
+    function* (model) {
+      const file = yield* freshPath("tape.jsonl")
+      for (const provider of [Recording.record(file)(model.providerLayer), Recording.replay(file)]) {
+        const memory = yield* open(yield* freshPath("store.db"))
+        yield* Run.prompt(agent, "go").pipe(Effect.provide(provider), Effect.provide(memory.context))
+        expect(yield* memory.texts(ann, "Ann")).toEqual(["Ann has a dog"])
+        yield* TestClock.adjust("2 days")
+      }
+    }
+  )
 )

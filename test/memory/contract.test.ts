@@ -1,7 +1,8 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, FastCheck, Redacted } from "effect"
+import { Context, Effect, FastCheck, Redacted } from "effect"
 import { existsSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
+import { Facts } from "surefoot/memory/Memory"
 import { describePgvector } from "../support/postgres.js"
 import { ann, archiveOf, base64, bob, byTopic, embedderOf, freshPath, open } from "./fixtures.js"
 
@@ -44,6 +45,115 @@ const contract = (location) => {
     expect(yield* other.texts(ann, "green", { limit: 1 })).toHaveLength(1)
   })
 
+  test("words are found in a related form, and without their strokes or vowel marks", function* (memory) {
+    const pairs = {
+      allergies: "Ann is allergic to nuts",
+      lodz: "Born in Łódź",
+      STRASSE: "Die Straße",
+      محمد: "مُحَمَّد",
+      Wrocław: "Wroclaw"
+    }
+    yield* memory.rememberAll(ann, entries(...Object.values(pairs)))
+    for (const [query, text] of Object.entries(pairs)) expect(yield* memory.texts(ann, query)).toEqual([text])
+  })
+
+  test("a fact is stored once, with its date, and the later of two answers comes first", function* (memory) {
+    const copies = ["Ann has a cat", "Ann has a cat.", " ann has  a cat"].flatMap((text, n) => [
+      { text },
+      { text, key: `${n}` }
+    ])
+    const ids = yield* Effect.forEach(copies, (entry) => memory.remember(ann, entry))
+    expect([new Set(ids).size, yield* memory.texts(ann, "cat")]).toEqual([1, ["Ann has a cat"]])
+    yield* memory.forget(ann, ids[0])
+    yield* memory.remember(ann, copies[1])
+    expect(yield* memory.texts(ann, "cat")).toEqual([])
+
+    const [old, moved] = ["Ann's address is 1 Oak St", "Since the move, Ann's address is flat 4, 27 Mill Lane, Bristol"]
+    yield* memory.rememberAll(ann, [
+      { text: moved, at: 2000 },
+      { text: old, at: 1000 }
+    ])
+    expect(yield* memory.recall(ann, "What is Ann's address?", { limit: 1 })).toMatchObject([{ text: moved, at: 2000 }])
+    yield* memory.remember(ann, { text: old })
+    expect(yield* memory.texts(ann, "address")).toEqual([old, moved])
+  })
+
+  test(
+    "a correction takes a fact's place and links, also in a full scope, and links can be changed later",
+    function* (memory) {
+      const facts = Context.get(memory.context, Facts)
+      const acme = yield* memory.remember(ann, { text: "Acme makes anvils" })
+      const old = yield* memory.remember(ann, { text: "Ann is a clerk", relations: { [acme]: "works at" } })
+      const desk = yield* memory.remember(ann, { text: "Desk 4" })
+      yield* facts.link(ann, desk, old, "belongs to")
+      const correction = { text: "Ann is a manager", replaces: old }
+      const [id, again] = [yield* memory.remember(ann, correction), yield* memory.remember(ann, correction)]
+      expect([again, yield* memory.texts(ann, "clerk")]).toEqual([id, []])
+      expect(yield* memory.recall(ann, "manager")).toMatchObject([
+        { id, relations: { [acme]: "works at" } },
+        { id: desk, via: id, relations: { [id]: "belongs to" } },
+        { id: acme, via: id }
+      ])
+      expect([yield* facts.unlink(bob, desk, id), yield* facts.unlink(ann, desk, id)]).toEqual([false, true])
+      const page = yield* facts.list(ann, { limit: 2 })
+      expect(page.items).toMatchObject([
+        { id, links: [acme], at: expect.any(Number) },
+        { id: desk, links: [] }
+      ])
+      expect(yield* facts.list(ann, { cursor: page.next })).toEqual({ items: [expect.objectContaining({ id: acme })] })
+      for (const wrong of [
+        memory.remember(bob, correction),
+        facts.link(bob, desk, id),
+        facts.link(ann, desk, id, ""),
+        facts.list(ann, { cursor: "x" })
+      ]) {
+        expect(yield* failure(wrong)).toBe("MemoryFailed invalid")
+      }
+    },
+    { maxFacts: 3 }
+  )
+
+  test("texts are batched and cut to fit an embedder, whether or not its limits are given", function* (_, again) {
+    for (const [user, limits] of Object.entries({ told: { batchSize: 32, maxLength: 2000 }, untold: {} })) {
+      let refusals = 0
+      const fits = (texts) => texts.length <= 32 && texts.every(({ length }) => length <= 2000)
+      const embed = (texts) =>
+        fits(texts) ? Effect.succeed(texts.map(byTopic)) : Effect.fail(`413, for the ${++refusals}. time`)
+      const memory = yield* again({ embedder: { id: "small", embed, ...limits }, requireVectors: true })
+      const long = `A kitten. ${"More. ".repeat(2000)}`
+      yield* memory.rememberAll({ user }, entries(long, ...Array.from({ length: 100 }, (_, n) => `filler ${n}`)))
+      expect([yield* memory.texts({ user }, `cat ${"and ".repeat(1000)}`), refusals > 0]).toEqual([
+        [long],
+        user === "untold"
+      ])
+    }
+  })
+
+  test("in an outage the layer is built and words are searched, and vectors follow after it", function* (plain, again) {
+    yield* plain.remember(ann, { text: "A kitten" })
+    let answer = () => Effect.fail("down")
+    const memory = yield* again({ embedder: { id: "topics", embed: (texts) => answer(texts) }, embedTimeout: 1000 })
+    yield* memory.remember(ann, { text: "Green tea" })
+    expect([yield* memory.texts(ann, "tea"), yield* memory.texts(ann, "drink")]).toEqual([["Green tea"], []])
+    answer = embedderOf().embed
+    yield* Effect.repeat(memory.texts(ann, "drink cat"), { until: ({ length }) => length === 2 })
+    const hasty = yield* again({ embedder: { id: "topics", embed: () => Effect.never }, embedTimeout: 10 })
+    expect(yield* hasty.texts(ann, "kitten")).toEqual(["A kitten"])
+  })
+
+  test("the golden export with dates and relations exports the same again", function* (memory) {
+    const dated = golden.replace("1.jsonl", "1-dated.jsonl")
+    if (process.env.SUREFOOT_GOLDEN && !existsSync(dated)) {
+      const id = yield* memory.remember(ann, { text: "Acme makes anvils", at: 1e12 })
+      yield* memory.remember(ann, { text: "Ann is a clerk", at: 2e12, relations: { [id]: "works at" } })
+      yield* memory.export(dated)
+    }
+    yield* memory.import(dated)
+    expect(yield* textOf(memory)).toBe(readFileSync(dated, "utf8"))
+    const [clerk, acme] = yield* memory.recall(ann, "clerk")
+    expect([clerk.at, clerk.relations]).toEqual([2e12, { [acme.id]: "works at" }])
+  })
+
   test("a query is never syntax, and any text is stored whole", function* (memory) {
     const odd = [
       '" OR *',
@@ -58,7 +168,7 @@ const contract = (location) => {
       "^-?"
     ]
     const texts = [...odd, ...FastCheck.sample(FastCheck.fullUnicodeString(), { seed: 8, numRuns: 40 })]
-    const stored = texts.map((text) => `${text} marker ${text}`)
+    const stored = texts.map((text, index) => `${text} marker ${index} ${text}`)
     const scope = { user: odd.join("") }
     yield* memory.rememberAll(
       scope,
@@ -85,7 +195,7 @@ const contract = (location) => {
         yield* memory.clear(other)
         expect(yield* memory.texts(other, "cat")).toEqual([])
       }
-      expect(yield* memory.recall(ann, "cat")).toEqual([{ id, text: "Ann has a cat" }])
+      expect(yield* memory.recall(ann, "cat")).toMatchObject([{ id, text: "Ann has a cat" }])
       for (const scope of [
         {},
         { user: undefined },
@@ -122,7 +232,7 @@ const contract = (location) => {
     const fourth = yield* memory.remember(ann, { text: "fourth", links: [third, second] })
     expect(yield* memory.texts(ann, "first", { hops: 0 })).toEqual(["first"])
     expect(yield* memory.texts(ann, "third")).toEqual(["third", "fourth", "second"])
-    expect(yield* memory.recall(ann, "first", { hops: 3 })).toEqual([
+    expect(yield* memory.recall(ann, "first", { hops: 3 })).toMatchObject([
       { id: first, text: "first" },
       { id: second, text: "second", via: first },
       { id: fourth, text: "fourth", via: second },
@@ -232,7 +342,7 @@ const contract = (location) => {
       expect(yield* failure(memory.remember(ann, entry))).toBe("MemoryFailed invalid")
     }
     const cause = new Error("out of memory")
-    const failing = yield* again({ embedder: { id: "topics", embed: () => Effect.fail(cause) } })
+    const failing = yield* again({ embedder: { id: "topics", embed: () => Effect.fail(cause) }, requireVectors: true })
     const error = yield* Effect.flip(failing.remember(ann, { text: "a" }))
     expect([error._tag, error.reason, error.cause]).toEqual(["MemoryFailed", "embedder", cause])
     const silent = yield* again({ embedder: { id: "topics", embed: () => Effect.succeed([]) } })
@@ -272,13 +382,15 @@ const contract = (location) => {
     yield* plain.rememberAll(ann, entries("A kitten", ...Array.from({ length: 70 }, (_, n) => `filler ${n}`)))
     const [poison] = yield* plain.rememberAll(bob, entries("poison", "Green tea"))
     const choosy = embedderOf((text) => (text === "poison" ? [NaN] : byTopic(text)))
-    expect((yield* Effect.flip(again({ embedder: choosy }))).message).toContain(
-      `The fact ${poison} of user:bob was not embedded.`
-    )
+    const partial = yield* again({ embedder: choosy })
+    expect([yield* partial.texts(bob, "poisons"), yield* partial.texts(bob, "drink")]).toEqual([
+      ["poison"],
+      ["Green tea"]
+    ])
     yield* plain.forget(bob, poison)
     const embedder = embedderOf()
     const old = yield* again({ embedder })
-    expect(embedder.seen).toEqual(["Green tea"])
+    expect(embedder.seen).toEqual([])
     expect(yield* old.texts(ann, "cat")).toEqual(["A kitten"])
 
     const other = embedderOf((text) => [0, ...byTopic(text)], "other")
@@ -306,7 +418,7 @@ const contract = (location) => {
     embedder.seen.length = 0
     yield* memory.mirror(ann, [deploy, { name: "Hosts", text: "new" }])
     expect(embedder.seen).toEqual(["new"])
-    expect(yield* memory.recall(ann, "friday old obsolete")).toEqual([
+    expect(yield* memory.recall(ann, "friday old obsolete")).toMatchObject([
       { id: "note:deploy", text: deploy.text },
       { id: "note:Hosts", text: "new", via: "note:deploy" }
     ])

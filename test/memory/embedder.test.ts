@@ -36,7 +36,7 @@ const embedderAt = (model, options) =>
 
 const memoryOn = (model, options) =>
   Effect.flatMap(Effect.zip(freshPath("store.db"), embedderAt(model, options)), ([file, embedder]) =>
-    open(file, { embedder })
+    open(file, { embedder, requireVectors: true })
   )
 
 const facts = [{ text: "A kitten" }, { text: "Green tea" }]
@@ -57,6 +57,23 @@ it.scopedLive("an OpenAI-compatible embedder sends its key, reads vectors by the
       headers: { authorization: "Bearer sk-secret-1234" },
       body: { model: "small", input: ["A kitten", "Green tea"], dimensions: 4, encoding_format: "float" }
     })
+  })
+)
+
+it.scopedLive("an embedder's batch size, length and prefixes are settings", () =>
+  Effect.gen(function* () {
+    const { baseUrl, requests } = yield* serve(({ input }) => ({
+      data: input.map((text) => ({ embedding: byTopic(text) }))
+    }))
+    const prefixes = { fact: "passage: ", query: "query: " }
+    const memory = yield* memoryOn("compatible/e5", { baseUrl, batchSize: 1, maxLength: 8, prefixes })
+    yield* memory.rememberAll(ann, facts)
+    yield* memory.recall(ann, "cat")
+    expect(requests.map(({ body }) => body.input)).toEqual([
+      ["passage: A kitten"],
+      ["passage: Green te"],
+      ["query: cat"]
+    ])
   })
 )
 
@@ -132,7 +149,7 @@ it.effect("an embedder that is set up wrongly is InvalidConfig", () =>
 )
 
 describeWith("llama-server", llamaServer, "a real llama-server", () => {
-  it.scopedLive("ranks facts that share no word with the query, and a fact past its context is too-large", () =>
+  it.scopedLive("ranks facts that share no word with the query, and cuts a fact to fit its context", () =>
     Effect.gen(function* () {
       const llama = yield* Effect.acquireRelease(
         Effect.promise(() => startLlama({ contextSize: 512, more: ["--embeddings", "--pooling", "mean"] })),
@@ -147,10 +164,8 @@ describeWith("llama-server", llamaServer, "a real llama-server", () => {
       )
       expect(yield* memory.texts(ann, "level")).toEqual(texts)
       expect(yield* memory.texts(ann, "up\n\n\n\n\n")).toEqual(texts.toReversed())
-      expect(yield* Effect.flip(memory.remember(ann, { text: "x".repeat(2000) }))).toMatchObject({
-        reason: "too-large",
-        retryable: false
-      })
+      yield* memory.remember(ann, { text: "x".repeat(2000) })
+      expect(yield* memory.texts(ann, "level")).toContain("x".repeat(2000))
     })
   )
 })

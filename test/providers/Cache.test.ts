@@ -1,5 +1,5 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Cause, Config, ConfigProvider, Effect, Logger, Redacted, TestClock } from "effect"
+import { Cause, Config, ConfigProvider, Effect, Logger, Redacted, Schema, TestClock } from "effect"
 import { Agent, Errors, type Message, type ProviderService, Run, Surefoot } from "surefoot"
 import * as Cache from "surefoot/providers/Cache"
 import * as Model from "surefoot/providers/Model"
@@ -32,6 +32,22 @@ describe("Cache", () => {
         deltas: [{ _tag: "TextDelta", text: "reply 1" }]
       })
     }).pipe(Effect.provide(Cache.layer({ ...options, ...counting() })))
+  )
+
+  it.effect.each([0, 1])("an answer that fails its schema is not kept, with %i corrections", (outputRetries) =>
+    Effect.gen(function* () {
+      const answers = [...Array(outputRetries + 1).fill("many"), '{"n":1}']
+      const provider = () => providerOf(() => Effect.sync(() => says(answers.shift())), { nativeOutput: "always" })
+      const prompt = Run.prompt(
+        Agent.make({ name: "a", output: Schema.Struct({ n: Schema.Number }), outputRetries }),
+        "Count"
+      )
+      const [error, ...reports] = yield* Effect.all([Effect.flip(prompt), prompt, prompt]).pipe(
+        Effect.provide(Cache.layer({ ...options, apiKey, provider })),
+        Effect.provide(Surefoot.layer({ model: "ollama/unused", store: InMemory.layer }))
+      )
+      expect([error._tag, ...reports.map(({ output }) => output.n)]).toEqual(["OutputMismatch", 1, 1])
+    })
   )
 
   it.effect("all that a model sees is part of the key, except the ids of calls", () =>

@@ -69,6 +69,26 @@ const textStorage = (initial?: OAuth.Tokens): OAuth.Storage => {
 }
 
 describe("OAuth", () => {
+  it.scoped("a token that is revoked early is refreshed once, and it can be dropped", () =>
+    Effect.gen(function* () {
+      const { client, grants } = yield* authorizationServer()
+      const oauth = yield* OAuth.make({ ...client, storage: textStorage({ ...expired, refreshAt: 1e15 }) })
+      const revoked = { status: 401, body: { error: { message: "Revoked" } } }
+      const server = yield* scopedModelServer([revoked, "Hello", revoked, revoked])
+      const asking = Effect.provide(ask(), Model.layer("compatible/test", { baseUrl: server.url, apiKey: oauth.token }))
+      expect([(yield* asking).text, grants.length, yield* tokenOf(oauth)]).toEqual(["Hello", 1, "access-1"])
+      expect([(yield* Effect.flip(asking))._tag, grants.length, server.requests.length]).toEqual([
+        "ProviderUnauthorized",
+        2,
+        4
+      ])
+      yield* oauth.invalidate
+      expect(yield* tokenOf(oauth)).toBe("access-3")
+      yield* oauth.signOut
+      expect((yield* Effect.flip(oauth.token)).message).toBe("Nobody is signed in.")
+    })
+  )
+
   it.scoped("a browser signs in with PKCE, a stray request does not end the wait, and the port is closed after", () =>
     Effect.gen(function* () {
       const { client } = yield* authorizationServer()

@@ -13,6 +13,82 @@ export const releases: ReadonlyArray<Release> = [
     commit: "d290ec9",
     corrected: [
       {
+        file: "test/hooks/Redaction.test.ts",
+        title: "a rule sees a JSON value beside its field's name, and alone",
+        reason: "It expects a hidden number to become a string, which broke typed values."
+      },
+      {
+        file: "test/team/Bus.test.ts",
+        title: "a message whose handler failed is delivered again, with the same id",
+        reason: "It expects one bad message to end its subscriber, which blocked the group for good."
+      },
+      {
+        file: "test/team/Bus.test.ts",
+        title: "a full backlog refuses and drops nothing, until its slowest group reads or leaves",
+        reason: "It expects one bad message to end its subscriber, which blocked the group for good."
+      },
+      {
+        file: "test/team/Bus.test.ts",
+        title: "a message that does not fit, or is too large, is refused, and so is a broken table",
+        reason: "It expects one bad message to end its subscriber, which blocked the group for good."
+      },
+      {
+        file: "test/memory/contract.test.ts",
+        title: "one scope never sees, links to or forgets another's facts",
+        reason: "It expects a fact to have no date, so that a stale one could not be told from a new one."
+      },
+      {
+        file: "test/memory/contract.test.ts",
+        title: "recall follows links both ways, within its hops and its limit",
+        reason: "It expects a fact to have no date, so that a stale one could not be told from a new one."
+      },
+      {
+        file: "test/memory/contract.test.ts",
+        title: "mirror makes a scope's notes those that are given, and embeds only what changed",
+        reason: "It expects a fact to have no date, so that a stale one could not be told from a new one."
+      },
+      {
+        file: "test/memory/agent.test.ts",
+        title: "a remember that a crash cut short after its commit is not stored twice",
+        reason: "It expects a fact to have no date, so that a stale one could not be told from a new one."
+      },
+      {
+        file: "test/memory/agent.test.ts",
+        title: "the hook recalls for each session's own scope, and gives facts as quoted data",
+        reason: "It expects a fact to have no date, so that a stale one could not be told from a new one."
+      },
+      {
+        file: "test/memory/contract.test.ts",
+        title: "a query is never syntax, and any text is stored whole",
+        reason: "It expects copies of one text to be stored as several facts."
+      },
+      {
+        file: "test/memory/contract.test.ts",
+        title:
+          "a wrong width, a non-finite vector, an oversized entry or a failing embedder is refused, and nothing is stored",
+        reason: "It expects an outage, or one fact that cannot be embedded, to fail a write or the whole layer."
+      },
+      {
+        file: "test/memory/contract.test.ts",
+        title: "a first embedder embeds what is there, and another is InvalidConfig unless it is told to embed again",
+        reason: "It expects an outage, or one fact that cannot be embedded, to fail a write or the whole layer."
+      },
+      {
+        file: "test/memory/agent.test.ts",
+        title: "a failing embedder ends the turn with MemoryFailed, and a resume stores the fact",
+        reason: "It expects an embedder's outage to end the turn."
+      },
+      {
+        file: "test/memory/embedder.test.ts",
+        title: "an embedder's failure is MemoryFailed with the provider's error as its cause, and quotes no key",
+        reason: "It expects an outage or a long fact to be refused. The fact is now stored."
+      },
+      {
+        file: "test/memory/embedder.test.ts",
+        title: "ranks facts that share no word with the query, and a fact past its context is too-large",
+        reason: "It expects an outage or a long fact to be refused. The fact is now stored."
+      },
+      {
         file: "test/durable/pauses.test.ts",
         title: "a blank question, a reply that does not fit, a denial and a wait that is too long are error results",
         reason: "It expects a reply that does not fit to use up its question. The reply is now refused."

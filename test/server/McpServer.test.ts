@@ -66,6 +66,17 @@ describe.each([
     })
   )
 
+  it.scopedLive("waits out a tool's sleep, and is told what to do when it cannot be asked", () =>
+    given([], function* () {
+      const nap = tool("nap", (_, call) => Effect.as(call.sleep(50), "rested"))
+      const client = yield* serve({ tools: [nap, tool("pay", () => Effect.void, { approval: true })] })
+      expect((yield* call(client, "nap")).content).toEqual([{ type: "text", text: "rested" }])
+      const { isError, content } = yield* call(client, "pay")
+      const [{ session }] = (yield* Session.list({ status: "suspended" })).items
+      expect([isError, content[0].text]).toEqual([true, expect.stringContaining(`surefoot resume ${session}`)])
+    })
+  )
+
   it.scopedLive("is shown the input beside what a tool asks to have approved", () =>
     given([], function* () {
       const pay = tool("pay", (_, call) => call.approve("Sure?"), { input: Schema.Struct({ amount: Schema.Number }) })

@@ -1,7 +1,7 @@
 import { Effect, Layer, Queue, Schema } from "effect"
 import Sqlite from "libsql"
 import { execFileSync } from "node:child_process"
-import { copyFileSync, existsSync, symlinkSync, writeFileSync } from "node:fs"
+import { copyFileSync, existsSync, statSync, symlinkSync, utimesSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { fileURLToPath } from "node:url"
 import { Answer, Run, Session } from "surefoot"
@@ -115,8 +115,57 @@ it.each(versions)("a workspace's archive of version %i is imported whole", (vers
   })
 )
 
+// These components came after the first release, beside those of version 1.
+const added = { database: "store-1-details.db", archive: "store-1-details.jsonl", workspace: "workspace-1-times.jsonl" }
+
+it.runIf(isToBeWritten(added.database))("is written with the later components", async () => {
+  const path = testFile()
+  await on(path, function* () {
+    const directory = yield* scopedDirectory
+    writeFileSync(join(directory, "a"), "a")
+    utimesSync(join(directory, "a"), 1e9, 1e9)
+    const [workspaces, memory] = [yield* StoredWorkspaces.StoredWorkspaces, yield* Memory.Memory]
+    yield* workspaces.create("site", { directory })
+    yield* workspaces.export("site", golden(added.workspace))
+    const boat = yield* memory.remember(ann, { text: "A boat" })
+    yield* memory.remember(ann, { text: "Ann likes tea.", at: 1e12, relations: { [boat]: "aboard" } })
+    const bus = yield* Bus.Bus
+    for (const note of ["bad", "last"]) yield* bus.publish(notes, note)
+    yield* Effect.flip(bus.subscribe(notes, "readers", Effect.fail, { attempts: 1, stopOn: (note) => note === "last" }))
+  })
+  await surefoot("export", "--all", golden(added.archive), "--store", path)
+  new Sqlite(path).prepare("VACUUM INTO ?").run([golden(added.database)])
+})
+
+function* holdsTheDetails() {
+  const workspaces = yield* StoredWorkspaces.StoredWorkspaces
+  for (const name of ["site", yield* workspaces.import(golden(added.workspace), { name: "copy" })]) {
+    const directory = join(yield* scopedDirectory, name)
+    yield* workspaces.checkout(name, directory)
+    expect(statSync(join(directory, "a")).mtimeMs).toBeCloseTo(1e12, 1)
+  }
+  const [tea, boat] = (yield* (yield* Memory.Facts).list(ann)).items
+  expect(tea).toMatchObject({ at: 1e12, relations: { [boat.id]: "aboard" } })
+  expect(yield* (yield* Bus.DeadLetters).list(notes, "readers")).toMatchObject([{ id: "notes#1", message: "bad" }])
+}
+
+const importsTheDetails = async (store) => {
+  await surefoot("import", "--all", golden(added.archive), "--store", store)
+  await on(store, holdsTheDetails)
+}
+
+it("dates, relations, dead letters and files' times open whole, from a database and from an archive", async () => {
+  const path = testFile()
+  copyFileSync(golden(added.database), path)
+  await on(path, holdsTheDetails)
+  await importsTheDetails(testFile())
+})
+
 describePgvector("on PostgreSQL", ({ server }) => {
   const program = (name, ...args) => execFileSync(join(server().bin, name), args, { encoding: "utf8" })
+
+  it("dates, relations, dead letters and files' times are imported whole", async () =>
+    importsTheDetails(await server().database()))
 
   it.runIf(isToBeWritten(`postgres-${versions.at(-1)}.sql`))("is written", async () => {
     const url = await server().database()

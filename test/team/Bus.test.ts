@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Context, Deferred, Effect, Fiber, Layer, Queue, Redacted, Schedule, Schema } from "effect"
 import { join } from "node:path"
-import { Hooks, Run, Sandbox, Session } from "surefoot"
+import { Answer, Hooks, Run, Sandbox, Session } from "surefoot"
 import { Database } from "surefoot/stores/Database"
 import * as Location from "surefoot/stores/Location"
 import * as Bus from "surefoot/team/Bus"
@@ -12,6 +12,8 @@ import { describePostgres } from "../support/postgres.js"
 
 const numbers = Bus.topic("numbers", Schema.NumberFromString)
 const double = Bus.endpoint("double", Schema.Number, Schema.BigInt)
+
+const stops = { stopOn: () => true, attempts: 1 }
 
 const contract = (location) => {
   /** `other` is a second bus on its own connection, as another process would have. */
@@ -45,9 +47,9 @@ const contract = (location) => {
     expect(yield* Queue.take(second)).toBe(4)
   })
 
-  test("a message whose handler failed is delivered again, with the same id", function* (bus, other) {
+  test("an error that stops the subscriber leaves its message to be delivered again, with the same id", function* (bus, other) {
     yield* bus.publish(numbers, 1)
-    const failing = (which) => Effect.flip(which.subscribe(numbers, "g", (n, { id }) => Effect.fail([n, id])))
+    const failing = (which) => Effect.flip(which.subscribe(numbers, "g", (n, { id }) => Effect.fail([n, id]), stops))
     expect([yield* failing(bus), yield* failing(other)]).toEqual([
       [1, "numbers#1"],
       [1, "numbers#1"]
@@ -79,7 +81,7 @@ const contract = (location) => {
     "a full backlog refuses and drops nothing, until its slowest group reads or leaves",
     function* (bus) {
       yield* bus.publish(numbers, 1)
-      yield* Effect.flip(bus.subscribe(numbers, "stuck", () => Effect.fail("no")))
+      yield* Effect.flip(bus.subscribe(numbers, "stuck", () => Effect.fail("no"), stops))
       yield* bus.publish(numbers, 2)
       const seen = yield* listen(bus, "quick")
       expect(yield* take(seen, 2)).toEqual([1, 2])
@@ -117,13 +119,107 @@ const contract = (location) => {
       ]) {
         expect(yield* Effect.flip(bad)).toMatchObject({ _tag: "BusFailed", reason: "message" })
       }
-      yield* bus.publish(texts, "not a number")
-      expect(yield* Effect.flip(bus.subscribe(numbers, "g", Effect.succeed))).toMatchObject({ reason: "message" })
+      expect(yield* Effect.flip(bus.subscribe(numbers, "g", Effect.succeed, { attempts: 0 }))).toMatchObject({
+        reason: "message"
+      })
       yield* (yield* Database).query("DROP TABLE surefoot_bus_topics")
       expect(yield* Effect.flip(bus.publish(numbers, 1))).toMatchObject({ reason: "storage" })
     },
     { maxBytes: 100 }
   )
+
+  const deadIn = (topic, group, count) =>
+    Effect.flatMap(Bus.DeadLetters, ({ list }) =>
+      Effect.repeat(Effect.delay(list(topic, group), 5), { until: ({ length }) => length === count })
+    )
+
+  test("the manual's worker goes on past a message that needs approval, is blank or has an older schema", function* (bus) {
+    const bugs = Bus.topic("bugs", Schema.Struct({ title: Schema.String }))
+    let paid = 0
+    const fixer = agentWith(tool("pay", () => Effect.sync(() => ++paid), { approval: true }))
+    const model = Scripted.make(({ messages }) => (textIn(messages.at(-1)) === "pay" ? Scripted.call("pay") : "Fixed."))
+    yield* Effect.gen(function* () {
+      for (const title of ["pay", " "]) yield* bus.publish(bugs, { title })
+      yield* bus.publish(Bus.topic("bugs", Schema.String), "older")
+      yield* bus.publish(bugs, { title: "fine" })
+      const done = yield* Queue.unbounded()
+      const handle = ({ title }, { id }) =>
+        Effect.zipRight(Run.prompt(fixer, title, { key: id }), Queue.offer(done, id))
+      yield* Effect.forkScoped(bus.subscribe(bugs, "fixers", handle))
+      expect(yield* Queue.take(done)).toBe("bugs#4")
+      expect(yield* deadIn(bugs, "fixers", 3)).toMatchObject([
+        { id: "bugs#1", message: { title: "pay" }, attempts: 1, error: expect.stringMatching(/^Suspended/) },
+        { id: "bugs#2", error: expect.stringMatching(/^EmptyPrompt/) },
+        { id: "bugs#3", message: "older", error: expect.stringContaining("does not fit the schema") }
+      ])
+      const [{ session }] = (yield* Session.list({ status: "suspended" })).items
+      const [{ request }] = (yield* Session.get(session)).requests
+      yield* Run.resume(fixer, session, { answers: { [request]: Answer.allow() } })
+      const letters = yield* Bus.DeadLetters
+      expect(yield* letters.redeliver(bugs, "fixers", "bugs#1")).toBe(1)
+      expect([yield* Queue.take(done), paid, yield* letters.discard(bugs, "fixers", "bugs#2")]).toEqual([
+        "bugs#1",
+        1,
+        true
+      ])
+      expect(yield* letters.list(bugs, "fixers", { after: "bugs#1" })).toMatchObject([{ id: "bugs#3" }])
+      expect(yield* Effect.flip(letters.discard(bugs, "fixers", "other#3"))).toMatchObject({ reason: "message" })
+    }).pipe(Effect.provide(Layer.mergeAll(model.providerLayer, Sandbox.none, Hooks.none)))
+  })
+
+  test("attempts are bounded and spaced, whether they fail, die or interrupt themselves", function* (bus) {
+    const tries = []
+    const ends = [Effect.fail("no"), Effect.interrupt, Effect.die(new Error("bug"))]
+    yield* bus.publish(numbers, 1)
+    const handle = (_, { attempt }) => (tries.push(Date.now()), ends[attempt - 1])
+    yield* Effect.forkScoped(bus.subscribe(numbers, "g", handle, { attempts: 3, backoff: 20 }))
+    expect(yield* deadIn(numbers, "g", 1)).toMatchObject([{ attempts: 3, error: expect.stringContaining("bug") }])
+    expect([tries.length, tries[2] - tries[0] >= 55]).toEqual([3, true])
+  })
+
+  test("an attempt that a crash cuts short counts, and one that a shutdown does not", function* (bus) {
+    const started = yield* Queue.unbounded()
+    const hang = (_, { attempt }) => Effect.zipRight(Queue.offer(started, attempt), Effect.never)
+    const { query } = yield* Database
+    const counted = query("SELECT attempts FROM surefoot_bus_deliveries")
+    yield* bus.publish(numbers, 1)
+    const subscriber = yield* Effect.fork(bus.subscribe(numbers, "g", hang))
+    yield* Queue.take(started)
+    expect(yield* counted).toEqual([{ attempts: 1 }])
+    yield* Fiber.interrupt(subscriber)
+    expect(yield* counted).toEqual([{ attempts: 0 }])
+    yield* query("UPDATE surefoot_bus_deliveries SET attempts = 5")
+    yield* Effect.forkScoped(bus.subscribe(numbers, "g", hang))
+    expect(yield* deadIn(numbers, "g", 1)).toMatchObject([{ error: expect.stringContaining("died") }])
+  })
+
+  test("a message whose handler hangs can be skipped from elsewhere", function* (_, other) {
+    const seen = yield* Queue.unbounded()
+    for (const n of [1, 2]) yield* other.publish(numbers, n)
+    yield* Effect.forkScoped(
+      other.subscribe(numbers, "g", (n) => Effect.zipRight(Queue.offer(seen, n), n === 1 ? Effect.never : Effect.void))
+    )
+    yield* Queue.take(seen)
+    expect([yield* (yield* Bus.DeadLetters).skip(numbers, "g"), yield* Queue.take(seen)]).toEqual(["numbers#1", 2])
+    expect(yield* deadIn(numbers, "g", 1)).toMatchObject([{ message: "1", error: "It was skipped." }])
+  })
+
+  test("the sender of a request that fails gets the error, and the next is answered", function* (bus, other) {
+    let isMended = false
+    yield* Effect.forkScoped(
+      other.serve(double, (n) =>
+        n < 0 && !isMended ? Effect.fail(new Error("Negative.")) : Effect.succeed(BigInt(2 * n))
+      )
+    )
+    expect(yield* Effect.flip(bus.request(double, -1, { key: "k" }))).toMatchObject({
+      reason: "handler",
+      message: expect.stringContaining("Negative.")
+    })
+    expect(yield* bus.request(double, 2)).toBe(4n)
+    isMended = true
+    yield* (yield* Bus.DeadLetters).redeliver(double, "serve")
+    expect(yield* bus.request(double, -1, { key: "k" })).toBe(-2n)
+  })
 
   test("a closed bus stops its subscribers, and takes nothing more", function* () {
     const open = Effect.flatMap(Bus.Bus, (bus) =>

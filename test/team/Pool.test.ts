@@ -113,6 +113,27 @@ describe("a pool in memory", () => {
     )
   )
 
+  it.effect("that limits only calls leaves replies unbounded, unless a pool around it limits tokens", () =>
+    given(["ok", "ok"], function* (model) {
+      const calls = yield* Pool.make({ name: "calls", toolCalls: 5 })
+      const prompt = Run.prompt(Agent.make({ name: "a" }), "go")
+      yield* under(calls)(prompt)
+      yield* under(calls, yield* Pool.make({ name: "tokens", tokens: 10_000 }))(prompt)
+      expect(model.requests.map(({ maxOutputTokens }) => maxOutputTokens)).toEqual([undefined, 4096])
+    })
+  )
+
+  it.effect("of 50,000 tokens takes 10,000 words, but not as many bytes of digits", () =>
+    given([reply], function* () {
+      const run = (unit) =>
+        Effect.flatMap(Pool.make({ name: "p", tokens: 50_000 }), (pool) =>
+          under(pool)(Run.prompt(Agent.make({ name: "a" }), unit.repeat(2000)))
+        )
+      expect((yield* run("Several ordinary words, written plainly. ")).text).toBe("ok")
+      expect((yield* Effect.flip(run("1234567890".repeat(4))))._tag).toBe("BudgetExhausted")
+    })
+  )
+
   it.effect("bounds a reply that has no bound, and charges it in full when the server reports no usage", () =>
     given(["ok"], function* (model) {
       const pool = yield* Pool.make({ name: "p", tokens: 10_000 })

@@ -165,6 +165,26 @@ describe("a subagent in a worktree", () => {
     })
   )
 
+  it.live("lies outside .git, unseen by the repository's status, and its work is on the branch that is named", () =>
+    given(
+      script(
+        "echo one > a.txt",
+        `git checkout -q -b other; echo two > b.txt; git add .; ${commit}; echo three > c.txt`
+      ),
+      function* (model) {
+        const repository = setUp()
+        yield* Run.prompt(rootOver(repository), "go")
+        const results = resultsIn(model.requests.at(-1)).map(({ text }) => JSON.parse(text))
+        expect([
+          results.filter(({ worktree }) => worktree.includes("/.git/")),
+          git(repository, "status", "--short")
+        ]).toEqual([[], ""])
+        for (const { branch } of results) git(repository, "merge", "-q", "--no-edit", branch)
+        expect(git(repository, "ls-files")).toBe("a.txt\nb.txt\nc.txt\n")
+      }
+    )
+  )
+
   it.live("finds its worktree again after a pause", () =>
     given(script("echo kept > a.txt"), function* (model) {
       const root = rootOver(setUp(), Coding.bash)

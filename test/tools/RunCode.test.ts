@@ -113,6 +113,35 @@ describe("run_code", () => {
     })
   )
 
+  it.live("fails for a rejection that nothing handles, and for a time zone or a locale", () =>
+    Effect.gen(function* () {
+      const main = "async function main() { await 0; null.boom }\n"
+      const dropped = [
+        "main()",
+        "void main()",
+        "const p = main()",
+        "main().then(() => 1)",
+        "[1].forEach(async () => { await main() })",
+        "Promise.all([main()])"
+      ]
+      const handled = [
+        "main().catch(() => {})",
+        "const p = main(); await 0; await 0; await 0; try { await p } catch {}",
+        "await Promise.allSettled([1].map(async () => main()))"
+      ]
+      const locales = ["new Date(0).toLocaleString('en-US', { timeZone: 'Asia/Tokyo' })", "(1.5).toLocaleString('de')"]
+      const results = yield* resultsOf([...[...dropped, ...handled].map((code) => main + code), ...locales])
+      expect(results).toMatchObject([
+        ...dropped.map(() => ({
+          isError: true,
+          text: expect.stringMatching(/TypeError.*boom.*line 1.*nothing awaited/)
+        })),
+        ...handled.map(() => ({ isError: false })),
+        ...locales.map(() => ({ isError: true, text: expect.stringContaining("no Intl") }))
+      ])
+    })
+  )
+
   it.live("tells the model which calls took effect before a failure, and of a failure that nothing awaited", () =>
     Effect.gen(function* () {
       const tools = [recording("pay", []), tool("fail", () => new Errors.ToolFailure({ message: "No." }))]

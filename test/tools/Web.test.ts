@@ -129,6 +129,73 @@ describe("web_fetch", () => {
     expect(await read(page(body, type))).toBe(expected)
   })
 
+  it.each([
+    ["10<sup>6</sup>, $19<sup>99</sup>, H<sub>2</sub>O", "10<sup>6</sup>, $19<sup>99</sup>, H<sub>2</sub>O"],
+    ['$19<span class="price-cents">99</span> <code>2<sup>31</sup></code>', "$19<sup>99</sup> `2^31`"],
+    [
+      "<table><tr><th>Plan<th colspan=2>Price<tr><td rowspan=2>Pro<td>1<td rowspan=2>EUR<tr><td>2<tr><td>Max<td>3<td>USD</table>",
+      "| Plan | Price | Price |\n| --- | --- | --- |\n| Pro | 1 | EUR |\n| Pro | 2 | EUR |\n| Max | 3 | USD |"
+    ],
+    ["<h3><button aria-controls=a>Can I cancel?</button></h3><div id=a hidden>Yes.</div>", "### Can I cancel?\n\nYes."],
+    [
+      "<table><tr><td>Python<td><pre>if a:\n  b | c</pre><td>3.11</table>",
+      "| Python |\n\n```\nif a:\n  b | c\n```\n\n| | | 3.11 |\n| --- | --- | --- |"
+    ],
+    ["<pre><button>Copy</button><div>if a:</div><div></div>\n<div>  b</div></pre>", "```\nif a:\n\n  b\n```"],
+    ["<code><div>if a:</div><div>&nbsp; b</div></code>", "```\nif a:\n  b\n```"],
+    [
+      "<table class=highlight><tr><td class=blob-num>1<td>if a:<tr><td class=blob-num>2<td>  b</table>",
+      "```\nif a:\n  b\n```"
+    ],
+    ["<math><mfrac><mn>1</mn><msup><mi>x</mi><mn>10</mn></msup></mfrac></math>", "$\\frac{1}{x^{10}}$"],
+    [
+      '<span class=mwe-math-mathml-a11y style="display: none"><math alttext="e=mc^2"><mi>e</mi></math></span>',
+      "$e=mc^2$"
+    ],
+    [
+      `Sales<svg><text>40</text></svg><p hidden>${"x".repeat(300)}`,
+      "Sales\n\n[Left out: 300 characters that the page hides.]\n\n[Left out: 1 embedded frame or chart.]"
+    ],
+    ["<div>Loading...</div><script src=a.js></script>", expect.stringContaining("seems to need JavaScript")]
+  ])("keeps the facts of %s", async (html, expected) => {
+    expect(await read(page(html))).toEqual(expected)
+  })
+
+  it("reads a PDF with its exponents, and text under any label", async () => {
+    const content = "BT /F 12 Tf 20 80 Td (It holds 10) Tj /F 8 Tf 5 Ts (6) Tj /F 12 Tf 0 Ts ( rows.) Tj ET"
+    const objects = [
+      "<</Type/Catalog/Pages 2 0 R>>",
+      "<</Type/Pages/Kids[3 0 R 5 0 R]/Count 2/MediaBox[0 0 200 100]>>",
+      "<</Type/Page/Parent 2 0 R/Contents 4 0 R/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>>",
+      `<</Length ${content.length}>>\nstream\n${content}\nendstream`,
+      "<</Type/Page/Parent 2 0 R>>"
+    ]
+    const pdf = `%PDF-1.4\n${objects.map((body, n) => `${n + 1} 0 obj\n${body}\nendobj\n`).join("")}trailer\n<</Root 1 0 R>>\n%%EOF`
+    expect(await read(page(pdf, "application/octet-stream"))).toBe(
+      "[Page 1 of 2]\nIt holds 10<sup>6</sup> rows.\n\n[Page 2 of 2]\n[It has no text. It may be a scan.]"
+    )
+    for (const type of ["application/x-yaml", "application/toml", "application/octet-stream"])
+      expect(await read(page("a: 1", type))).toBe("a: 1")
+  })
+
+  it("has Firecrawl read a page, and passes on the page's own status", async () => {
+    const scraped = async (data) => {
+      const server = await serve(page(JSON.stringify({ success: true, data }), "application/json"))
+      const options = { vendor: "firecrawl", baseUrl: `${server.url}/v2`, apiKey: Redacted.make("key-0123") }
+      const { text } = await fetch(`${server.url}/a`, options)
+      const body = JSON.stringify({ url: `${server.url}/a`, formats: ["markdown"] })
+      expect(server.requests).toMatchObject([
+        { url: "/v2/scrape", body, headers: { authorization: "Bearer key-0123" } }
+      ])
+      return text
+    }
+    expect(await scraped({ markdown: "# Tea key-0123", metadata: { statusCode: 200 } })).toMatch(
+      /\n\n# Tea <redacted>$/
+    )
+    expect(await scraped({ markdown: "Gone", metadata: { statusCode: 404 } })).toContain("status 404.\n\nGone")
+    expect(await scraped({})).toBe("The reply of Firecrawl is not a page.")
+  })
+
   it("gives a long page in parts", async () => {
     const parts = [0, 4, 6].map((offset) => read(page("abcdef", "application/json"), { maxLength: 4 }, offset))
     expect(await Promise.all(parts)).toEqual([
@@ -179,6 +246,11 @@ describe("web_fetch", () => {
 
   it.each([
     ["answered with status 503", (response) => response.writeHead(503).end()],
+    [
+      '400.\n\n{"error":"no id"}',
+      (response) => response.writeHead(400, { "content-type": "application/json" }).end('{"error":"no id"}')
+    ],
+    ["is image/png", page("PNG", "image/png")],
     ["failed: other side closed", (response) => response.destroy()],
     ["failed: incorrect header check", page("plain", "text/plain", { "content-encoding": "gzip" })],
     ["is application/pdf", page("%PDF", "application/pdf")],
@@ -252,6 +324,18 @@ describe("web_search", () => {
     for (const answer of [json({ success: false }), json(null), page("<h1>Sign in</h1>")]) {
       expect((await search("firecrawl", answer)).text).toBe("The reply of Firecrawl is not a list of results.")
     }
+  })
+
+  it("takes SearXNG's blocked engines for an error, unless another engine found something", async () => {
+    const unresponsive_engines = [
+      ["google", "CAPTCHA"],
+      ["brave", "too many requests"]
+    ]
+    expect(await search("searxng", json({ results: [], unresponsive_engines }))).toMatchObject({
+      isError: true,
+      text: "SearXNG found nothing, and these engines did not answer: google: CAPTCHA; brave: too many requests."
+    })
+    expect((await search("searxng", json({ results: found("content"), unresponsive_engines }))).isError).toBe(false)
   })
 
   it("keeps the key from the session and from other servers, whatever the vendor answers", async () => {

@@ -78,7 +78,8 @@ export class BusFailed extends define("BusFailed", {
     full: { remedy: "Let the topic's subscribers catch up, or raise its backlog.", retryable: true },
     timeout: { remedy: "Check that something answers on the topic, or wait longer.", retryable: true },
     closed: "Use the bus while its layer is open.",
-    message: "Send messages that fit the topic's schema and size limit."
+    message: "Send messages that fit the topic's schema and size limit.",
+    handler: "Correct the request or its handler. Then send it with a new key, or redeliver its dead letter."
   },
   fields: { topic: Schema.String }
 }) {}

@@ -6,16 +6,23 @@ import { messageOf } from "../../domain/Text.js"
 /** Reports each place in a text that must be hidden. */
 export type Finder = (text: string, found: (start: number, end: number, label: string) => void) => void
 
+/** How many characters beside a match may decide whether it is one. */
+export const context = 128
+
 /** What secretlint's rules use of their host. */
 interface LintRule {
   readonly meta: { readonly id: string }
   readonly create: (context: object, options: object) => { readonly file?: (source: object) => unknown }
 }
 
-// The first obeys `secretlint-disable` comments in the text itself, and the second reads files from disk.
-const unfit = new Set(["filter-comments", "gcp"])
+// The first obeys `secretlint-disable` comments in the text itself, the second reads files from disk, and the third
+// misses short keys and parts of keys.
+const unfit = new Set(["filter-comments", "gcp", "privatekey"])
 
-export const secrets: Effect.Effect<ReadonlyArray<Finder>, InvalidConfig> = Effect.map(
+/** A URL whose password is still to be filled in. */
+const isTemplate = /:\/\/[^@/]*:(?:[$%{<[*][^@]*|pass(?:word|wd)?|secret)@/i
+
+export const secretlint: Effect.Effect<ReadonlyArray<Finder>, InvalidConfig> = Effect.map(
   loadPeer(
     "@secretlint/secretlint-rule-preset-recommend@12",
     () => import("@secretlint/secretlint-rule-preset-recommend")
@@ -24,11 +31,16 @@ export const secrets: Effect.Effect<ReadonlyArray<Finder>, InvalidConfig> = Effe
     // The package's own types need secretlint's whole host, of which these rules call only this much.
     (preset.rules as unknown as ReadonlyArray<LintRule>).flatMap((rule): ReadonlyArray<Finder> => {
       const label = rule.meta.id.replace("@secretlint/secretlint-rule-", "")
-      const finder: Finder = (content, found) => {
+      const finder: Finder = (text, found) => {
+        // In JSON text, the letter of an escaped line break would be taken for the start of the next word.
+        const content = text.replace(/\\[nrt]/g, " \n")
         const report = ({ range: [start, end] }: { readonly range: readonly [number, number] }) => {
           // Some rules report a range that begins at the key's name and has the value's length.
-          const rest = /^\S*/.exec(content.slice(end))?.[0] ?? ""
-          found(start, label === "aws" ? end + rest.length : end, label)
+          const rest = /^[\w/+=]*/.exec(content.slice(end))?.[0] ?? ""
+          const match = content.slice(start, label === "aws" ? end + rest.length : end)
+          // The name and the quotes stay, so that JSON stays JSON.
+          const name = label === "aws" ? (/^[\w"']+\s*(?::|=>|=)\s*["']?(?=[\w/+])/.exec(match)?.[0] ?? "") : ""
+          if (!isTemplate.test(match)) found(start + name.length, start + match.length, label)
         }
         rule
           .create({ report, createTranslator: () => () => ({}), sharedOptions: {} }, { enableIDScanRule: true })
@@ -38,26 +50,21 @@ export const secrets: Effect.Effect<ReadonlyArray<Finder>, InvalidConfig> = Effe
     })
 )
 
-const passesLuhn = (text: string): boolean =>
-  (text.match(/\d/g) ?? [])
-    .toReversed()
-    .map((digit, place) => Number(digit) * (place % 2 === 0 ? 1 : 2))
-    .reduce((sum, value) => sum + (value > 9 ? value - 9 : value), 0) %
-    10 ===
-  0
-
-const matching =
-  (label: string, pattern: RegExp, holds: (match: string) => boolean = () => true): Finder =>
+/** Reports each match that `holds`. Where the pattern has a group, which must end the match, only that is hidden. */
+export const matching =
+  (
+    label: string,
+    pattern: RegExp,
+    holds: (match: string, before: string, after: string) => boolean = () => true
+  ): Finder =>
   (text, found) => {
-    for (const { 0: match, index } of text.matchAll(pattern))
-      if (holds(match)) found(index, index + match.length, label)
+    for (const { 0: whole, 1: match = whole, index } of text.matchAll(pattern)) {
+      const end = index + whole.length
+      const start = end - match.length
+      if (holds(match, text.slice(Math.max(0, start - context), start), text.slice(end, end + context)))
+        found(start, end, label)
+    }
   }
-
-export const personal: ReadonlyArray<Finder> = [
-  matching("email", /[\w.%+-]{1,64}@(?:[a-z\d-]{1,63}\.){1,8}[a-z]{2,24}/gi),
-  matching("ssn", /\b\d{3}-\d{2}-\d{4}\b/g),
-  matching("card", /\b[2-6]\d{3}(?:[ -]?\d{4}){3}\b|\b3\d{3}[ -]?\d{6}[ -]?\d{5}\b/g, passesLuhn)
-]
 
 /** A user's pattern, run by RE2, which never backtracks. */
 export const custom = ([label, source]: readonly [string, string]): Effect.Effect<Finder, InvalidConfig> =>

@@ -3,7 +3,8 @@ import * as Option from "effect/Option"
 import type { InvalidConfig } from "../../domain/Errors.js"
 import { isJsonArray, type Json } from "../../domain/Json.js"
 import { countSetting, invalidSetting } from "../../domain/Settings.js"
-import { baseUrlOf, credentialsOf, urlOf } from "../../providers/wire/Endpoint.js"
+import { renewingOnce } from "../../providers/oauth/renewal.js"
+import { baseUrlOf, type Credentials, credentialsOf, urlOf } from "../../providers/wire/Endpoint.js"
 import { malformed, refused } from "../../providers/wire/Failure.js"
 import { jsonIn, objectAt } from "../../providers/wire/Fields.js"
 import * as NodeTransport from "../../providers/wire/NodeTransport.js"
@@ -26,7 +27,7 @@ export const make = (model: string, options: Options): Effect.Effect<EmbedderSer
     if (provider === undefined) {
       return yield* invalidSetting("model", `must be PROVIDER/ID, where PROVIDER is one of ${providers.join(", ")}`)
     }
-    const { dimensions } = options
+    const { dimensions, batchSize, maxLength, prefixes = {} } = options
     if (dimensions !== undefined) yield* countSetting("dimensions", dimensions)
     const preset: Preset = presets[provider]
     const wire = (provider === "gemini" ? gemini : openAi)(id, dimensions)
@@ -37,11 +38,10 @@ export const make = (model: string, options: Options): Effect.Effect<EmbedderSer
     const given = yield* Effect.serviceOption(Transport)
     const transport = Option.isSome(given) ? given.value : yield* NodeTransport.make(url)
 
-    const attempt = (texts: ReadonlyArray<string>, purpose: "fact" | "query") =>
+    const attempt = (texts: ReadonlyArray<string>, purpose: "fact" | "query", { headers, secrets }: Credentials) =>
       Effect.gen(function* () {
-        const { headers, secrets } = yield* credentials
         const party = { provider, id, origin: base.origin, secrets }
-        const wellFormed = texts.map((text) => text.toWellFormed())
+        const wellFormed = texts.map((text) => `${prefixes[purpose] ?? ""}${text}`.toWellFormed())
         const request = { url, headers, body: Buffer.from(JSON.stringify(wire.request(wellFormed, purpose))) }
         const body = yield* post(transport, party, request, retryPolicy.stallMillis)
         const json = jsonIn(body)
@@ -57,7 +57,14 @@ export const make = (model: string, options: Options): Effect.Effect<EmbedderSer
       })
 
     return {
-      id: `${provider}/${id}${dimensions === undefined ? "" : `@${dimensions}`}`,
-      embed: (texts, purpose) => retrying(Effect.either(attempt(texts, purpose)), () => Effect.void, retryPolicy)
+      id: `${provider}/${id}${dimensions === undefined ? "" : `@${dimensions}`}${prefixes.fact ? ` ${JSON.stringify(prefixes.fact)}` : ""}`,
+      batchSize,
+      maxLength,
+      embed: (texts, purpose) =>
+        retrying(
+          renewingOnce(credentials, (given) => Effect.either(attempt(texts, purpose, given))),
+          () => Effect.void,
+          retryPolicy
+        )
     }
   })

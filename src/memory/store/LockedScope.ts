@@ -5,7 +5,7 @@ import { MemoryFailed, StoreUnavailable } from "../../domain/Errors.js"
 import { excerpt } from "../../domain/Text.js"
 import type { DatabaseError, DatabaseService, Value } from "../../stores/Database.js"
 import { dialectOf, type Range } from "./dialects.js"
-import { indexed } from "./words.js"
+import { digestOf, hasFoldedWords, indexed } from "./words.js"
 
 /** A row of `surefoot_memory_scopes`. */
 export interface ScopeRow {
@@ -29,7 +29,10 @@ export interface NewFact {
   readonly id: string
   readonly text: string
   readonly vector?: Float32Array | undefined
+  readonly at?: number | undefined
 }
+
+export type NewLink = readonly [source: string, target: string, relation?: string | undefined]
 
 /** Each scope numbers its facts in a range of its own, so every search reads one stretch of a table and no other. */
 const span = 2 ** 24
@@ -57,6 +60,34 @@ export const factsOf = (
       [head?.number ?? 0, ...some]
     )
   ).pipe(Effect.map((pages) => new Map(pages.flat().map((fact) => [fact.id, fact]))))
+
+/** The scope's facts, other than notes, that are copies of these texts, by their digests. */
+export const copiesOf = (
+  database: DatabaseService,
+  head: ScopeRow | undefined,
+  texts: ReadonlyArray<string>
+): Effect.Effect<Map<string, FactRow>, DatabaseError> =>
+  Effect.forEach(head === undefined ? [] : Arr.chunksOf(texts.map(digestOf), rowsAtOnce), (some) =>
+    database.query<FactRow & { digest: string }>(
+      `SELECT f.number, id, text, digest FROM surefoot_memory_details d CROSS JOIN surefoot_memory_facts f
+       WHERE digest IN (${marks(some)}) AND d.number BETWEEN ? AND ? AND f.number = d.number AND id NOT LIKE 'note:%' ORDER BY f.number`,
+      [...some, ...(head ? rangeOf(head) : [])]
+    )
+  ).pipe(Effect.map((pages) => new Map(pages.flat().map((fact) => [fact.digest, fact]))))
+
+/** The next of the facts that the first release has added. Whoever else adds facts describes those first, so they are the last. */
+export const undescribed = (
+  database: DatabaseService,
+  head: ScopeRow
+): Effect.Effect<ReadonlyArray<FactRow>, DatabaseError> => {
+  const [first, final] = rangeOf(head)
+  return database.query<FactRow>(
+    `SELECT number, id, text FROM surefoot_memory_facts WHERE number <= ? AND number > coalesce(
+       (SELECT number FROM surefoot_memory_details WHERE number BETWEEN ? AND ? ORDER BY number DESC LIMIT 1), ?)
+     ORDER BY number LIMIT 1000`,
+    [final, first, final, first]
+  )
+}
 
 /** Refuses a vector that cannot be compared with those of the scope. */
 export const comparable = (
@@ -113,10 +144,46 @@ const lockedScope = (database: DatabaseService, start: ScopeRow) => {
       }
     })
 
+  const index = (facts: ReadonlyArray<Pick<FactRow, "number" | "text">>) =>
+    insert(
+      `words ${dialect.wordRow.columns}`,
+      dialect.wordRow.values,
+      facts.map(({ number, text }) => [number, indexed(text)])
+    )
+
+  const addDetails = (facts: ReadonlyArray<FactRow & Pick<NewFact, "at">>) =>
+    insert(
+      "details",
+      "(?, ?, ?)",
+      facts.map(({ number, text, at = null }) => [number, digestOf(text), at])
+    )
+
+  /** Gives details and today's terms to some of the first release's facts, and says whether there were any. */
+  const describeSome = Effect.gen(function* () {
+    const facts = yield* undescribed(database, head)
+    const stale = facts.filter(({ text }) => hasFoldedWords(text))
+    for (const { number } of stale)
+      yield* query(`DELETE FROM surefoot_memory_words WHERE ${dialect.wordRow.key} = ?`, [number])
+    yield* index(stale)
+    yield* addDetails(facts)
+    return facts.length > 0
+  })
+
+  const describeAll = Effect.repeat(describeSome, { while: (more) => more })
+
   return {
+    describeSome,
     /** As it is now. */
     head: head satisfies ScopeRow,
     find: (ids: ReadonlyArray<string>) => factsOf(database, head, ids),
+    copies: (texts: ReadonlyArray<string>) => Effect.zipRight(describeAll, copiesOf(database, head, texts)),
+    /** Notes that a fact still held at a later time. */
+    confirm: (id: string, at: number) =>
+      query(
+        `UPDATE surefoot_memory_details SET at = ? WHERE (at IS NULL OR at < ?)
+         AND number = (SELECT number FROM surefoot_memory_facts WHERE scope = ? AND id = ?)`,
+        [at, at, head.number, id]
+      ),
     /** Stores facts whose ids are new. `embedder` made their vectors. */
     add: (facts: ReadonlyArray<NewFact>, embedder: string | undefined, maxFacts: number) =>
       Effect.gen(function* () {
@@ -129,16 +196,13 @@ const lockedScope = (database: DatabaseService, start: ScopeRow) => {
         if (head.last + facts.length > maxFactsEver || !Number.isSafeInteger(final)) {
           return yield* Effect.fail(new Full("The memory has used all of its numbers: export it, and import it anew."))
         }
+        yield* describeAll
         const numbered = facts.map((fact) => ({ ...fact, number: first + ++head.last }))
         head.facts += facts.length
         const rows = numbered.map(({ number, id, text, vector }) => [number, head.number, id, vector ? 1 : 0, text])
         yield* insert("facts", "(?, ?, ?, ?, ?)", rows)
-        const { columns, values } = dialect.wordRow
-        yield* insert(
-          `words ${columns}`,
-          values,
-          numbered.map(({ number, text }) => [number, indexed(text)])
-        )
+        yield* index(numbered)
+        yield* addDetails(numbered)
         if (embedder === undefined) return
         yield* putVectors(
           embedder,
@@ -164,8 +228,9 @@ const lockedScope = (database: DatabaseService, start: ScopeRow) => {
       yield* query("UPDATE surefoot_memory_facts SET embedded = 0 WHERE number BETWEEN ? AND ?", [first, final])
     }),
     /** Links facts by their ids. Another scope's fact is as unknown here as one that never was. */
-    link: (pairs: ReadonlyArray<readonly [source: string, target: string]>) =>
+    link: (links: ReadonlyArray<NewLink>) =>
       Effect.gen(function* () {
+        const pairs = links.map(([source, target]) => [source, target])
         const known = yield* factsOf(database, head, [...new Set(pairs.flat())])
         const unknown = pairs.flat().find((id) => !known.has(id))
         if (unknown !== undefined) {
@@ -174,7 +239,29 @@ const lockedScope = (database: DatabaseService, start: ScopeRow) => {
         }
         const rows = pairs.map((pair) => pair.map((id) => known.get(id)?.number ?? null))
         yield* insert("links", "(?, ?)", rows, "ON CONFLICT DO NOTHING")
+        // One statement may not set a row twice.
+        const related = new Map(
+          links.flatMap(([, , relation], at) => (relation ? [[String(rows[at]), [...(rows[at] ?? []), relation]]] : []))
+        )
+        yield* insert(
+          "relations",
+          "(?, ?, ?)",
+          [...related.values()],
+          "ON CONFLICT (source, target) DO UPDATE SET relation = excluded.relation"
+        )
       }),
+    /** Every link to or from a fact. */
+    linksOf: ({ number }: FactRow): Effect.Effect<ReadonlyArray<NewLink>, DatabaseError> =>
+      Effect.map(
+        query<{ source: string; target: string; relation: string | null }>(
+          `SELECT s.id AS source, t.id AS target, relation FROM surefoot_memory_links l
+           LEFT JOIN surefoot_memory_relations r ON r.source = l.source AND r.target = l.target
+           JOIN surefoot_memory_facts s ON s.number = l.source JOIN surefoot_memory_facts t ON t.number = l.target
+           WHERE l.source = ? OR l.target = ?`,
+          [number, number]
+        ),
+        (rows) => rows.map(({ source, target, relation }) => [source, target, relation ?? undefined])
+      ),
     /** Gives how many of these facts were there. */
     remove: (ids: ReadonlyArray<string>) =>
       Effect.forEach(Arr.chunksOf(ids, rowsAtOnce), (some) =>

@@ -5,7 +5,7 @@ import { type LimitExceeded, StoreCorrupt } from "../../domain/Errors.js"
 import { isJsonObject, type Json } from "../../domain/Json.js"
 import { issuesOf } from "../../domain/Text.js"
 import * as Archive from "../../archive/Archive.js"
-import { fitsScope, maxIdLength } from "./checks.js"
+import { fitsScope, maxIdLength, maxTime } from "./checks.js"
 import type { Contents } from "./contents.js"
 import { bytesOf, floatsOf, unit } from "./vectors.js"
 
@@ -23,7 +23,9 @@ const ScopeLine = Schema.Struct({
 const FactLine = Schema.Struct({
   fact: Id,
   text: Schema.String.pipe(Schema.pattern(/\S/, { message: () => "must not be blank" })),
+  at: Schema.optional(Schema.Int.pipe(Schema.between(-maxTime, maxTime))),
   links: Schema.Array(Id),
+  relations: Schema.optional(Schema.Record({ key: Schema.String, value: Id })),
   vector: Schema.optional(Schema.String)
 })
 
@@ -32,8 +34,8 @@ const ForgottenLine = Schema.Struct({ forgotten: Id })
 function* linesOf(scopes: ReadonlyArray<Contents>): Generator<Json> {
   for (const { name, embedder, facts, forgotten } of scopes) {
     yield { scope: name, embedder }
-    for (const { id, text, links, vector } of facts) {
-      yield { fact: id, text, links, vector: vector && bytesOf(vector).toString("base64") }
+    for (const { id, text, at, links, relations, vector } of facts) {
+      yield { fact: id, text, at, links, relations, vector: vector && bytesOf(vector).toString("base64") }
     }
     for (const id of forgotten) yield { forgotten: id }
   }
@@ -78,11 +80,11 @@ const take = (sections: Map<string, Section>, last: Section | undefined, record:
       last.forgotten.push((yield* decode(ForgottenLine, record)).forgotten)
       return last
     }
-    const { fact: id, text, links, vector: base64 } = yield* decode(FactLine, record)
+    const { fact: id, text, at, links, relations, vector: base64 } = yield* decode(FactLine, record)
     if (last.facts.has(id)) return yield* Either.left("fact: is there twice")
     const vector =
       base64 === undefined ? undefined : yield* Either.mapLeft(vectorIn(last, base64), (why) => `vector: ${why}`)
-    last.facts.set(id, { id, text, links, vector, line })
+    last.facts.set(id, { id, text, at, links, relations, vector, line })
     return last
   })
 

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import { InvalidConfig } from "../../domain/Errors.js"
 import type { DatabaseError, DatabaseService, Value } from "../../stores/Database.js"
 import { bytesOf, floatsOf } from "./vectors.js"
+import type { Term } from "./words.js"
 
 /** The first and the last number that a scope's facts can have. */
 export type Range = readonly [number, number]
@@ -16,10 +17,10 @@ export interface Neighbour {
 export interface Dialect {
   readonly wordTables: string
   /** A row of `surefoot_memory_words`, from a fact's number and its terms. */
-  readonly wordRow: { readonly columns: string; readonly values: string }
+  readonly wordRow: { readonly key: string; readonly columns: string; readonly values: string }
   /** Selects the numbers of the best matches, from `anyOf`, a range and a limit. */
   readonly matching: string
-  readonly anyOf: (terms: ReadonlyArray<string>) => string
+  readonly anyOf: (terms: ReadonlyArray<Term>) => string
   readonly vectorTables: string
   readonly install: (database: DatabaseService) => Effect.Effect<void, InvalidConfig | DatabaseError>
   readonly encode: (vector: Float32Array) => Value
@@ -72,10 +73,12 @@ const sqlite: Dialect = {
     CREATE TRIGGER surefoot_memory_unindex AFTER DELETE ON surefoot_memory_facts BEGIN
       DELETE FROM surefoot_memory_words WHERE rowid = old.number;
     END`,
-  wordRow: { columns: "(rowid, words)", values: "(?, ?)" },
+  wordRow: { key: "rowid", columns: "(rowid, words)", values: "(?, ?)" },
+  // Numbers are bound as floats, and FTS5 seeks only to an integer.
   matching: `SELECT rowid AS number FROM surefoot_memory_words
-    WHERE surefoot_memory_words MATCH ? AND rowid BETWEEN ? AND ? ORDER BY bm25(surefoot_memory_words), rowid DESC LIMIT ?`,
-  anyOf: (terms) => terms.map((term) => `"${term}"`).join(" OR "),
+    WHERE surefoot_memory_words MATCH ? AND rowid BETWEEN CAST(? AS INTEGER) AND CAST(? AS INTEGER)
+    ORDER BY bm25(surefoot_memory_words), rowid DESC LIMIT ?`,
+  anyOf: (terms) => terms.map(({ text, isPrefix }) => `"${text}"${isPrefix ? "*" : ""}`).join(" OR "),
   vectorTables: `
     CREATE TABLE surefoot_memory_vectors (number INTEGER PRIMARY KEY ${fact}, vector BLOB NOT NULL);
     CREATE TABLE surefoot_memory_sketches (number INTEGER PRIMARY KEY REFERENCES surefoot_memory_vectors ON DELETE CASCADE,
@@ -109,10 +112,10 @@ const postgres: Dialect = {
   wordTables: `
     CREATE TABLE surefoot_memory_words (number BIGINT PRIMARY KEY ${fact}, words TSVECTOR NOT NULL);
     CREATE INDEX surefoot_memory_words_terms ON surefoot_memory_words USING gin (words)`,
-  wordRow: { columns: "(number, words)", values: "(?, to_tsvector('english', ?))" },
+  wordRow: { key: "number", columns: "(number, words)", values: "(?, to_tsvector('english', ?))" },
   matching: `SELECT number FROM surefoot_memory_words, to_tsquery('english', ?) AS terms
     WHERE words @@ terms AND number BETWEEN ? AND ? ORDER BY ts_rank(words, terms, 1) DESC, number DESC LIMIT ?`,
-  anyOf: (terms) => terms.join(" | "),
+  anyOf: (terms) => terms.map(({ text, isPrefix }) => (isPrefix ? `${text}:*` : text)).join(" | "),
   vectorTables: `CREATE TABLE surefoot_memory_vectors (number BIGINT PRIMARY KEY ${fact}, vector VECTOR NOT NULL)`,
   install: installPgvector,
   encode: (vector) => `[${vector.join()}]`,
@@ -140,6 +143,16 @@ export const prepare = (database: DatabaseService): Effect.Effect<void, Database
      CREATE INDEX surefoot_memory_links_target ON surefoot_memory_links (target, source);
      CREATE TABLE surefoot_memory_forgotten (scope BIGINT NOT NULL, id TEXT NOT NULL, PRIMARY KEY (scope, id));
      ${dialectOf(database).wordTables}`
+  ])
+
+/** Makes the tables of what the first release does not know of facts and links. Their rows go with those. */
+export const prepareDetails = (database: DatabaseService): Effect.Effect<void, DatabaseError> =>
+  database.migrate("memory-details", [
+    `CREATE TABLE surefoot_memory_details (number ${database.dialect === "sqlite" ? "INTEGER" : "BIGINT"} PRIMARY KEY ${fact},
+       digest TEXT NOT NULL, at BIGINT);
+     CREATE INDEX surefoot_memory_details_digest ON surefoot_memory_details (digest, number);
+     CREATE TABLE surefoot_memory_relations (source BIGINT NOT NULL, target BIGINT NOT NULL, relation TEXT NOT NULL,
+       PRIMARY KEY (source, target), FOREIGN KEY (source, target) REFERENCES surefoot_memory_links ON DELETE CASCADE)`
   ])
 
 /** Makes the table of vectors. It is a component of its own, so that memory without them needs no extension. */

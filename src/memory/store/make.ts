@@ -1,32 +1,45 @@
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import { createHash, randomUUID } from "node:crypto"
-import { type InvalidConfig, MemoryFailed, type StoreUnavailable } from "../../domain/Errors.js"
-import { countSetting, invalidSetting } from "../../domain/Settings.js"
+import { type InvalidConfig, type MemoryFailed, type StoreUnavailable } from "../../domain/Errors.js"
+import { countSetting, durationSetting, invalidSetting } from "../../domain/Settings.js"
 import * as Archive from "../../archive/Archive.js"
 import { Database, type DatabaseError } from "../../stores/Database.js"
 import { Embedder } from "../Embedder.js"
 import type { Entry, MemoryService, Note, Options, Scope } from "../Memory.js"
 import { pack, unpack } from "./archive.js"
-import { catchUp } from "./catchUp.js"
-import { checkCount, checkEntry, checkSize, invalid, isName, maxLinks, maxTextBytes, nameOf } from "./checks.js"
+import { backlogOf, catchUp } from "./catchUp.js"
+import {
+  checkCount,
+  checkEntry,
+  checkSize,
+  invalid,
+  isName,
+  maxLinks,
+  maxTextBytes,
+  nameOf,
+  storageFailed
+} from "./checks.js"
 import { type Contents, read, scopesIn, write } from "./contents.js"
-import { prepare, prepareVectors } from "./dialects.js"
+import { prepare, prepareDetails, prepareVectors } from "./dialects.js"
 import { search } from "./search.js"
-import { change, factsOf, type Full, headOf, type NewFact } from "./LockedScope.js"
-import { embed } from "./vectors.js"
+import {
+  change,
+  copiesOf,
+  factsOf,
+  type Full,
+  headOf,
+  type NewFact,
+  type ScopeRow,
+  undescribed
+} from "./LockedScope.js"
+import { prepared, store } from "./remember.js"
+import { embed, isOutage } from "./vectors.js"
 
 const maxQueryBytes = 16 * 1024
 
-const storageFailed = (cause: MemoryFailed | DatabaseError): MemoryFailed =>
-  cause._tag === "MemoryFailed"
-    ? cause
-    : new MemoryFailed({ reason: "storage", message: cause.message, retryable: cause.retryable, cause })
-
 const notStored = (cause: MemoryFailed | DatabaseError | Full): MemoryFailed | StoreUnavailable =>
   cause._tag === "Full" ? cause.error : storageFailed(cause)
-
-const idOf = (key: string = randomUUID()) => createHash("sha256").update(JSON.stringify(key)).digest("hex").slice(0, 16)
 
 const noteId = (name: string) => `note:${name}`
 
@@ -50,15 +63,30 @@ export const make = (
     const embedder = Option.getOrUndefined(yield* Effect.serviceOption(Embedder))
     if (embedder && !isName(embedder.id))
       return yield* invalidSetting("embedder", "must have an id of 1 to 256 characters")
+    yield* countSetting("batchSize", embedder?.batchSize ?? 1)
+    yield* countSetting("maxLength", embedder?.maxLength ?? 1)
+    const embedMillis = yield* durationSetting("embedTimeout", options.embedTimeout ?? "10 seconds")
     const database = yield* Database
-    yield* prepare(database)
-    if (embedder) yield* Effect.zipRight(prepareVectors(database), catchUp(database, embedder, reembed))
+    yield* Effect.zipRight(prepare(database), prepareDetails(database))
+    const backlog = embedder && backlogOf(database, embedder)
+    if (embedder && backlog)
+      yield* Effect.zipRight(prepareVectors(database), catchUp(database, embedder, backlog, reembed))
+
+    /** Brings what the first release has stored up to date, in short transactions. */
+    const describe = (head: ScopeRow | undefined) =>
+      Effect.gen(function* () {
+        if (head === undefined || (yield* undescribed(database, head)).length === 0) return
+        yield* Effect.repeat(
+          change(database, head.name, (locked) => locked.describeSome),
+          { while: (more) => more }
+        )
+      })
 
     /**
      * Embeds before the transaction, which must not wait on a network. What is stored already is not paid for again: if
-     * it goes in the meantime, it comes back with no vector, which the next layer supplies.
+     * it goes in the meantime, it comes back with no vector, which a later recall supplies.
      */
-    const embedded = <A extends NewFact>(name: string, facts: ReadonlyArray<A>) =>
+    const embedded = <A extends NewFact>(name: string, facts: ReadonlyArray<A>, isCopy = (_: A) => false) =>
       Effect.gen(function* () {
         if (embedder === undefined) return facts
         const known = yield* factsOf(
@@ -66,11 +94,19 @@ export const make = (
           yield* headOf(database, name),
           facts.map(({ id }) => id)
         )
-        const needy = facts.filter(({ id, text, vector }) => vector === undefined && known.get(id)?.text !== text)
+        const needy = facts.filter(
+          (fact) => fact.vector === undefined && known.get(fact.id)?.text !== fact.text && !isCopy(fact)
+        )
         const vectors = yield* embed(
           embedder,
           needy.map(({ text }) => text),
           "fact"
+        ).pipe(
+          Effect.catchIf(
+            (error) => isOutage(error) && options.requireVectors !== true,
+            ({ message }) =>
+              Effect.as(Effect.logWarning(`New facts are found by their words alone for now. ${message}`), [])
+          )
         )
         const made = new Map(needy.map((fact, index) => [fact, vectors[index]]))
         return facts.map((fact) => ({ ...fact, vector: fact.vector ?? made.get(fact) }))
@@ -81,24 +117,22 @@ export const make = (
         const name = yield* nameOf(scope)
         yield* checkCount("The number of entries", entries.length, 0, 10_000)
         for (const entry of entries) yield* checkEntry("The entry", entry, maxBytes)
+        const now = yield* Clock.currentTimeMillis
+        const head = yield* headOf(database, name)
+        yield* describe(head)
+        const copies =
+          embedder &&
+          (yield* copiesOf(
+            database,
+            head,
+            entries.map(({ text }) => text)
+          ))
         const facts = yield* embedded(
           name,
-          entries.map(({ text, links = [], key }) => ({ id: idOf(key), text, links }))
+          entries.map((entry) => prepared(entry, now)),
+          ({ digest, replaces }) => replaces === undefined && copies?.has(digest) === true
         )
-        const ids = facts.map(({ id }) => id)
-        yield* change(database, name, (locked) =>
-          Effect.gen(function* () {
-            const texts = new Map(Array.from(yield* locked.find(ids), ([id, { text }]) => [id, text]))
-            const forgotten = yield* locked.forgottenAmong(ids)
-            const fresh = facts.filter(({ id, text }) => !texts.has(id) && !forgotten.has(id) && texts.set(id, text))
-            if (facts.some(({ id, text }) => (texts.get(id) ?? text) !== text)) {
-              return yield* invalid("The entry's key was used before, for another text.")
-            }
-            yield* locked.add(fresh, embedder?.id, maxFacts)
-            yield* locked.link(fresh.flatMap(({ id, links }) => links.map((target) => [id, target] as const)))
-          })
-        )
-        return ids
+        return yield* change(database, name, (locked) => store(locked, facts, embedder?.id, maxFacts))
       }).pipe(Effect.mapError(notStored))
 
     const mirror = (scope: Scope, notes: ReadonlyArray<Note>) =>
@@ -112,7 +146,11 @@ export const make = (
         const wanted = notes.map((note) => ({ id: noteId(note.name), text: note.text, links: linksIn(note, ids) }))
         const crowded = wanted.find(({ links }) => links.length > maxLinks)
         if (crowded) return yield* invalid(`${crowded.id} may link to at most ${maxLinks} notes.`)
-        const facts = yield* embedded(name, wanted)
+        const at = yield* Clock.currentTimeMillis
+        const facts = yield* embedded(
+          name,
+          wanted.map((note) => ({ ...note, at }))
+        )
         yield* change(database, name, (locked) =>
           Effect.gen(function* () {
             const texts = new Map(facts.map(({ id, text }) => [id, text]))
@@ -157,7 +195,9 @@ export const make = (
           yield* checkSize("The query", query, maxQueryBytes)
           const head = yield* existing(scope)
           if (head === undefined || head.facts === 0 || query.trim() === "") return []
-          return yield* search(database, head, { query, limit, hops, embedder, minSimilarity })
+          // A store that cannot be written to can still be searched.
+          yield* Effect.ignoreLogged(describe(head))
+          return yield* search(database, head, { query, limit, hops, embedder, backlog, minSimilarity, embedMillis })
         }).pipe(Effect.mapError(storageFailed)),
       forget: (scope, id) =>
         Effect.gen(function* () {

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import { unescape } from "../../stores/sql/SqlDatabase.js"
 import type { Part, Table } from "../../stores/transfer/Part.js"
-import { type Dialect, dialectOf, prepare, prepareVectors } from "./dialects.js"
+import { type Dialect, dialectOf, prepare, prepareDetails, prepareVectors } from "./dialects.js"
 import { bytesOf, floatsOf } from "./vectors.js"
 import { indexed } from "./words.js"
 
@@ -37,6 +37,12 @@ export const parts: ReadonlyArray<Part> = [
       { name: "surefoot_memory_links" },
       { name: "surefoot_memory_forgotten" }
     ]
+  },
+  {
+    component: "memory-details",
+    migrate: prepareDetails,
+    tables: () => [{ name: "surefoot_memory_details" }, { name: "surefoot_memory_relations" }],
+    omitIfEmpty: true
   },
   { component: "memory-vectors", migrate: prepareVectors, tables: (database) => [vectors(dialectOf(database))] }
 ]

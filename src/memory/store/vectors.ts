@@ -44,7 +44,17 @@ const failed = ({ id }: EmbedderService, cause: unknown) =>
     cause
   })
 
-/** Embeds any number of texts, and checks a user's own embedder like any server. */
+/** No model's limit is shorter than this many characters. */
+const shortEnough = 256
+
+/** Servers word their limits in many ways, so only a provider's error that is known to be something else is taken for that. */
+const mayBeSize = (cause: unknown): boolean =>
+  !isProviderError(cause) || cause._tag === "ContextOverflow" || cause._tag === "RequestRejected"
+
+const cutTo = (text: string, length: number): string =>
+  text.length <= length ? text : text.slice(0, length).toWellFormed()
+
+/** Embeds any number of texts, and checks a user's own embedder like any server. What it refuses is halved. */
 export const embed = (
   embedder: EmbedderService,
   texts: ReadonlyArray<string>,
@@ -52,13 +62,34 @@ export const embed = (
 ): Effect.Effect<ReadonlyArray<Float32Array>, MemoryFailed> => {
   const wrong = (what: string) =>
     new MemoryFailed({ reason: "embedding", message: `The embedder ${embedder.id} ${what}.` })
-  return Effect.forEach(Arr.chunksOf(texts, batchSize), (batch) =>
-    Effect.gen(function* () {
-      const vectors = yield* Effect.mapError(embedder.embed(batch, purpose), (cause) => failed(embedder, cause))
-      if (!Predicate.isObject(vectors) || vectors.length !== batch.length) {
-        return yield* wrong(`did not give one vector for each of ${batch.length} texts`)
-      }
-      return yield* Either.mapLeft(Either.all(Array.from(vectors, unit)), (why) => wrong(`gave a vector that ${why}`))
+  const inBatches = (
+    all: ReadonlyArray<string>,
+    size: number
+  ): Effect.Effect<ReadonlyArray<Float32Array>, MemoryFailed> =>
+    Effect.map(Effect.forEach(Arr.chunksOf(all, size), one), Arr.flatten)
+  const one = (batch: ReadonlyArray<string>): Effect.Effect<ReadonlyArray<Float32Array>, MemoryFailed> =>
+    Effect.matchEffect(embedder.embed(batch, purpose), {
+      onFailure: (cause) => {
+        const [text = ""] = batch
+        if (mayBeSize(cause) && batch.length > 1) return inBatches(batch, Math.ceil(batch.length / 2))
+        return mayBeSize(cause) && text.length > shortEnough
+          ? one([cutTo(text, text.length >> 1)])
+          : failed(embedder, cause)
+      },
+      onSuccess: (vectors) =>
+        !Predicate.isObject(vectors) || vectors.length !== batch.length
+          ? wrong(`did not give one vector for each of ${batch.length} texts`)
+          : Either.mapLeft(Either.all(Array.from(vectors, unit)), (why) => wrong(`gave a vector that ${why}`))
     })
-  ).pipe(Effect.map(Arr.flatten))
+  return inBatches(
+    texts.map((text) => cutTo(text, embedder.maxLength ?? Infinity)),
+    embedder.batchSize ?? batchSize
+  )
 }
+
+/** Whether the embedder is only out of reach for now. */
+export const isOutage = (error: {
+  readonly _tag: string
+  readonly reason?: string
+  readonly retryable: boolean
+}): boolean => error._tag === "MemoryFailed" && error.reason === "embedder" && error.retryable

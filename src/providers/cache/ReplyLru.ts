@@ -58,6 +58,10 @@ export class ReplyLru {
     }
   }
 
+  remove(key: string): void {
+    this.items.delete(key)
+  }
+
   clear(): void {
     this.items.clear()
   }

@@ -12,6 +12,7 @@ import { metered } from "../../services/Meter.js"
 import { type Emit, Provider, type ProviderService } from "../../services/Provider.js"
 import { type Adapted, adapter } from "../families/adapt.js"
 import { familyOf } from "../families/Families.js"
+import { renewingOnce } from "../oauth/renewal.js"
 import { type Extras, listingOf } from "./Catalogue.js"
 import type { Outcome } from "./Decoder.js"
 import { baseUrlOf, type Credentials, credentialsOf, urlOf } from "./Endpoint.js"
@@ -110,25 +111,23 @@ const make = (
       emit: Emit<E>,
       watch: (builder: ReplyBuilder) => void
     ): Effect.Effect<Outcome, E> =>
-      Effect.matchEffect(authorized(encoded), {
-        onFailure: (error) => Effect.succeed(Either.left(error)),
-        onSuccess: ({ headers, secrets }) =>
-          exchange(
-            {
-              transport,
-              request: { url, headers, body: encoded.body },
-              party: { provider, id, origin: base.origin, secrets },
-              reader: (builder) => wire.reader(builder, encoded),
-              unframe: wire.unframe,
-              streamCalls,
-              signer,
-              watch,
-              stallMillis,
-              progressMillis
-            },
-            emit
-          )
-      })
+      renewingOnce(authorized(encoded), ({ headers, secrets }) =>
+        exchange(
+          {
+            transport,
+            request: { url, headers, body: encoded.body },
+            party: { provider, id, origin: base.origin, secrets },
+            reader: (builder) => wire.reader(builder, encoded),
+            unframe: wire.unframe,
+            streamCalls,
+            signer,
+            watch,
+            stallMillis,
+            progressMillis
+          },
+          emit
+        )
+      )
 
     const complete = (
       reply: ModelReply,

@@ -4,6 +4,7 @@ import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
 import { InvalidConfig, type ProviderError, ProviderUnauthorized } from "../../domain/Errors.js"
 import { invalidSetting } from "../../domain/Settings.js"
+import { renewals } from "../oauth/renewal.js"
 import { isAccessToken } from "./Bearer.js"
 import type { Options } from "./Options.js"
 import type { Target, Wire } from "./Wire.js"
@@ -12,6 +13,8 @@ import type { Target, Wire } from "./Wire.js"
 export interface Credentials {
   readonly headers: Readonly<Record<string, string>>
   readonly secrets: ReadonlyArray<string>
+  /** What to try if the server no longer takes these. */
+  readonly renewed?: Effect.Effect<Credentials, ProviderError> | undefined
 }
 
 export const baseUrlOf = (provider: string, given: string | undefined): Effect.Effect<URL, InvalidConfig> => {
@@ -91,13 +94,14 @@ export const credentialsOf = (
     })
 
     const { apiKey } = options
-    if (Effect.isEffect(apiKey)) {
-      return Effect.flatMap(apiKey, (token) => {
-        const key = headerValue(token)
-        const message = `The token for ${provider} ${unprintable}.`
-        return key ? Effect.succeed(withKey(key, token)) : new ProviderUnauthorized({ reason: "credentials", message })
-      })
+    const withToken = (token: Redacted.Redacted): Effect.Effect<Credentials, ProviderError> => {
+      const key = headerValue(token)
+      const message = `The token for ${provider} ${unprintable}.`
+      if (!key) return new ProviderUnauthorized({ reason: "credentials", message })
+      const renewal = renewals.get(token)
+      return Effect.succeed({ ...withKey(key, token), renewed: renewal && Effect.flatMap(renewal, withToken) })
     }
+    if (Effect.isEffect(apiKey)) return Effect.flatMap(apiKey, withToken)
     const { keyVariables = [] } = preset
     const [field, given] = apiKey ? ["apiKey", apiKey] : ((yield* firstSet(keyVariables)) ?? ["apiKey", ""])
     const key = headerValue(given) ?? (yield* invalidSetting(field, unprintable))

@@ -27,6 +27,13 @@ const formOf = ({ kind, name, input, message, schema }: InputRequest) => {
   return { message: message ?? "", requestedSchema: { type: "object", properties: { answer }, required: ["answer"] } }
 }
 
+/** A client that names no mode of elicitation takes forms. */
+export const takesForms = (capabilities: unknown): boolean => {
+  const json = Either.getOrNull(toJson(capabilities))
+  const modes = isJsonObject(json) ? json.elicitation : undefined
+  return isJsonObject(modes) && (modes.form !== undefined || modes.url === undefined)
+}
+
 /** Why answers were not taken, by request. */
 export type Refusals = ReadonlyMap<string, string>
 

@@ -1,5 +1,6 @@
 import {
   type CallToolResult,
+  CLIENT_CAPABILITIES_META_KEY,
   type InputRequiredResult,
   ProtocolError,
   ProtocolErrorCode,
@@ -25,6 +26,7 @@ import { unknownOutcome } from "../../domain/Result.js"
 import { type Reader, runTurn } from "../../host/runTurn.js"
 import { agentOf } from "../../host/sessions.js"
 import * as Session from "../../run/Session.js"
+import { cancelled } from "../../run/hosted.js"
 import { current } from "../../run/session/inspect.js"
 import type { Hooks } from "../../services/Hooks.js"
 import { Provider } from "../../services/Provider.js"
@@ -32,11 +34,12 @@ import { Router } from "../../services/Router.js"
 import type { Sandbox } from "../../services/Sandbox.js"
 import type { Store } from "../../services/Store.js"
 import type { Options } from "../McpServer.js"
-import { answersIn, ask, type Refusals } from "./asking.js"
+import { answersIn, ask, type Refusals, takesForms } from "./asking.js"
 import { roundingMarkedIn } from "./digits.js"
 import { ofAgent, type ServedTool, ofTool, toMcpResult } from "./served.js"
+import { throughSleeps } from "./sleeps.js"
 
-type Request = ServerContext["mcpReq"]
+type Request = ServerContext["mcpReq"] & { readonly canAsk: boolean }
 type Reply = CallToolResult | InputRequiredResult
 
 /** A client reaches only the sessions that were made here, and whose ids it was told. */
@@ -62,6 +65,12 @@ const progressOf = (event: RunEvent): string | undefined => {
       ? `Step ${event.step}`
       : undefined
 }
+
+const remedyFor = (session: string, { requests }: Suspended): string =>
+  requests.some(needsPerson)
+    ? "It needs a person, and this client cannot be asked, since it does not declare elicitation. " +
+      `Answer with \`surefoot resume ${session}\` or Run.resume, or give the server an Approver (--approve).`
+    : `Session ${session} goes on under Run.wake, or with \`surefoot resume\`.`
 
 const aborted = (signal: AbortSignal): Effect.Effect<void> =>
   Effect.async((resume) => {
@@ -98,7 +107,7 @@ const callTool = <R>(
       show: (events) => Effect.forEach(events, show, { discard: true }),
       cancelled: aborted(request.signal)
     }
-    const turn = Effect.gen(function* () {
+    const first = Effect.gen(function* () {
       const agent = yield* latest
       if (!ownSession.test(session)) return yield* invalid("The session is not one that this server gave out.")
       if (request.requestState() !== undefined) {
@@ -110,6 +119,11 @@ const callTool = <R>(
       const prompt = provider ? `Call ${listed.name}.` : inputOf ? JSON.stringify(inputOf(input)) : String(input.prompt)
       yield* runTurn(agent, session, { input: prompt }, reader)
     })
+    const resume = Effect.flatMap(Effect.zip(latest, current(session)), ([agent, stored]) =>
+      Effect.flatMap(agentOf([agent], stored), (member) => runTurn(member, session, {}, reader))
+    )
+    const cancel = Effect.zipRight(Effect.ignore(Session.cancel(session)), cancelled(session))
+    const turn = throughSleeps(first, resume, Effect.zipRight(reader.cancelled, cancel))
     // Where an agent is served, `Provider` is among the services in `R`.
     const provided = (
       provider ? Effect.provideService(unrouted(turn), Provider, provider(input)) : turn
@@ -117,12 +131,13 @@ const callTool = <R>(
     // The server is stopping, and no client will come back for the turn.
     const exit = yield* Effect.exit(Effect.onInterrupt(provided, () => Effect.ignore(Session.cancel(session))))
     const failure = Exit.isFailure(exit) ? Cause.squash(exit.cause) : undefined
-    if (failure instanceof Suspended && failure.requests.some(needsPerson)) {
+    if (failure instanceof Suspended && failure.requests.some(needsPerson) && request.canAsk) {
       return ask(session, failure.requests.filter(needsPerson), refused)
     }
     if (failure !== undefined) {
       const { _tag, tag = _tag, message } = encode(failure)
-      result = errorResult(`${String(tag)}: ${message}`)
+      const remedy = failure instanceof Suspended ? ` ${remedyFor(session, failure)}` : ""
+      result = errorResult(`${String(tag)}: ${message}${remedy}`)
     }
     const reply = toMcpResult(result)
     if (provider || !ownSession.test(session)) return reply
@@ -179,7 +194,15 @@ export const make = <R>(
       // An agent asks once for each step that needs approval.
       const server = new Server({ name, version }, { capabilities: { tools: {} }, inputRequired: { maxRounds: 1000 } })
       server.setRequestHandler("tools/list", () => ({ tools: all.map(({ listed }) => listed) }))
-      server.setRequestHandler("tools/call", ({ params }, { mcpReq }) => call(params.name, params.arguments, mcpReq))
+      server.setRequestHandler("tools/call", ({ params }, { mcpReq }) => {
+        const declared: unknown = Object.entries(mcpReq.envelope ?? {}).find(
+          ([key]) => key === CLIENT_CAPABILITIES_META_KEY
+        )?.[1]
+        return call(params.name, params.arguments, {
+          ...mcpReq,
+          canAsk: takesForms(declared ?? server.getClientCapabilities())
+        })
+      })
       return server
     }
   })

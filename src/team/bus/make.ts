@@ -1,6 +1,6 @@
-import * as Clock from "effect/Clock"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
 import * as Scope from "effect/Scope"
 import { Buffer } from "node:buffer"
 import { randomUUID } from "node:crypto"
@@ -9,8 +9,9 @@ import { parseJson } from "../../domain/Json.js"
 import { countSetting, durationSetting, invalidSetting, positiveMillis } from "../../domain/Settings.js"
 import { type AnySchema, codecOf } from "../../schema/Codec.js"
 import { Database, type DatabaseError } from "../../stores/Database.js"
-import type { BusService, Options, Topic } from "../Bus.js"
-import { channelOf, logOf, type Member, migrations, type StoredMessage } from "./Log.js"
+import type { BusService, DeadLettersService, Delivery, Options, SubscribeOptions, Topic } from "../Bus.js"
+import { deliverNext, sleep } from "./deliver.js"
+import { channelOf, deliveryMigrations, failedReply, type Log, logOf, type Member, migrations, servers } from "./Log.js"
 
 const invalid = (topic: string, why: string) =>
   new BusFailed({ reason: "message", topic, message: `On the topic ${topic}, ${why}.` })
@@ -27,12 +28,22 @@ const decode = <A>(topic: string, schema: AnySchema<A>, body: string): Effect.Ef
     ([codec, json]) => codec.decode(json) as Effect.Effect<A, unknown>
   ).pipe(Effect.mapError((why) => invalid(topic, `a stored message does not fit the schema: ${String(why)}`)))
 
-/** Leases expire by the database's clock, so these waits are real ones too. */
-const sleep = (millis: number) => Effect.withClock(Effect.sleep(millis), Clock.make())
+const idOf = (topic: string, seq: number): string => `${topic}#${seq}`
+
+const seqOf = (topic: string, id: string): Effect.Effect<number, BusFailed> => {
+  const seq = Number(String(id).slice(topic.length + 1))
+  return Number.isSafeInteger(seq) && idOf(topic, seq) === id
+    ? Effect.succeed(seq)
+    : invalid(topic, `an id must look like ${idOf(topic, 1)}`)
+}
 
 export const make = (
   options: Options
-): Effect.Effect<BusService, InvalidConfig | DatabaseError, Database | Scope.Scope> =>
+): Effect.Effect<
+  { readonly bus: BusService; readonly deadLetters: DeadLettersService },
+  InvalidConfig | DatabaseError,
+  Database | Scope.Scope
+> =>
   Effect.gen(function* () {
     const maxBytes = yield* countSetting("maxBytes", options.maxBytes ?? 1024 * 1024)
     // No timer waits for this, so it may be longer than one can.
@@ -45,6 +56,7 @@ export const make = (
     }
     const database = yield* Database
     yield* database.migrate("bus", migrations)
+    yield* database.migrate("bus-deliveries", deliveryMigrations)
     const closed = yield* Deferred.make<void>()
     yield* Effect.addFinalizer(() => Deferred.succeed(closed, undefined))
 
@@ -79,11 +91,16 @@ export const make = (
     const consume = <A, E, R>(
       { name, schema }: Topic<A>,
       group: string,
-      handle: (message: A, stored: StoredMessage) => Effect.Effect<string | undefined, E, R>
+      { attempts = 5, backoff = 500, stopOn }: SubscribeOptions<E>,
+      handle: (message: A, delivery: Delivery) => Effect.Effect<Either.Either<string | undefined, E>, BusFailed, R>
     ) =>
       Effect.scopedWith((scope) =>
         Effect.gen(function* () {
           yield* checkNames(name, group)
+          const backoffMs = positiveMillis(backoff)
+          if (!Number.isSafeInteger(attempts) || attempts < 1 || backoffMs === undefined) {
+            return yield* invalid(name, "attempts must be a whole number above zero, and backoff a duration above zero")
+          }
           const log = logOf(database, name, limits)
           const member: Member = { group, holder: randomUUID() }
           const notified = yield* Scope.extend(database.listen(channelOf(name)), scope)
@@ -92,10 +109,18 @@ export const make = (
           const pause = sleep(limits.leaseMs / 3)
 
           const work = Effect.forever(
-            Effect.gen(function* () {
-              const stored = yield* log.next(member)
-              if (stored === undefined) return yield* notified
-              yield* log.acknowledge(member, stored, yield* handle(yield* decode(name, schema, stored.body), stored))
+            deliverNext({
+              topic: name,
+              log,
+              member,
+              notified,
+              attempts,
+              backoffMs: Math.ceil(backoffMs),
+              stopOn,
+              handle: ({ seq, body }, attempt) =>
+                Effect.flatMap(decode(name, schema, body), (message) =>
+                  handle(message, { id: idOf(name, seq), attempt })
+                )
             })
           )
           const renew = Effect.repeat(Effect.zipRight(pause, log.claim(member)), { while: (held) => held })
@@ -108,20 +133,19 @@ export const make = (
         })
       ).pipe((effect) => whileOpen(name, effect))
 
-    const deliveryOf = (topic: string, { seq }: StoredMessage) => ({ id: `${topic}#${seq}` })
-
-    return {
+    const bus: BusService = {
       publish: (topic, message, { key } = {}) => whileOpen(topic.name, publish(topic, message, key)),
-      subscribe: (topic, group, handle) =>
-        consume(topic, group, (message, stored) =>
-          Effect.as(handle(message, deliveryOf(topic.name, stored)), undefined)
+      subscribe: (topic, group, handle, options = {}) =>
+        consume(topic, group, options, (message, delivery) =>
+          Effect.either(Effect.as(handle(message, delivery), undefined))
         ),
       unsubscribe: ({ name }, group) => whileOpen(name, Effect.asVoid(logOf(database, name, limits).leave(group))),
-      serve: (endpoint, handle) =>
-        consume(endpoint, "serve", (request, stored) =>
-          Effect.flatMap(handle(request, deliveryOf(endpoint.name, stored)), (reply) =>
-            encode(endpoint.name, endpoint.reply, reply)
-          )
+      serve: (endpoint, handle, options = {}) =>
+        consume(endpoint, servers, { ...options, attempts: options.attempts ?? 1 }, (request, delivery) =>
+          Effect.matchEffect(handle(request, delivery), {
+            onFailure: (error) => Effect.succeed(Either.left(error)),
+            onSuccess: (reply) => Effect.map(encode(endpoint.name, endpoint.reply, reply), Either.right)
+          })
         ),
       request: (endpoint, message, { key: given, timeout = 60_000 } = {}) =>
         Effect.gen(function* () {
@@ -134,6 +158,10 @@ export const make = (
           const wait = Effect.gen(function* () {
             while (true) {
               const reply = yield* logOf(database, topic, limits).replyTo(key)
+              if (reply?.startsWith(failedReply)) {
+                const message = `The request on ${topic} failed. ${reply.slice(failedReply.length)}`
+                return yield* new BusFailed({ reason: "handler", topic, message })
+              }
               if (reply !== undefined) return yield* decode(topic, endpoint.reply, reply)
               yield* notified
             }
@@ -143,4 +171,38 @@ export const make = (
           return yield* Effect.timeoutFail(wait, { duration: millis, onTimeout })
         }).pipe(Effect.scoped, (effect) => whileOpen(endpoint.name, effect))
     }
+
+    const inGroup = <A>(topic: string, group: string, use: (log: Log) => Effect.Effect<A, BusFailed>) =>
+      whileOpen(topic, Effect.zipRight(checkNames(topic, group), use(logOf(database, topic, limits))))
+
+    const deadLetters: DeadLettersService = {
+      list: ({ name }, group, { after, limit = 100 } = {}) =>
+        inGroup(name, group, (log) =>
+          Effect.gen(function* () {
+            if (!Number.isInteger(limit) || limit < 1 || limit > 1000)
+              return yield* invalid(name, "limit must be from 1 to 1000")
+            const rows = yield* log.dead(group, after === undefined ? 0 : yield* seqOf(name, after), limit)
+            return rows.map(({ seq, body, attempts, at, error }) => ({
+              id: idOf(name, seq),
+              message: Either.getOrElse(parseJson(body), () => body),
+              attempts,
+              at,
+              error
+            }))
+          })
+        ),
+      redeliver: ({ name }, group, id) =>
+        inGroup(name, group, (log) =>
+          id === undefined
+            ? log.revive(group, 0, Number.MAX_SAFE_INTEGER)
+            : Effect.flatMap(seqOf(name, id), (seq) => log.revive(group, seq, seq))
+        ),
+      discard: ({ name }, group, id) =>
+        inGroup(name, group, (log) => Effect.flatMap(seqOf(name, id), (seq) => log.discard(group, seq))),
+      skip: ({ name }, group) =>
+        inGroup(name, group, (log) =>
+          Effect.map(log.skip(group), (seq) => (seq === undefined ? undefined : idOf(name, seq)))
+        )
+    }
+    return { bus, deadLetters }
   })

@@ -61,7 +61,7 @@ export const start = <Data>(
   Effect.gen(function* () {
     const inbox = yield* Queue.unbounded<Stop | undefined>()
     const notStarted = (why: string, cause?: unknown) =>
-      new ToolFailure({ message: `The WebAssembly worker could not start: ${why}`, cause })
+      new ToolFailure({ message: `The worker thread could not start: ${why}`, cause })
     let log = ""
     const worker = yield* Effect.acquireRelease(
       Effect.try({

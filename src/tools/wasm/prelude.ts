@@ -1,6 +1,6 @@
 /**
  * Runs inside QuickJS before the model's code, and gives the function that moves the program on. That takes the
- * answer to the oldest open call. It keeps what it needs of the globals, since the model's code may replace them.
+ * answer to the oldest open call, or nothing when the program has run out. It keeps what it needs of the globals, since the model's code may replace them.
  */
 export const prelude = String.raw`(send, setup) => {
   const { parse, stringify } = JSON
@@ -42,6 +42,42 @@ export const prelude = String.raw`(send, setup) => {
     return parse(kept, reviver)
   }
 
+  // QuickJS has no Intl, and would pass over a locale or a time zone in silence.
+  const localeMethods = [
+    [Date, "toLocaleString"], [Date, "toLocaleDateString"], [Date, "toLocaleTimeString"], [Number, "toLocaleString"],
+    [BigInt, "toLocaleString"], [Array, "toLocaleString"], [String, "toLocaleLowerCase"], [String, "toLocaleUpperCase"],
+    [String, "localeCompare", 1]
+  ]
+  for (const [{ prototype }, name, first = 0] of localeMethods) {
+    const original = prototype[name]
+    Object.defineProperty(prototype, name, { configurable: true, writable: true, value(...given) {
+      const [locale, options] = given.slice(first)
+      const isDefault = (locale ?? "en-US") === "en-US" && stringify(options) === '{"timeZone":"UTC"}'
+      if (isDefault || (locale === undefined && options === undefined)) return original.apply(this, given)
+      throw new RangeError(name + " takes no locale, time zone or other option here, since there is no Intl. Times are in UTC.")
+    } })
+  }
+
+  // Whatever handles a promise, be it await, then or Promise.all, first reads its constructor.
+  const Promise = globalThis.Promise
+  const { then } = Promise.prototype
+  const [handled, watched, rejected] = [new WeakSet(), new WeakSet(), new Map()]
+  Object.defineProperty(Promise.prototype, "constructor", {
+    get() { return handled.add(this), Promise },
+    set(value) { Object.defineProperty(this, "constructor", { value, writable: true, configurable: true }) }
+  })
+  const watch = (value) => {
+    if (!(value instanceof Promise) || handled.has(value) || watched.has(value)) return value
+    watched.add(value)
+    then.call(value, undefined, (error) => handled.has(value) || rejected.set(value, error))
+    handled.delete(value)
+    return value
+  }
+  Object.defineProperties(globalThis, {
+    __watch: { value: watch },
+    __watchCalls: { value: (run) => function (...given) { return watch(run.apply(this, given)) } }
+  })
+
   const waiting = []
   let returned = false
   globalThis.tools = Object.fromEntries(names.map((name) => [name, (input = {}) => new Promise((resolve, reject) => {
@@ -61,6 +97,13 @@ export const prelude = String.raw`(send, setup) => {
     .catch((error) => send("failed", stringify(describe(error))))
 
   return (answer) => {
+    if (answer === undefined) {
+      for (const [promise, error] of rejected) {
+        if (handled.has(promise)) continue
+        send("failed", stringify(describe(error) + ", in a promise that nothing awaited"))
+      }
+      return
+    }
     const { value, error } = parse(answer)
     const { name, resolve, reject } = waiting.shift()
     if (error === undefined) return resolve(value)

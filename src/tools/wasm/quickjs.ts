@@ -103,6 +103,7 @@ export const quickjs: Program<Data> = async (port, data) => {
         guest.text(data.setup)
       )
       for (const text of answers) guest.call(answer, guest.text(text)).dispose()
+      if (calls.length === 0) guest.call(answer).dispose()
     } catch (error) {
       guest.fail(String(error))
     }

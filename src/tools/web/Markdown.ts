@@ -1,20 +1,36 @@
-type Attributes = Readonly<Record<string, string | undefined>>
+import { Code, isCodeBlock } from "./Code.js"
+import { Formula } from "./Formula.js"
+import { type Attributes, isHidden, type Reader } from "./Reader.js"
 
 const names = (list: string) => new Set(list.split(" "))
 
-const unread = names("script style noscript template svg canvas iframe nav footer dialog button select textarea")
+const unread = names("script style noscript template canvas nav dialog")
 const unreadRoles = names("navigation banner contentinfo search dialog")
-const blocks = names("p div section article main header aside figure figcaption details summary dl dt dd address form")
-const emphasis = new Map(Object.entries({ b: "**", strong: "**", i: "*", em: "*", del: "~~", s: "~~", code: "`" }))
+const blocks = names(
+  "p div section article main header footer aside figure figcaption details summary dl dt dd address form caption center fieldset legend"
+)
+const emphasis = new Map(Object.entries({ b: "**", strong: "**", i: "*", em: "*", del: "~~", s: "~~", strike: "~~" }))
+
+const nothing: Reader = { text: () => {} }
+
+/** Less hidden text than this is a label or an icon, and a page with less text than this may be only a placeholder. */
+const littleText = 200
+
+/** A cell that spans others is repeated in them, unless it is longer than this. */
+const maxRepeated = 200
+
+const spanOf = (given: string | undefined, most: number): number =>
+  Math.min(Math.max(parseInt(given ?? "") || 1, 1), most)
+
+/** Shops raise a price's cents by style alone. */
+const isRaised = ({ class: classes = "", style = "" }: Attributes): boolean =>
+  /(?:^|[\s_-])(?:cents|fraction|sup|superscript)(?:\s|$)/i.test(classes) || /vertical-align: ?super/i.test(style)
 
 /** Deeper lists and quotes are not indented further. */
 const maxIndent = 40
 
 /** Parsing a host that is not ASCII takes time in the square of its length. */
 const maxLinkLength = 2048
-
-const isUnread = (name: string, { hidden, role = "", style = "", "aria-hidden": aria }: Attributes): boolean =>
-  unread.has(name) || unreadRoles.has(role) || hidden !== undefined || aria === "true" || /display: ?none/i.test(style)
 
 /** Writes a page's elements as Markdown as they go by. It builds no tree, so each costs a bounded amount. */
 export class Markdown {
@@ -26,8 +42,14 @@ export class Markdown {
   private title = ""
   private inMain = false
   private baseIsSet = false
-  /** Takes the text, while it is not prose. */
-  private sink: ((text: string) => void) | undefined
+  private inArticle = false
+  private reader: Reader | undefined
+  /** The ids of the panels that a button or a tab opens. They are hidden only until a reader clicks. */
+  private readonly panels = new Set<string>()
+  /** What was left out of the whole page, and of its `main`. */
+  private readonly leftOut = { all: { characters: 0, embeds: 0 }, main: { characters: 0, embeds: 0 } }
+  private hasScripts = false
+  private isApp = false
   private indent = ""
   // These four wait for the next word, so that an element with no text leaves no mark.
   private breaks = 0
@@ -36,6 +58,9 @@ export class Markdown {
   private marks = ""
   private list = { next: NaN, depth: 0 }
   private table = { rows: 0, cells: 0 }
+  /** By column, the cells that reach down into later rows. */
+  private tall: Array<{ rows: number; readonly text: string } | undefined> = []
+  private cell = { from: 0, columns: 1, rows: 1 }
   private inCell = false
   private innerTables = 0
 
@@ -53,8 +78,9 @@ export class Markdown {
   }
 
   open(name: string, attributes: Attributes): void {
-    if (this.sink && name === "br") this.sink("\n")
-    this.ends.push(this.sink || this.isFull ? this.mute(name) : this.begin(name, attributes))
+    this.hasScripts ||= name === "script"
+    const reader = this.isFull ? nothing : this.reader
+    this.ends.push(reader ? reader.open?.(name, attributes) : this.begin(name, attributes))
   }
 
   close(): void {
@@ -62,7 +88,7 @@ export class Markdown {
   }
 
   text(text: string): void {
-    if (this.sink) return this.sink(text)
+    if (this.reader) return this.reader.text(text)
     const spaced = text.replace(/\s+/g, " ")
     this.space ||= spaced.startsWith(" ")
     if (spaced.trim() === "") return
@@ -74,21 +100,61 @@ export class Markdown {
   finish(): string {
     const body = (this.main.length > 0 ? this.main : this.all).join("").trim()
     const title = this.title.replace(/\s+/g, " ").trim()
-    const cut = this.isFull ? "[The rest of the page is too long to convert.]" : ""
-    return [title && !body.startsWith("# ") ? `# ${title}` : "", body, cut].filter(Boolean).join("\n\n")
+    const { characters, embeds } = this.main.length > 0 ? this.leftOut.main : this.leftOut.all
+    const isPlaceholder =
+      body.length < littleText && (this.isApp || /^$|loading|javascript|please wait|a moment/i.test(body))
+    const notes = [
+      this.hasScripts &&
+        isPlaceholder &&
+        "[This page seems to need JavaScript, which is not run, so its content may be missing.]",
+      characters >= littleText && `[Left out: ${characters} characters that the page hides.]`,
+      embeds > 0 && `[Left out: ${embeds} embedded ${embeds === 1 ? "frame or chart" : "frames or charts"}.]`,
+      this.isFull && "[The rest of the page is too long to convert.]"
+    ]
+    return [title && !body.startsWith("# ") ? `# ${title}` : "", body, ...notes].filter(Boolean).join("\n\n")
   }
 
-  private mute(name: string): (() => void) | undefined {
-    return unread.has(name) ? this.divert(() => {}) : undefined
-  }
-
-  private divert(sink: (text: string) => void, then?: () => void): () => void {
-    const before = this.sink
-    this.sink = sink
+  private divert(reader: Reader, then?: () => void): () => void {
+    const before = this.reader
+    this.reader = reader
     return () => {
-      this.sink = before
+      this.reader = before
       then?.()
     }
+  }
+
+  private leaveOut(what: "characters" | "embeds", count: number): void {
+    this.leftOut.all[what] += count
+    if (this.inMain) this.leftOut.main[what] += count
+  }
+
+  /** Whether what is marked as hidden is content all the same: a closed panel, or a formula beside its picture. */
+  private isRevealed({ id = "", role, hidden, class: classes = "" }: Attributes): boolean {
+    return (
+      (id !== "" && this.panels.has(id)) || role === "tabpanel" || hidden === "until-found" || /mathml/i.test(classes)
+    )
+  }
+
+  private hidden(): () => void {
+    return this.divert({
+      open: (name) => (unread.has(name) ? this.divert(nothing) : undefined),
+      text: (text) => this.leaveOut("characters", text.trim().length)
+    })
+  }
+
+  /** A drawing with no text is an icon, and a frame with no title is seldom for the reader. */
+  private embed(name: string, { title }: Attributes): () => void {
+    let counts = name === "iframe" && title !== undefined
+    const open = (inner: string) => void (counts ||= inner === "text")
+    return this.divert({ ...nothing, open }, () => this.leaveOut("embeds", Number(counts)))
+  }
+
+  private formula(source: string | undefined): () => void {
+    const formula = new Formula(source)
+    return this.divert(formula, () => {
+      const tex = formula.finish()
+      if (tex !== "") this.word(`$${tex}$`)
+    })
   }
 
   private put(text: string): void {
@@ -141,7 +207,18 @@ export class Markdown {
   }
 
   private begin(name: string, attributes: Attributes): (() => void) | undefined {
-    if (isUnread(name, attributes)) return this.divert(() => {})
+    for (const id of attributes["aria-controls"]?.split(" ") ?? []) this.panels.add(id)
+    this.isApp ||= /^(?:root|app|__next|__nuxt)$/.test(attributes.id ?? "")
+    if (name === "script" && attributes.type?.startsWith("math/tex")) return this.formula(undefined)
+    const isPageFooter = name === "footer" && !this.inMain && !this.inArticle
+    if (unread.has(name) || unreadRoles.has(attributes.role ?? "") || isPageFooter) return this.divert(nothing)
+    if (name === "svg" || name === "iframe") return this.embed(name, attributes)
+    if (isHidden(attributes) && !this.isRevealed(attributes)) return this.hidden()
+    if (isCodeBlock(name, attributes) || name === "code") return this.code(name === "code")
+    if (name === "article" && !this.inArticle && attributes.role !== "main") {
+      this.inArticle = true
+      return this.block(2, "", () => (this.inArticle = false))
+    }
     if ((name === "main" || attributes.role === "main") && !this.inMain) {
       this.inMain = true
       return this.block(2, "", () => (this.inMain = false))
@@ -152,7 +229,24 @@ export class Markdown {
     if (mark) return this.wrap(mark, mark)
     switch (name) {
       case "title":
-        return this.divert((text) => (this.title += text))
+        return this.divert({ text: (text) => (this.title += text) })
+      case "sup":
+      case "sub":
+        return this.wrap(`<${name}>`, `</${name}>`)
+      case "span":
+      case "small":
+        return isRaised(attributes) && !this.space && /\d$/.test(this.all.at(-1) ?? "")
+          ? this.wrap("<sup>", "</sup>")
+          : undefined
+      case "math":
+        return this.formula(attributes.alttext)
+      case "button":
+      case "label":
+        this.space = true
+        return () => void (this.space = true)
+      case "option":
+        this.space = true
+        return this.wrap("(", ")")
       case "base":
         if (!this.baseIsSet)
           this.base = URL.parse(attributes.href?.slice(0, maxLinkLength) ?? "", this.base.href) ?? this.base
@@ -175,8 +269,6 @@ export class Markdown {
         if (alt) this.word(`![${alt}](${this.link(attributes.src) ?? ""})`)
         return undefined
       }
-      case "pre":
-        return this.code()
       case "ul":
       case "ol": {
         const outer = this.list
@@ -184,6 +276,8 @@ export class Markdown {
         return this.block(outer.depth > 0 ? 1 : 2, "", () => (this.list = outer))
       }
       case "li": {
+        if (!Number.isNaN(this.list.next) && /^-?\d+$/.test(attributes.value ?? ""))
+          this.list.next = Number(attributes.value)
         const bullet = Number.isSafeInteger(this.list.next) ? `${this.list.next++}. ` : "- "
         const { indent } = this
         const end = this.block(1, " ".repeat(bullet.length), () => (this.bullet = ""))
@@ -191,33 +285,58 @@ export class Markdown {
         return end
       }
       default:
-        return this.tabular(name)
+        return this.tabular(name, attributes)
     }
   }
 
-  private code(): () => void {
-    let code = ""
-    const write = () => {
-      if (code.trim() === "") return
+  private code(isInline: boolean): () => void {
+    const reader = new Code()
+    return this.divert(reader, () => {
+      const code = reader.finish()
+      if (code === "") return
+      if (isInline ? !reader.hasLines : this.inCell && !code.includes("\n")) {
+        const [before, after] = code.includes("`") ? ["`` ", " ``"] : ["`", "`"]
+        return this.word(before + code.replace(/\s+/g, " ").trim() + after)
+      }
+      // A cell has one line, so the row stops for the code, and then goes on in the same column.
+      const { inCell } = this
+      this.inCell = false
       // The fence is longer than any run of backticks inside.
       const fence = "`".repeat((code.match(/`{3,}/g) ?? []).reduce((most, run) => Math.max(most, run.length + 1), 3))
-      const lines = `${fence}\n${code.replace(/^\r?\n/, "").trimEnd()}\n${fence}`.split(/\r?\n/)
-      for (const [index, line] of lines.entries()) {
+      for (const [index, line] of `${fence}\n${code}\n${fence}`.split(/\r?\n/).entries()) {
         this.gap(index === 0 ? 2 : 1)
         this.word(line)
       }
       this.gap(2)
-    }
-    return this.divert((text) => (code += text), write)
+      if (!inCell) return
+      this.word(`|${" |".repeat(this.table.cells)}`)
+      this.inCell = this.space = true
+    })
+  }
+
+  /** Writes a column that has no cell of its own in this row. */
+  private fillCell(): void {
+    const above = this.tall[this.table.cells++]
+    this.put(`${above?.rows ? above.text : ""} |`)
+    if (above?.rows) above.rows--
   }
 
   private endCell(): void {
-    if (this.inCell) this.put(" |")
+    if (!this.inCell) return
     this.inCell = false
+    const { from, columns, rows } = this.cell
+    const whole = columns * rows > 1 ? this.all.slice(from).join("") : ""
+    const text = whole.length > maxRepeated || whole.includes("\n") ? " (the same)" : whole
+    this.put(` |${`${text} |`.repeat(columns - 1)}`)
+    for (let column = 0; column < columns; column++, this.table.cells++) {
+      if (rows > 1) this.tall[this.table.cells] = { rows: rows - 1, text }
+    }
   }
 
   private endRow(): void {
     this.endCell()
+    while (this.table.cells > 0 && this.table.cells < this.tall.length && !this.isFull) this.fillCell()
+    while (this.tall.length > 0 && !this.tall.at(-1)?.rows) this.tall.pop()
     this.gap(1)
     if (this.table.cells > 0 && this.table.rows++ === 0) this.word(`|${" --- |".repeat(this.table.cells)}`)
     this.gap(1)
@@ -225,7 +344,7 @@ export class Markdown {
   }
 
   // A row or a cell also ends where the next begins, since their end tags are optional.
-  private tabular(name: string): (() => void) | undefined {
+  private tabular(name: string, { colspan, rowspan }: Attributes): (() => void) | undefined {
     const isCell = name === "td" || name === "th"
     if (name === "table" && this.inCell) {
       // Markdown has no table inside a table.
@@ -235,20 +354,29 @@ export class Markdown {
       }
     }
     if (this.innerTables > 0) {
-      this.space ||= isCell
+      this.space ||= isCell || name === "tr"
       return undefined
     }
     if (name === "table") {
       this.table = { rows: 0, cells: 0 }
+      this.tall = []
       return this.block(2)
     }
     if (name === "tr") {
       this.endRow()
       return () => this.endRow()
     }
+    // A cell reaches no further than its group of rows.
+    if (name === "thead" || name === "tbody") return () => void (this.tall = [])
     if (!isCell) return undefined
     this.endCell()
-    if (this.table.cells++ === 0) this.word("|")
+    if (this.table.cells === 0) this.word("|")
+    while (this.tall[this.table.cells]?.rows) this.fillCell()
+    this.cell = {
+      from: this.all.length,
+      columns: spanOf(colspan, 100),
+      rows: rowspan === "0" ? Infinity : spanOf(rowspan, 65_534)
+    }
     this.inCell = this.space = true
     return () => this.endCell()
   }

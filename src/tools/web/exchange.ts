@@ -7,6 +7,9 @@ import { excerpt, messageOf } from "../../domain/Text.js"
 
 export const refuse = (message: string): ToolFailure => new ToolFailure({ message })
 
+export const unreadable = ({ essence }: { readonly essence: string }): ToolFailure =>
+  refuse(`The page is ${excerpt(essence, 100)}, and only text, HTML and PDF can be read.`)
+
 /** `fetch` says "fetch failed", and keeps the reason in the cause. */
 const reasonOf = (error: unknown): unknown =>
   error instanceof AggregateError ? error.errors[0] : error instanceof Error && error.cause ? error.cause : error

@@ -1,16 +1,20 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import type * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import { lookup } from "node:dns"
 import { isIP, type LookupFunction } from "node:net"
 import { MIMEType } from "node:util"
 import type { InvalidConfig } from "../../domain/Errors.js"
+import { isJsonObject } from "../../domain/Json.js"
 import { countSetting, durationSetting, invalidSetting } from "../../domain/Settings.js"
 import { excerpt } from "../../domain/Text.js"
 import * as Tool from "../../agent/Tool.js"
 import { isReachable, type Range, rangeOf } from "./addresses.js"
-import { bodyOf, refuse, send, within } from "./exchange.js"
+import { bodyOf, refuse, send, unreadable, within } from "./exchange.js"
+import { type Service, serviceOf } from "./service.js"
+import { vendors } from "./vendors.js"
 
 /** The settings of `web_fetch`. */
 export interface FetchOptions {
@@ -25,9 +29,16 @@ export interface FetchOptions {
   /** For the whole call, with its redirects and the conversion. 30 seconds by default. */
   readonly timeout?: Duration.DurationInput | undefined
   readonly approval?: boolean | ((input: { readonly url: string }) => boolean) | undefined
+  /** Has this service fetch and convert the page, which also runs its scripts. By default this process does it. */
+  readonly vendor?: "firecrawl" | undefined
+  /** The vendor's. Read from `FIRECRAWL_API_KEY` by default. */
+  readonly apiKey?: Redacted.Redacted | undefined
+  /** Your own instance of the vendor, or a gateway. */
+  readonly baseUrl?: string | undefined
 }
 
 const maxUrlLength = 8192
+const maxErrorLength = 2000
 const redirects = [301, 302, 303, 307, 308]
 const headers = { accept: "text/markdown, text/html;q=0.9, text/*;q=0.8, */*;q=0.1" }
 
@@ -45,7 +56,7 @@ const lookupWithin =
       return options.all ? done(null, reachable) : done(null, first.address, first.family)
     })
 
-const get = (address: string, from: URL | undefined, allowed: ReadonlyArray<Range>) =>
+const checked = (address: string, from: URL | undefined, allowed: ReadonlyArray<Range>) =>
   Effect.gen(function* () {
     const url = URL.parse(address, from?.href)
     if (url === null || !/^https?:$/.test(url.protocol) || url.username || url.password) {
@@ -54,11 +65,30 @@ const get = (address: string, from: URL | undefined, allowed: ReadonlyArray<Rang
     // A socket does not look up what is already an address.
     const host = url.hostname.replace(/^\[|\]$/g, "")
     if (isIP(host) !== 0 && !isReachable(host, allowed)) return yield* notPublic(host)
+    return url
+  })
+
+const get = (address: string, from: URL | undefined, allowed: ReadonlyArray<Range>) =>
+  Effect.gen(function* () {
+    const url = yield* checked(address, from, allowed)
     const connect = { lookup: lookupWithin(allowed) }
     return {
       url,
       response: yield* send(url.host, url, { headers }, ({ Agent }) => Effect.sync(() => new Agent({ connect })))
     }
+  })
+
+const failedWith = (url: URL, status: number, text: string) =>
+  refuse(`${url.host} answered with status ${status}.${text.trim() && `\n\n${excerpt(text.trim(), maxErrorLength)}`}`)
+
+/** Has Firecrawl read a page. */
+const scrape = ({ ask, withoutKey }: Service, url: URL, maxBytes: number) =>
+  Effect.gen(function* () {
+    const { success, data } = yield* ask("/scrape", { body: { url: url.href, formats: ["markdown"] } }, maxBytes)
+    const { markdown, metadata } = success === true && isJsonObject(data) ? data : {}
+    if (typeof markdown !== "string") return yield* refuse("The reply of Firecrawl is not a page.")
+    const status = isJsonObject(metadata) ? Number(metadata.statusCode) : NaN
+    return status >= 400 ? yield* failedWith(url, status, withoutKey(markdown)) : { url, text: withoutKey(markdown) }
   })
 
 const partOf = (text: string, offset: number, length: number): string => {
@@ -81,6 +111,10 @@ export const fetch = (options: FetchOptions = {}): Effect.Effect<Tool.Tool, Inva
     const maxRedirects = yield* countSetting("maxRedirects", options.maxRedirects ?? 5, 0)
     const millis = yield* durationSetting("timeout", options.timeout ?? "30 seconds")
 
+    if (options.vendor !== undefined && options.vendor !== "firecrawl")
+      return yield* invalidSetting("vendor", "must be firecrawl")
+    const service = options.vendor && (yield* serviceOf(vendors[options.vendor], options))
+
     const follow = (address: string) =>
       Effect.gen(function* () {
         let hop = yield* get(address, undefined, allowed)
@@ -93,18 +127,30 @@ export const fetch = (options: FetchOptions = {}): Effect.Effect<Tool.Tool, Inva
         }
       })
 
-    const read = (address: string, offset: number) =>
+    const download = (address: string) =>
       Effect.gen(function* () {
         const { url, response } = yield* follow(address)
-        if (!response.ok) return yield* refuse(`${url.host} answered with status ${response.status}.`)
         const type = Either.getOrUndefined(Either.try(() => new MIMEType(response.headers.get("content-type") ?? "")))
-        if (type && !/^text\/|[/+](json|xml|yaml|javascript)$/.test(type.essence)) {
-          return yield* refuse(`The page is ${excerpt(type.essence, 100)}, and only text and HTML can be read.`)
-        }
-        const body = yield* bodyOf(url.host, response, maxBytes)
-        const { readable } = yield* Effect.promise(() => import("./readable.js"))
-        return `Source: ${url.href}\n\n${partOf(yield* readable(body, type, url, maxBytes), offset, maxLength)}`
+        const text = Effect.gen(function* () {
+          if (type && /^(image|audio|video|font)\/(?!svg)/.test(type.essence)) return yield* unreadable(type)
+          const body = yield* bodyOf(url.host, response, maxBytes)
+          return yield* (yield* Effect.promise(() => import("./readable.js"))).readable(body, type, url, maxBytes)
+        })
+        if (response.ok) return { url, text: yield* text }
+        return yield* failedWith(
+          url,
+          response.status,
+          yield* Effect.orElseSucceed(Effect.timeout(text, millis / 2), () => "")
+        )
       })
+
+    const read = (address: string, offset: number) =>
+      Effect.map(
+        service
+          ? Effect.flatMap(checked(address, undefined, allowed), (url) => scrape(service, url, maxBytes))
+          : download(address),
+        ({ url, text }) => `Source: ${url.href}\n\n${partOf(text, offset, maxLength)}`
+      )
 
     return Tool.make({
       name: "web_fetch",

@@ -5,7 +5,7 @@ import { isUtf8 } from "node:buffer"
 import { setImmediate } from "node:timers/promises"
 import type { MIMEType } from "node:util"
 import type { ToolFailure } from "../../domain/Errors.js"
-import { refuse } from "./exchange.js"
+import { refuse, unreadable } from "./exchange.js"
 import { Markdown } from "./Markdown.js"
 
 /** Each tag costs the parser time in proportion to its depth. */
@@ -48,7 +48,7 @@ const markdownOf = (html: string, url: URL, maxLength: number): Effect.Effect<st
     return page.finish()
   })
 
-/** A body as text, and as Markdown if it is HTML. */
+/** A body as text, and as Markdown if it is HTML. Servers label text in many ways, so the bytes decide whether it is. */
 export const readable = (
   body: Buffer,
   type: MIMEType | undefined,
@@ -56,6 +56,12 @@ export const readable = (
   maxLength: number
 ): Effect.Effect<string, ToolFailure> =>
   Effect.gen(function* () {
+    if (type?.essence === "application/pdf" || body.toString("latin1", 0, 5) === "%PDF-") {
+      return yield* (yield* Effect.promise(() => import("./pdf.js"))).pdfText(body, maxLength)
+    }
+    if (type && !/^text\/|[/+](json|xml|yaml|javascript)$/.test(type.essence) && !isUtf8(body)) {
+      return yield* unreadable(type)
+    }
     const charset = type?.params.get("charset")
     const text = yield* Effect.try({
       try: () =>

@@ -1,4 +1,4 @@
-import { isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
+import { isJsonArray, isJsonObject, type Json, type JsonObject } from "../../domain/Json.js"
 
 export type VendorName = "searxng" | "brave" | "tavily" | "firecrawl"
 
@@ -12,6 +12,8 @@ export interface Vendor {
   /** A request with a body is a POST. */
   readonly request: (query: string, count: number) => { query?: Record<string, string>; body?: JsonObject }
   readonly results: (reply: JsonObject) => Json | undefined
+  /** Why a reply with no results may not mean that there are none. */
+  readonly trouble?: (reply: JsonObject) => string | undefined
   /** The field of a result that holds its excerpt. All four call the others `title` and `url`. */
   readonly excerpt: string
   /** What a status means at this vendor alone. */
@@ -27,6 +29,10 @@ export const vendors: Readonly<Record<VendorName, Vendor>> = {
     path: "/search",
     request: (q) => ({ query: { q, format: "json" } }),
     results: ({ results }) => results,
+    trouble: ({ unresponsive_engines: engines }) =>
+      isJsonArray(engines) && engines.length > 0
+        ? `these engines did not answer: ${engines.map((engine) => (isJsonArray(engine) ? engine.join(": ") : String(engine))).join("; ")}.`
+        : undefined,
     excerpt: "content",
     statuses: { 403: "Its settings.yml may lack json under search.formats." }
   },

@@ -3,8 +3,10 @@ import { type LimitExceeded, PathNotFound, WorkspaceConflict } from "../../domai
 import type { DatabaseError, DatabaseService } from "../../stores/Database.js"
 import * as Blobs from "./Blobs.js"
 import type { Access, WorkspaceRow } from "./Catalogue.js"
+import { isGitIndex, mergeIndexes } from "./gitIndex.js"
 import { changesOf, type EntryRow, entryRows, insert } from "./tables.js"
-import { apply, type Changes, changesBetween, checkLimits, merge, quoted, type Tree } from "./Tree.js"
+import * as Times from "./Times.js"
+import { apply, type Changes, changesBetween, checkLimits, type Entry, merge, quoted, same, type Tree } from "./Tree.js"
 import * as Versions from "./Versions.js"
 
 // What sessions have changed and not yet committed. Whoever writes here holds the workspace's lock.
@@ -87,6 +89,18 @@ export const treesOf = (
     after: apply(before, edits)
   }))
 
+/** When the files of a draft were modified. */
+export const timesOf = (
+  db: DatabaseService,
+  id: number,
+  { base, session }: DraftRow
+): Effect.Effect<Times.Times, DatabaseError> =>
+  Effect.zipWith(
+    Times.at(db, id, base),
+    Effect.flatMap(editsOf(db, id, session), (edits) => Times.ofDraft(db, id, session, edits)),
+    (before, own) => new Map([...before, ...own])
+  )
+
 export const save = (db: DatabaseService, id: number, draft: DraftRow): Effect.Effect<void, DatabaseError> =>
   insert(
     db,
@@ -121,6 +135,38 @@ export const discard = (db: DatabaseService, id: number, session: string): Effec
     yield* Blobs.release(db, id, session)
   })
 
+/** Gives both sides the same git index, where both have changed it and it can be merged. */
+const joinIndexes = (
+  db: DatabaseService,
+  id: number,
+  session: string,
+  before: Tree,
+  ours: Map<string, Entry>,
+  theirs: Map<string, Entry>
+) =>
+  Effect.gen(function* () {
+    for (const [path, mine] of ours) {
+      if (!isGitIndex(path)) continue
+      const [base, other] = [before.get(path), theirs.get(path)]
+      if (other === undefined || same(mine, base) || same(other, base) || same(mine, other)) continue
+      const files = [mine, other, ...(base ? [base] : [])]
+      if (files.some(({ kind }) => kind !== "file")) continue
+      const read = new Map<string | undefined, Buffer>()
+      yield* Blobs.each(
+        db,
+        id,
+        files.map(({ content, size }) => [content, size] as const),
+        (blobs) => Effect.sync(() => blobs.forEach((bytes, hash) => read.set(hash, Buffer.from(bytes))))
+      )
+      const [a, b] = [read.get(mine.content), read.get(other.content)]
+      const bytes = a && b && mergeIndexes(read.get(base?.content), a, b)
+      if (bytes === undefined) continue
+      const entry = { ...mine, content: Blobs.hashOf(bytes), size: bytes.length }
+      yield* Blobs.claim(db, id, session, new Map([[entry.content, bytes]]))
+      for (const side of [ours, theirs]) side.set(path, entry)
+    }
+  })
+
 /** Turns a draft into the next version, unless it changes nothing, and gives the head. */
 export const commit = (
   access: Access,
@@ -131,11 +177,15 @@ export const commit = (
   Effect.gen(function* () {
     const { db } = access
     const edits = yield* editsOf(db, head.id, session)
+    const own = yield* Times.ofDraft(db, head.id, session, edits)
+    let times: Times.Times = base === head.version ? own : new Map()
     let changes = edits
     if (edits.size > 0) {
       const before = yield* Versions.treeAt(db, head, base)
       const ours = apply(before, edits)
-      const theirs = apply(before, yield* Versions.changesIn(db, head.id, base, head.version))
+      const latest = apply(before, yield* Versions.changesIn(db, head.id, base, head.version))
+      const theirs = new Map(latest)
+      yield* joinIndexes(db, head.id, session, before, ours, theirs)
       const { tree, conflicts } = prefer === "draft" ? merge(before, ours, theirs) : merge(before, theirs, ours)
       if (conflicts.length > 0 && prefer === undefined) {
         const named = conflicts.slice(0, 10).map(quoted).join(", ") + (conflicts.length > 10 ? " and more" : "")
@@ -148,10 +198,16 @@ export const commit = (
         })
       }
       yield* checkLimits(access.limits, tree)
-      changes = changesBetween(theirs, tree)
+      changes = changesBetween(latest, tree)
+      if (base !== head.version) {
+        const kept = Array.from(own).filter(([path]) => changes.get(path) !== undefined)
+        const both = new Map([...(yield* Times.at(db, head.id, head.version)), ...kept])
+        times = new Map([...kept, ...(yield* Times.merged(db, head.id, before, tree, both))])
+      }
     }
     const details = { origin: "commit", session, turn: turn ?? undefined } as const
     const version = changes.size === 0 ? head.version : yield* Versions.append(access, head, details, changes)
+    yield* Times.write(db, head.id, version, times)
     yield* discard(db, head.id, session)
     return version
   })

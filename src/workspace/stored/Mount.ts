@@ -11,6 +11,7 @@ import * as Drafts from "./Drafts.js"
 import { hydrate } from "./hydrate.js"
 import { isScaffolding, scan, type Skipped } from "./scan.js"
 import { isVoid, stateOf } from "./sessions.js"
+import * as Times from "./Times.js"
 import { apply, checkLimits } from "./Tree.js"
 
 /** A session's draft, laid out in a directory. Use one operation at a time. */
@@ -58,6 +59,9 @@ const take = ({ access, store, name, mode, scratch }: Options, session: string, 
           const message = `Session ${session} has a draft in ${earlier.mode} mode.`
           return yield* new InvalidState({ reason: "incompatible", message, remedy: "Use that mode, or discard it." })
         }
+        // A draft that has only touched files has nothing to say about a later version's.
+        if (!goesOn && earlier !== undefined && earlier.base !== head.version)
+          yield* Drafts.discard(db, head.id, session)
         const turn = state.turns.at(-1)?.number ?? null
         const draft = { session, base: goesOn ? earlier.base : head.version, mode, turn, nonce: state.nonce, holder }
         yield* Drafts.save(db, head.id, draft)
@@ -96,21 +100,31 @@ export const make = (options: Options, session: string): Effect.Effect<Mount, Mo
 
     const tree = new Map((yield* Drafts.treesOf(db, head, draft)).after)
     yield* slice(() => fs.mkdirSync(root))
-    const known = { tree, stamps: new Map(yield* hydrate(db, id, tree, root)), at: yield* fileTime }
+    const modified = yield* Drafts.timesOf(db, id, draft)
+    const known = { tree, stamps: new Map(yield* hydrate(db, id, tree, modified, root)), at: yield* fileTime }
     let reported = new Set<string>()
 
     const sync = Effect.gen(function* () {
       const at = yield* fileTime
       const claim = (blobs: Blobs.Blobs) => Blobs.claim(db, id, session, blobs)
       const keep = (blobs: Blobs.Blobs) => holding(() => claim(blobs))
-      const { changes, stamps, skipped, blobs } = yield* scan({
+      const { changes, stamps, times, skipped, blobs } = yield* scan({
         root,
         known,
         limits,
         keep,
         excludes: (path, stats) => isScaffolding(root, path, stats)
       })
-      if (changes.size > 0) yield* holding(() => Effect.zipRight(claim(blobs), Drafts.edit(db, id, session, changes)))
+      if (changes.size + times.size > 0) {
+        const contentOf = (path: string) => (changes.get(path) ?? tree.get(path))?.content ?? ""
+        yield* holding(() =>
+          Effect.all([
+            claim(blobs),
+            Drafts.edit(db, id, session, changes),
+            Times.writeDraft(db, id, session, times, contentOf)
+          ])
+        )
+      }
       for (const [path, stamp] of stamps) known.stamps.set(path, stamp)
       for (const [path, entry] of changes) {
         if (entry !== undefined) tree.set(path, entry)

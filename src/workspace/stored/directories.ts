@@ -9,6 +9,7 @@ import { codeOf, removeAll, slice } from "./disk.js"
 import { hydrate } from "./hydrate.js"
 import { isScaffolding, scan, type Skipped } from "./scan.js"
 import { locked } from "./tables.js"
+import * as Times from "./Times.js"
 import type { Tree } from "./Tree.js"
 import * as Versions from "./Versions.js"
 
@@ -68,11 +69,16 @@ export const create = (
 ): Effect.Effect<{ readonly entries: number; readonly skipped: ReadonlyArray<Skipped> }, CreateError> =>
   establish(access, name, (id) =>
     Effect.gen(function* () {
-      const { changes, skipped } =
+      const { changes, times, skipped } =
         directory === undefined
-          ? { changes: new Map<never, never>(), skipped: [] }
+          ? { changes: new Map<never, never>(), times: new Map<never, never>(), skipped: [] }
           : yield* copy(access, id, directory, exclude)
-      yield* locked(access.db, id, Versions.append(access, { id, version: 0 }, { origin: "create" }, changes))
+      const first = Versions.append(access, { id, version: 0 }, { origin: "create" }, changes)
+      yield* locked(
+        access.db,
+        id,
+        Effect.flatMap(first, (version) => Times.write(access.db, id, version, times))
+      )
       return { entries: changes.size, skipped }
     })
   )
@@ -82,6 +88,7 @@ export const checkout = (
   db: DatabaseService,
   id: number,
   tree: Tree,
+  times: Times.Times,
   directory: string
 ): Effect.Effect<void, WorkspaceConflict | DatabaseError> =>
   Effect.gen(function* () {
@@ -96,7 +103,7 @@ export const checkout = (
         Effect.gen(function* () {
           const root = join(beside, "files")
           yield* slice(() => fs.mkdirSync(root))
-          yield* hydrate(db, id, tree, root)
+          yield* hydrate(db, id, tree, times, root)
           yield* slice(() => fs.renameSync(root, target))
         }),
       removeAll

@@ -6,6 +6,7 @@ import * as Blobs from "./Blobs.js"
 import { slice, withOpen } from "./disk.js"
 import type { Stamp } from "./scan.js"
 import { batches } from "./tables.js"
+import type { Times } from "./Times.js"
 import { type Entry, hasParent, isPath, quoted, staysInside, type Tree } from "./Tree.js"
 
 const create = fs.constants.O_WRONLY | fs.constants.O_CREAT | fs.constants.O_EXCL
@@ -18,6 +19,7 @@ export const hydrate = (
   db: DatabaseService,
   id: number,
   tree: Tree,
+  times: Times,
   root: string
 ): Effect.Effect<ReadonlyMap<string, Stamp>, DatabaseError> =>
   Effect.gen(function* () {
@@ -53,8 +55,11 @@ export const hydrate = (
           withOpen(at, create, (fd) => {
             fs.writeFileSync(fd, blobs.get(content) ?? "")
             fs.fchmodSync(fd, mode & 0o777)
-            const { ino, ctimeMs } = fs.fstatSync(fd)
-            stamps.set(path, { ino, ctimeMs })
+            const modified = times.get(path)
+            // The half keeps a fraction of a second from being rounded down to the microsecond before.
+            if (modified !== undefined) fs.futimesSync(fd, (modified + 0.5) / 1e6, (modified + 0.5) / 1e6)
+            const { ino, ctimeMs, mtimeMs } = fs.fstatSync(fd)
+            stamps.set(path, { ino, ctimeMs, mtimeMs })
           })
       )
     )

@@ -9,6 +9,7 @@ import * as Drafts from "./Drafts.js"
 import type { At, Operations, Summary } from "./Service.js"
 import { isThrownAway, openDrafts } from "./sessions.js"
 import * as StoredSandbox from "./StoredSandbox.js"
+import * as Times from "./Times.js"
 import { exportTo } from "./transfer.js"
 import { changesBetween, isPath, quoted } from "./Tree.js"
 import * as Versions from "./Versions.js"
@@ -28,6 +29,11 @@ export const operations = (access: Access, store: StoreService): Operations => {
       yield* checkDraft(head, at.session)
       return (yield* Drafts.treesOf(db, head, yield* Drafts.find(db, head, at.session))).after
     })
+
+  const timesOf = (head: WorkspaceRow, at: At = head.version) =>
+    typeof at === "number"
+      ? Times.at(db, head.id, at)
+      : Effect.flatMap(Drafts.find(db, head, at.session), (draft) => Drafts.timesOf(db, head.id, draft))
 
   const sourceOf = (head: WorkspaceRow, at: At) =>
     typeof at === "number"
@@ -77,13 +83,21 @@ export const operations = (access: Access, store: StoreService): Operations => {
         })).sort((a, b) => (a.path < b.path ? -1 : 1))
       }),
     checkout: (name, directory, at) =>
-      reading(name, (head) => Effect.flatMap(treeOf(head, at), (tree) => checkout(db, head.id, tree, directory))),
+      reading(name, (head) =>
+        Effect.flatMap(Effect.zip(treeOf(head, at), timesOf(head, at)), ([tree, times]) =>
+          checkout(db, head.id, tree, times, directory)
+        )
+      ),
     export: (name, file, options) => exportTo(access, store, name, file, options),
     rollback: (name, restored) =>
       changing(access, name, "commit", (head) =>
-        Effect.flatMap(Effect.zipWith(treeOf(head), treeOf(head, restored), changesBetween), (changes) =>
-          Versions.append(access, head, { origin: "rollback", restored }, changes)
-        )
+        Effect.gen(function* () {
+          const changes = changesBetween(yield* treeOf(head), yield* treeOf(head, restored))
+          const [latest, earlier] = [yield* timesOf(head), yield* timesOf(head, restored)]
+          const version = yield* Versions.append(access, head, { origin: "rollback", restored }, changes)
+          const times = Array.from(earlier).filter(([path, time]) => changes.has(path) || latest.get(path) !== time)
+          return yield* Effect.as(Times.write(db, head.id, version, new Map(times)), version)
+        })
       ),
     commit: (name, session, options) =>
       Effect.zipRight(

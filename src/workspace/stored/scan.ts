@@ -9,12 +9,14 @@ import { isPlaceholder } from "../../sandboxes/local/Placeholders.js"
 import { type Blobs, hashOf } from "./Blobs.js"
 import { codeOf, slice, withOpen } from "./disk.js"
 import { batches } from "./tables.js"
+import type { Times } from "./Times.js"
 import { type Changes, type Entry, excess, type Limits, maxPathBytes, same, staysInside, type Tree } from "./Tree.js"
 
 /** The inode and ctime, which show that a path is unchanged. A command can set an mtime, but not these. */
 export interface Stamp {
   readonly ino: number
   readonly ctimeMs: number
+  readonly mtimeMs?: number
   /** The paths in a directory. Its time changes whenever they do. */
   readonly children?: ReadonlyArray<string>
 }
@@ -36,6 +38,8 @@ export interface Skipped {
 export interface Scan {
   readonly changes: Changes
   readonly stamps: ReadonlyMap<string, Stamp>
+  /** Of the files that have changed, or have only been touched. */
+  readonly times: Times
   readonly skipped: ReadonlyArray<Skipped>
   /** The last of the new contents, which `keep` has not been given. */
   readonly blobs: Blobs
@@ -147,6 +151,7 @@ export const scan = <E>(options: Options<E>): Effect.Effect<Scan, E | LimitExcee
     const { present, suspects, stamps, skipped } = yield* walk(options)
     const changes = new Map<string, Entry | undefined>()
     let blobs = new Map<string, Uint8Array>()
+    const times = new Map<string, number>()
     let lost = false
 
     const capture = (path: string, stats: fs.Stats, at: string): Entry | undefined => {
@@ -182,15 +187,20 @@ export const scan = <E>(options: Options<E>): Effect.Effect<Scan, E | LimitExcee
             lost = true
             continue
           }
-          if (entry.kind !== "directory") stamps.set(path, { ino: stats.ino, ctimeMs: stats.ctimeMs })
+          if (entry.kind !== "directory")
+            stamps.set(path, { ino: stats.ino, ctimeMs: stats.ctimeMs, mtimeMs: stats.mtimeMs })
           if (!same(entry, known.tree.get(path))) changes.set(path, entry)
+          if (entry.kind === "file" && (changes.has(path) || known.stamps.get(path)?.mtimeMs !== stats.mtimeMs)) {
+            times.set(path, Math.min(Math.max(0, Math.round(stats.mtimeMs * 1000)), Number.MAX_SAFE_INTEGER))
+          }
         }
       })
     }
     // The set holds each parent before its children.
     for (const path of lost ? present : []) {
-      if (path.includes("/") && !present.has(dirname(path))) [present, changes].forEach((all) => all.delete(path))
+      if (path.includes("/") && !present.has(dirname(path)))
+        [present, changes, times].forEach((all) => all.delete(path))
     }
     for (const path of known.tree.keys()) if (!present.has(path)) changes.set(path, undefined)
-    return { changes, stamps, skipped, blobs }
+    return { changes, stamps, times, skipped, blobs }
   })

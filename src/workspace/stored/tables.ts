@@ -32,6 +32,21 @@ export const scripts = ({ sql }: DatabaseService): ReadonlyArray<string> => [
      workspace BIGINT NOT NULL, actor TEXT NOT NULL, level TEXT NOT NULL, PRIMARY KEY (workspace, actor))`
 ]
 
+/**
+ * When each file was modified, in microseconds since 1970: as of a version, and in a draft, for as long as the file has
+ * that content. The rows go with their version or draft, also when the first release removes it.
+ */
+export const timeScripts = [
+  `CREATE TABLE surefoot_workspace_times (
+     workspace BIGINT NOT NULL, version BIGINT NOT NULL, path TEXT NOT NULL, modified BIGINT NOT NULL,
+     PRIMARY KEY (workspace, version, path),
+     FOREIGN KEY (workspace, version) REFERENCES surefoot_workspace_versions ON DELETE CASCADE);
+   CREATE TABLE surefoot_workspace_draft_times (
+     workspace BIGINT NOT NULL, session TEXT NOT NULL, path TEXT NOT NULL, content TEXT NOT NULL, modified BIGINT NOT NULL,
+     PRIMARY KEY (workspace, session, path),
+     FOREIGN KEY (workspace, session) REFERENCES surefoot_workspace_drafts ON DELETE CASCADE)`
+]
+
 /** The tables that have a `workspace` column. */
 export const parts = ["versions", "changes", "drafts", "edits", "blobs", "claims", "rights"].map(
   (part) => `surefoot_workspace_${part}`

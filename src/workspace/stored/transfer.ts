@@ -18,7 +18,19 @@ import * as Blobs from "./Blobs.js"
 import { type Access, type AccessError, establish, find, grant, grants, rights } from "./Catalogue.js"
 import { openDrafts } from "./sessions.js"
 import { batches, locked } from "./tables.js"
-import { type Entry, excess, hasParent, isPath, type Limits, over, parentOf, quoted, staysInside } from "./Tree.js"
+import * as Times from "./Times.js"
+import {
+  type Entry,
+  excess,
+  hasParent,
+  isPath,
+  type Limits,
+  maxPathBytes,
+  over,
+  parentOf,
+  quoted,
+  staysInside
+} from "./Tree.js"
 import * as Versions from "./Versions.js"
 
 const kind: Archive.Kind = { name: "workspace", version: 1 }
@@ -39,7 +51,8 @@ const Workspace = Schema.TaggedStruct("Workspace", {
 })
 const Version = Schema.TaggedStruct("Version", {
   ...Versions.Version.fields,
-  paths: Schema.Array(Schema.Tuple(Schema.String, Schema.NullOr(ArchivedEntry)))
+  paths: Schema.Array(Schema.Tuple(Schema.String, Schema.NullOr(ArchivedEntry))),
+  times: Schema.optional(Schema.Array(Schema.Tuple(Schema.String.pipe(Schema.maxLength(maxPathBytes)), Size)))
 })
 /** `data` is raw deflate in base64. */
 const Blob = Schema.TaggedStruct("Blob", { hash: Schema.String, size: Size, data: Schema.String })
@@ -72,7 +85,8 @@ export const exportTo = (
       const changes = yield* Versions.changesIn(db, head.id, version.version - 1, version.version)
       for (const entry of changes.values()) if (entry?.kind === "file") sizes.set(entry.content, entry.size)
       const paths = Array.from(changes, ([path, entry]) => [path, entry ? { ...entry } : null])
-      records.push({ _tag: "Version", ...version, paths })
+      const times = Array.from(yield* Times.setBy(db, head.id, version.version)).sort(([a], [b]) => (a < b ? -1 : 1))
+      records.push({ _tag: "Version", ...version, paths, ...(times.length > 0 && { times }) })
     }
     yield* checkExpansion(access.limits, sizes.values())
     let written = 0
@@ -189,7 +203,12 @@ export const importFrom = (
         }
         for (const batch of batches(versions)) {
           const write = (version: typeof Version.Type) =>
-            Versions.write(db, id, version, new Map(version.paths.map(([path, entry]) => [path, entry ?? undefined])))
+            Versions.write(
+              db,
+              id,
+              version,
+              new Map(version.paths.map(([path, entry]) => [path, entry ?? undefined]))
+            ).pipe(Effect.zipRight(Times.write(db, id, version.version, new Map(version.times))))
           yield* locked(db, id, Effect.forEach(batch, write))
         }
         for (const [actor, right] of workspace.rights) yield* grant(db, id, actor, right)

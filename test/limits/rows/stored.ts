@@ -83,11 +83,14 @@ export const storedWorkspaces = {
 }
 
 const memoryWith = (options = {}, embedder = Layer.empty) =>
-  onSqlite(Memory.Memory, Layer.provide(Memory.layer(options), embedder))
+  onSqlite(Memory.Memory, Layer.provide(Memory.layer({ requireVectors: true, ...options }), embedder))
 const using = (act) => Effect.flatMap(memoryWith(), act)
 const ann = { user: "ann" }
 const invalid = (words) => fails("MemoryFailed invalid", words)
-const facts = (count) => times(count, () => ({ text: "Hi" }))
+let made = 0
+
+// Copies of a text are one fact.
+const facts = (count) => times(count, () => ({ text: `Fact ${made++}` }))
 
 export const memory = {
   title: "Memory",
