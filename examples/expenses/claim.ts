@@ -34,7 +34,8 @@ const expense = Workflow.make({
       const compensate = (_: string, key: string) => books.post(`released ${amount}`, key)
       yield* flow.step("reserve", { ...entry, compensate }, (key) => books.post(`reserved ${amount}`, key))
 
-      if (amount > 100) yield* flow.approve(`Pay ${employee} ${amount} for ${merchant}?`, { timeout: "3 days" })
+      if (amount > 100)
+        yield* flow.approve(`Pay ${employee} ${amount} for ${merchant}?`, { input: { amount }, timeout: "3 days" })
 
       const retry = Schedule.intersect(Schedule.exponential("1 minute"), Schedule.recurs(5))
       return yield* flow.step("pay", { ...entry, retry }, (key) => books.post(`paid ${employee} ${amount}`, key))

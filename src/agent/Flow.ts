@@ -10,7 +10,7 @@ import type { AnySchema, TypeOf } from "../schema/Codec.js"
 import type { Provider } from "../services/Provider.js"
 import type { SqlError, SqlTag } from "../services/Transactions.js"
 import type { Agent, Workflow } from "./Agent.js"
-import type { Call } from "./Call.js"
+import type { Call, PauseOptions } from "./Call.js"
 import type { Input } from "./input.js"
 import type { SideEffect, Tool } from "./Tool.js"
 
@@ -28,15 +28,15 @@ export interface StepOptions<Success, Failure, R = never, R2 = never, R3 = never
   /** Whether a try that a crash cut short may run again. `"once"` unless you say otherwise. */
   readonly sideEffect?: SideEffect | undefined
   /**
-   * Finds out what became of a try that a crash left in doubt: `Some` value if it took effect, and `None` if it
+   * Finds out what became of a try that was cut short: `Some` value if it took effect, and `None` if it
    * certainly did not and never will. If it fails, the step stays in doubt.
    */
   readonly lookup?: (idempotencyKey: string) => Effect.Effect<Option.Option<NoInfer<ValueOf<Success>>>, E, R>
   /** Tries again after a failure, under the same key. A wait of over a second suspends the workflow. */
   readonly retry?: Schedule.Schedule<unknown, NoInfer<TypeOf<Failure>>, R2>
   /**
-   * Undoes the step if the workflow fails for good or is cancelled. It runs once, with a key of its own. One that fails
-   * or is in doubt is left for a person.
+   * Undoes the step if the workflow fails for good, is cancelled, or goes on without its result. It runs once, with a
+   * key of its own. One that fails or is in doubt is left for a person.
    */
   readonly compensate?:
     | Undo<NoInfer<ValueOf<Success>>, E3, R3>
@@ -57,11 +57,18 @@ export interface RecordErrors<E> {
   readonly error?: AnySchema<E> | undefined
 }
 
+export interface ApproveOptions extends PauseOptions {
+  /** What is approved, as data. It is the request's `input`, which a server's policy sees, and is empty by default. */
+  readonly input?: JsonObject | undefined
+}
+
 /**
  * What a running workflow can do. It runs again from its top after each pause or crash, and is then given what was
  * recorded. So put every effect, and every look at the clock or the world, in a step.
  */
-export interface Flow extends Omit<Call, "delegate" | "invoke"> {
+export interface Flow extends Omit<Call, "approve" | "delegate" | "invoke"> {
+  /** Asks a person to approve what the message describes. A denial is a `ToolFailure`. */
+  readonly approve: (message: string, options?: ApproveOptions) => Effect.Effect<void, ToolFailure>
   /**
    * Runs an effect, and records its value or its failure. It gets an idempotency key that is the same for all its
    * tries. A name may come again in a loop, but steps that run side by side each need their own.

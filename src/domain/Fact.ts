@@ -144,7 +144,11 @@ export const Fact = Schema.Union(
     retry: optional(Struct({ failedAt: Number, retryAt: Number })),
     reconciled: optional(Boolean)
   }),
-  TaggedStruct("FlowStepDropped", { name: String }),
+  TaggedStruct("FlowStepDropped", {
+    name: String,
+    /** How long the code had been running when it stopped waiting, if that was its own doing. */
+    afterMs: optional(Number)
+  }),
   TaggedStruct("FlowUnwinding", { error: EncodedError, cancelled: optional(Boolean), actor }),
   TaggedStruct("FlowUnwound", {}),
   TaggedStruct("TurnEnded", {

@@ -17,6 +17,8 @@ export interface MutableFlowStep {
   reconciled: boolean
   /** The workflow stopped waiting for it, as for the loser of a race. */
   dropped: boolean
+  /** How long the code ran before it did so, which a timeout takes again in a replay. */
+  droppedAfterMs: number | undefined
   compensated: boolean
 }
 
@@ -56,9 +58,9 @@ export const pauseName = (request: string): string => `#${request}`
 
 const stepStarted = ({ steps, history }: MutableFlow, started: FactOf<"FlowStepStarted">): void => {
   const { name } = started
-  const { tries = 0, retries = [] } = steps.get(name) ?? {}
+  const { tries = 0, retries = [], droppedAfterMs } = steps.get(name) ?? {}
   const fresh = { running: true, result: undefined, reconciled: false, dropped: false, compensated: false }
-  steps.set(name, { started, tries, retries, ...fresh })
+  steps.set(name, { started, tries, retries, droppedAfterMs, ...fresh })
   if (started.undoes !== undefined) return
   history.add(beginningOf(name))
   history.delete(resultOf(name))
@@ -91,19 +93,20 @@ export const applyToFlow = (
   if (fact._tag === "FlowUnwound") flow.unwound = true
   else {
     const step = flow.steps.get(fact.name)
-    if (step) step.dropped = true
+    if (step === undefined) return
+    step.dropped = true
+    step.droppedAfterMs = fact.afterMs ?? step.droppedAfterMs
     flow.history.delete(resultOf(fact.name))
   }
 }
 
 /** Whether a step that is not running now may have taken effect, and must not run again. */
-export const isStepInDoubt = ({ running, dropped, started }: FlowStep): boolean =>
-  running && !dropped && started.once === true
+export const isStepInDoubt = ({ running, started }: FlowStep): boolean => running && started.once === true
 
-/** Whether a workflow that is given up must still find out what became of this step, or compensate it. */
+/** Whether a workflow that gives this step up must still find out what became of it, or compensate it. */
 export const needsUnwinding = ({ started, running, result, compensated }: FlowStep): boolean =>
   running
-    ? started.compensable === true || started.transactional === true
+    ? started.once === true || started.compensable === true || started.transactional === true
     : started.compensable === true && result?.isError === false && !compensated
 
 export const hasWorkToUndo = (flow: FlowState | undefined): boolean =>

@@ -237,6 +237,10 @@ export const doubtsOf = (call: CallState): Array<Doubt> => {
 
 export const isInDoubt = (call: CallState): boolean => doubtsOf(call).length > 0
 
+/** Whether a call, or one that it made, is in doubt. */
+export const hasDoubtWithin = (state: State, id: string): boolean =>
+  openCalls(state).some((call) => isWithin(call.id, id) && isInDoubt(call))
+
 /** The steps of the open turn's workflow that may have taken effect. Each is listed under its own name. */
 export const stepsInDoubt = ({ turn: { flow }, calls, nonce }: State): Array<CallInDoubt> => {
   const call = flow && calls.get(flow.call)

@@ -11,7 +11,7 @@ import { abandon, turnEnded } from "./closing.js"
 import { hasFailedForGood, hasWorkToUndo, isCancelling, needsUnwinding } from "./FlowState.js"
 import { loadLatest, type ReadError } from "./fold.js"
 import { idempotencyKey } from "./ids.js"
-import { type CallState, isClosed, openCalls, type State } from "./State.js"
+import { callsInDoubt, type CallState, hasDoubtWithin, isClosed, openCalls, type State } from "./State.js"
 import { hold, type WriteError, type Writer } from "./Writer.js"
 
 export const cancelled = (session: string, cause?: unknown): TurnCancelled =>
@@ -55,14 +55,18 @@ const abandonCalls = Effect.fnUntraced(function* (journal: Writer, calls: Readon
   journal.stage(abandon(open, why))
 })
 
-/** Stages the end of a workflow's open steps and calls, but for the steps that it must still settle. */
+/** Stages the end of a workflow's open steps and calls, but for those that it must still settle. */
 export const abandonSteps = (journal: Writer, why: string): Effect.Effect<void> =>
   Effect.suspend(() => {
     const steps = Array.from(journal.state.turn.flow?.steps.values() ?? [])
     const open = steps.filter((step) => !step.result && !step.dropped && !step.started.undoes && !needsUnwinding(step))
     journal.stage(open.map(({ started: { name } }): Fact => ({ _tag: "FlowStepDropped", name })))
     const nested = openCalls(journal.state).filter(({ parent }) => parent !== undefined)
-    return abandonCalls(journal, nested, why)
+    return abandonCalls(
+      journal,
+      nested.filter(({ id }) => !hasDoubtWithin(journal.state, id)),
+      why
+    )
   })
 
 /** Stages a result for each open call of a turn that will not go on, so that the next request is valid. */
@@ -119,11 +123,13 @@ export const holdOrPost = Effect.fnUntraced(function* (
   }
 })
 
-/** Whether only a run of this workflow can close it, since it or a child of it has steps to compensate. */
+/** Whether only a run of this workflow can close it, since it or a child of it has something to settle or compensate. */
 const needsWorker = (state: State): Effect.Effect<boolean, ReadError, Store> =>
   state.turn.flow === undefined
     ? Effect.succeed(false)
-    : Effect.map(loadFamily(state), (family) => openIn(family).some(({ turn }) => hasWorkToUndo(turn.flow)))
+    : Effect.map(loadFamily(state), (family) =>
+        openIn(family).some((one) => hasWorkToUndo(one.turn.flow) || callsInDoubt(one).length > 0)
+      )
 
 const isOver = (state: State): boolean => isClosed(state) || hasFailedForGood(state.turn.flow)
 

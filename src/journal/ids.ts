@@ -39,6 +39,9 @@ export const pauseNumber = (request: string): number => Number(request.slice(req
 
 export const startId = (turn: number): string => pauseId("start", turn)
 
+/** The key of a workflow's turn that was given none. */
+export const workflowKey = "workflow"
+
 export const stepName = (given: string, ...marks: ReadonlyArray<string>): string =>
   [given.replaceAll("#", "##"), ...marks].join("#")
 

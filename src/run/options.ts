@@ -8,6 +8,7 @@ import { type EmptyPrompt, type InvalidAgent, InvalidInput } from "../domain/Err
 import { ModelSettings } from "../domain/Model.js"
 import type { Answer } from "../domain/Request.js"
 import { positiveMillis } from "../domain/Settings.js"
+import { workflowKey } from "../journal/ids.js"
 import type * as Agent from "../agent/Agent.js"
 import { compile, maxWaitMillis, TimeBound } from "../agent/compile.js"
 import { checked, type HistoryMessage, type Input, Name, toContent, toHistory } from "../agent/input.js"
@@ -112,7 +113,7 @@ export const promptStart = Effect.fnUntraced(function* (
   yield* checkPrompt(options)
   const { session = sessionFor(agent, options), create, owner, tenant } = options
   // A session runs its workflow once, unless it is given another key.
-  const key = options.key ?? (agent.workflow && "workflow")
+  const key = options.key ?? (agent.workflow && workflowKey)
   const input = yield* toContent(given)
   const history = options.history && (yield* toHistory(options.history))
   const context = options.context === undefined ? undefined : yield* contextOf(agent, options.context)

@@ -39,7 +39,9 @@ const checkAnswer = (request: InputRequest, answer: Answer): Effect.Effect<void,
   }
   // A tool that asks in mid-run has its input already, and a grant would not stop it asking again.
   if (answer._tag === "Allow" && !isGate(request) && (answer.input ?? answer.forSession)) {
-    return unknownAnswer(`Request ${request.request} comes from inside a tool, and takes a plain Allow or Deny.`)
+    return unknownAnswer(
+      `Request ${request.request} comes from a tool or a workflow that has already begun, and takes a plain Allow or Deny.`
+    )
   }
   return answer._tag === "Reply" ? checkReply(request, answer.value) : Effect.void
 }

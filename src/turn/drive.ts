@@ -18,6 +18,7 @@ import { abandonDoubts } from "../journal/closing.js"
 import { nextAction, openCalls } from "../journal/State.js"
 import { settle } from "./answers.js"
 import { mustLeave, runCalls, suspension } from "./calls.js"
+import { isBelowWorkflow } from "./flow/FlowAttempt.js"
 import { runFlow } from "./flow/run.js"
 import { chosenHandoff, followHandoff } from "./handoff.js"
 import { prepare, screenInput } from "./hooks.js"
@@ -144,7 +145,9 @@ export const drive = <E, R, Output>(
   Effect.gen(function* () {
     const { journal } = work
     const { deadlineMs: limit = team.deadlineMs, elapsedMs } = journal.state.turn
-    if (limit !== undefined && elapsedMs >= limit) return Exit.fail(overdue(limit, elapsedMs))
+    // A workflow that is given up must be compensated, however late it is.
+    const isBound = () => journal.state.turn.flow?.unwinding === undefined
+    if (limit !== undefined && elapsedMs >= limit && isBound()) return Exit.fail(overdue(limit, elapsedMs))
 
     // It outwaits its tools, and is itself abandoned only for a hook or a provider that will not stop.
     const machine = new Task(2 * graceMs)
@@ -157,8 +160,9 @@ export const drive = <E, R, Output>(
       yield* Effect.fork(watchInbox(work, stop)),
       yield* Effect.fork(Effect.mapError(journal.lease.lost, stop))
     ]
-    if (limit !== undefined) {
-      watchers.push(yield* Effect.fork(Effect.map(Effect.sleep(limit - elapsedMs), () => stop(overdue(limit, limit)))))
+    if (limit !== undefined && isBound()) {
+      const timer = Effect.map(Effect.sleep(limit - elapsedMs), () => isBound() && stop(overdue(limit, limit)))
+      watchers.push(yield* Effect.fork(timer))
     }
     // Events are delivered by the machine and its tools only, so that a reader who cancels the turn can end it.
     const running = Effect.zipRight(journal.deliver, runTeam(team, work, {}, stopped))
@@ -167,9 +171,12 @@ export const drive = <E, R, Output>(
 
     if (exit !== undefined && Exit.isSuccess(exit)) return exit
     if (outside.stop?._tag === "BudgetExhausted") {
-      const why = "The turn's deadline passed"
+      // A model is told that an outcome is unknown. A workflow has nobody to tell, so its calls stay in doubt.
+      const { parent, turn } = journal.state
+      const keepsDoubts = turn.flow !== undefined || (parent !== undefined && (yield* isBelowWorkflow))
+      const why = keepsDoubts ? undefined : "The turn's deadline passed"
       yield* failChildren(journal, childrenOf(openCalls(journal.state)), outside.stop, why)
-      journal.stage(abandonDoubts(journal.state, why))
+      if (why) journal.stage(abandonDoubts(journal.state, why))
     }
     if (outside.stop !== undefined) return Exit.fail(outside.stop)
     return exit && !Cause.isInterruptedOnly(exit.cause) ? exit : Exit.fail(interrupted(journal.state.session))

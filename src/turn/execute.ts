@@ -18,7 +18,7 @@ import { cancelChildren, closeTransaction } from "../journal/cancel.js"
 import { childrenWithin } from "../journal/children.js"
 import { endCall } from "../journal/closing.js"
 import { idempotencyKey } from "../journal/ids.js"
-import { callsInDoubt, type CallState } from "../journal/State.js"
+import { callsInDoubt, type CallState, hasDoubtWithin } from "../journal/State.js"
 import type { WriteError } from "../journal/Writer.js"
 import type { Hooks } from "../services/Hooks.js"
 import type { Store } from "../services/Store.js"
@@ -27,7 +27,7 @@ import { resolveInput } from "./approval.js"
 import { Attempt } from "./Attempt.js"
 import { chargeCall } from "./budget.js"
 import { delegate } from "./delegate.js"
-import { blockedBy } from "./doubt.js"
+import { blockedBy, lookUp } from "./doubt.js"
 import { consult } from "./hooks.js"
 import { invoke } from "./invoke.js"
 import { once, withoutPauses } from "./once.js"
@@ -178,6 +178,22 @@ const timedOut = ({ work, call }: Attempt, { sideEffect, timeoutMs }: CompiledTo
   return Effect.map(closeTransaction(work.journal.state, call, "Its time ran out"), (known) => known ?? unsure)
 }
 
+/** A workflow has no model to tell that an outcome is unknown, so there the tool's lookup or a person settles it. */
+const recordTimeout = Effect.fnUntraced(function* <E, R>(
+  attempt: Attempt,
+  tool: CompiledTool<E, R>
+): Effect.fn.Return<void, Failure<E>, Hooks | Store | R> {
+  const { work, call } = attempt
+  const { state } = work.journal
+  if (state.turn.flow && hasDoubtWithin(state, call.id)) {
+    yield* lookUp(work, tool, call)
+    if (call.result !== undefined || hasDoubtWithin(state, call.id)) return
+    const ruledOut = errorResult(`The call timed out after ${tool.timeoutMs} ms. It took no effect.`)
+    return yield* finishCall(work, call, ruledOut)
+  }
+  yield* finishCall(work, call, yield* timedOut(attempt, tool))
+})
+
 /** Runs a tool in a transaction that records its result. An error result is recorded, and its writes are rolled back. */
 const transact = <E, R>(
   attempt: Attempt,
@@ -241,7 +257,7 @@ const runTool = Effect.fnUntraced(function* <E, R>(
   if (exit !== undefined && Exit.isSuccess(exit)) return yield* finishCall(work, call, exit.value)
   const cause = exit?.cause ?? Cause.interrupt(FiberId.none)
   if (Cause.isInterruptedOnly(cause)) {
-    if (attempt.timedOut) return yield* finishCall(work, call, yield* timedOut(attempt, tool))
+    if (attempt.timedOut) return yield* recordTimeout(attempt, tool)
     if (attempt.halts.length > 0)
       return yield* attempt.abandoned && call.once ? leaveInDoubt(attempt) : recordHalts(attempt)
   }

@@ -5,8 +5,10 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { PauseOptions } from "../agent/Call.js"
 import { maxWaitMillis } from "../agent/compile.js"
+import type { ApproveOptions } from "../agent/Flow.js"
+import { maxContent } from "../agent/input.js"
 import { ToolFailure } from "../domain/Errors.js"
-import type { Json } from "../domain/Json.js"
+import { canonicalJson, isJsonObject, type Json, type JsonObject, toJson } from "../domain/Json.js"
 import type { InputRequest } from "../domain/Request.js"
 import { type AnySchema, type Codec, codecOf, type Issues, type TypeOf } from "../schema/Codec.js"
 import { pauseId } from "../journal/ids.js"
@@ -22,7 +24,8 @@ export const codecFor = <S extends AnySchema>(schema: S): Effect.Effect<Codec<Ty
 export const misfit = (what: string) => (issues: Issues) =>
   failure(`${what} does not fit its schema: ${issues.join("; ")}.`)
 
-type Asked = Pick<InputRequest, "kind" | "message" | "schema">
+/** With an `input`, the request shows that in place of its call's. */
+type Asked = Pick<InputRequest, "kind" | "message" | "schema"> & { readonly input?: JsonObject }
 
 const timeAfter = ({ work }: Attempt, duration: Duration.DurationInput): Effect.Effect<number, ToolFailure> => {
   const millis = Option.match(Duration.decodeUnknown(duration), { onNone: () => NaN, onSome: Duration.toMillis })
@@ -48,8 +51,9 @@ const pause = Effect.fnUntraced(function* <A>(
   yield* outsideOnce
   if (asked.message !== undefined && !/\S/.test(asked.message)) return yield* failure(`The tool's ${kind} is blank.`)
   const message = asked.message?.toWellFormed()
-  const first = attempt.key(kind, message ?? "")
-  const resolved = kind === "approval" ? yield* attempt.resolvedInput : { shown: call.input, input: call.input }
+  const first = attempt.key(kind, asked.input ? canonicalJson([message ?? "", asked.input]) : (message ?? ""))
+  const own = kind === "approval" ? yield* attempt.resolvedInput : { shown: call.input, input: call.input }
+  const resolved = asked.input ? { ...own, shown: asked.input } : own
   const { shown, input } = resolved
 
   let key = first
@@ -126,6 +130,18 @@ const isOptions = (value: unknown): value is PauseOptions =>
 
 export const approve = (attempt: Attempt, message: string, options?: PauseOptions): Effect.Effect<void, ToolFailure> =>
   pause(attempt, { kind: "approval", message }, options?.timeout, () => Effect.void)
+
+/** A workflow's input says nothing of what it is about to do, so its approval carries only what it is given. */
+export const approveInput = (
+  attempt: Attempt,
+  message: string,
+  { input: given = {}, timeout }: ApproveOptions = {}
+): Effect.Effect<void, ToolFailure> => {
+  const input = Either.getOrNull(toJson(given))
+  return isJsonObject(input) && JSON.stringify(input).length <= maxContent
+    ? pause(attempt, { kind: "approval", message, input }, timeout, () => Effect.void)
+    : failure(`The input of an approval must be a JSON object of at most ${maxContent} characters.`)
+}
 
 export const sleep = (attempt: Attempt, duration: Duration.DurationInput): Effect.Effect<void, ToolFailure> =>
   pause(attempt, { kind: "sleep" }, duration ?? Infinity, () => Effect.void)

@@ -18,7 +18,7 @@ import { closeCalls } from "../journal/cancel.js"
 import { doubtsBelow } from "../journal/children.js"
 import { turnEnded } from "../journal/closing.js"
 import { hasFailedForGood } from "../journal/FlowState.js"
-import { callId, startId } from "../journal/ids.js"
+import { callId, startId, workflowKey } from "../journal/ids.js"
 import { isClosed, type State, type TurnState } from "../journal/State.js"
 import { Sandbox } from "../services/Sandbox.js"
 import { suspension } from "./calls.js"
@@ -59,9 +59,13 @@ export const keyedTurn = (
   const keyed = key === undefined ? undefined : state.keys.get(key)
   const hasOtherContext =
     context !== undefined && keyed?.context !== undefined && canonicalJson(context) !== canonicalJson(keyed.context)
-  return keyed === undefined || (keyed.digest === digestOf(input) && !hasOtherContext)
-    ? Effect.succeed(keyed)
-    : new InvalidInput({ reason: "key-reused", message: `The key ${key} was used with other input or context.` })
+  if (keyed === undefined || (keyed.digest === digestOf(input) && !hasOtherContext)) return Effect.succeed(keyed)
+  if (keyed.flow && key === workflowKey) {
+    const message = `Session ${state.session} already has this workflow, with other input or context.`
+    const remedy = "Use a new session, or give a `key` once that run has ended."
+    return new InvalidInput({ reason: "key-reused", message, remedy })
+  }
+  return new InvalidInput({ reason: "key-reused", message: `The key ${key} was used with other input or context.` })
 }
 
 export const runFields = Effect.fnUntraced(function* (

@@ -23,7 +23,10 @@ test("a stored workflow with every kind of entry goes on, and repeats nothing", 
   })
   const flow = flowOf(function* (flow) {
     yield* flow.step("hold", undo, did("hold"))
-    const winner = yield* Effect.race(flow.step("slow", text, Effect.never), flow.step("fast", text, did("fast")))
+    const winner = yield* Effect.race(
+      flow.step("slow", { ...text, sideEffect: "none" }, Effect.never),
+      flow.step("fast", text, did("fast"))
+    )
     const { status } = yield* Effect.flip(flow.delegate(child, undefined))
     const retry = Schedule.spaced("1 hour")
     const pay = Effect.flatMap(

@@ -1,6 +1,6 @@
 import { expect, it } from "@effect/vitest"
-import { Effect, Option, Stream } from "effect"
-import { Answer } from "surefoot"
+import { Effect, Option, Schema, Stream } from "effect"
+import { Answer, Workflow } from "surefoot"
 import * as Client from "surefoot/client"
 import * as Server from "surefoot/server"
 import { serve, tokens } from "../server/serving.js"
@@ -60,6 +60,23 @@ test("the server runs what is enqueued and compensates what is cancelled, by its
   expect((yield* endOf(clerk, "large")).error._tag).toBe("TurnCancelled")
   expect((yield* endOf(clerk, "later")).report.output).toEqual({ receipt: "paid 5" })
   expect(log.sort()).toEqual(["hold 250", "hold 5", "paid 5", "release 250"])
+})
+
+test("a policy sees what an approval carries, and never the workflow's input", function* () {
+  const pay = Workflow.make({
+    name: "pay",
+    input: Schema.Struct({ amount: Schema.Number, carries: Schema.Boolean }),
+    run: ({ amount, carries }, flow) => flow.approve("Pay?", carries ? { input: { amount: 100 * amount } } : {})
+  })
+  const limit = ({ action, input }) => action !== "approve" || Number(input.amount) <= 500
+  const { as } = yield* serveTo([pay], Server.Policy.byRole({ approve: ["manager"] }, limit))
+  const approve = (session, input) =>
+    Effect.flatMap(waits(as("clerk").run(pay, input, { session })), (requests) =>
+      as("manager").resume(pay, session, allowing(requests))
+    )
+  yield* fails(approve("large", { amount: 400, carries: true }), { _tag: "ActorForbidden" })
+  yield* fails(approve("bare", { amount: 400, carries: false }), { _tag: "ActorForbidden" })
+  yield* approve("small", { amount: 4, carries: true })
 })
 
 test("an MCP client calls a workflow with its own input, and is asked for its approval", function* () {

@@ -21,11 +21,14 @@ describe("a workflow", () => {
     })
     const due = new Date("2027-01-31")
     const start = Workflow.run(payout, { due }, { session: "s" })
-    expect(yield* waits(start)).toMatchObject([{ message: "Pay in 2027?", input: { due: due.toISOString() } }])
+    expect(yield* waits(start)).toMatchObject([{ message: "Pay in 2027?", input: {} }])
     expect(yield* allow(payout)).toMatchObject({ output: { paid: due }, steps: 2 })
     expect((yield* start).output).toEqual({ paid: due })
     expect(log).toEqual(["check", "pay"])
-    yield* fails(Workflow.run(payout, { due: new Date(0) }, { session: "s" }), { reason: "key-reused" })
+    yield* fails(Workflow.run(payout, { due: new Date(0) }, { session: "s" }), {
+      reason: "key-reused",
+      message: expect.stringContaining("Session s already has this workflow")
+    })
   })
 
   test("refuses an input that does not fit, and stores nothing", function* () {
@@ -186,7 +189,15 @@ describe("a step", () => {
       (flow) => flow.step("x", { sideEffect: "never" }, Effect.void),
       (flow) => flow.step("x", { success: Schema.Int }, Effect.succeed(0.5)),
       (flow) => flow.step("x", {}, Effect.fail("undeclared")),
-      (flow) => Effect.forEach([1, 2], (n) => flow.step("x", {}, did(n)), { concurrency: 2 })
+      (flow) => Effect.forEach([1, 2], (n) => flow.step("x", {}, did(n)), { concurrency: 2 }),
+      // The two do not overlap, but their branches do.
+      (flow) => {
+        const stop = barrier()
+        const x = flow.step("x", {}, Effect.void)
+        return Effect.all([Effect.zipRight(flow.step("y", {}, stop.wait), x), Effect.zipRight(x, stop.open)], {
+          concurrency: 2
+        })
+      }
     ]
     for (const step of wrong) {
       const flow = only((flow) => step(flow))
@@ -231,10 +242,15 @@ describe("branches", () => {
     expect((yield* resume(flow)).output).toEqual(["a", "b", "b"])
   })
 
-  test("leave no doubt about a step that lost a race, which need not stay in the code", function* ({ log, did }) {
+  test("leave no doubt about an idempotent step that lost a race, which need not stay in the code", function* ({
+    log,
+    did
+  }) {
     const racing = (...losers) =>
       flowOf(function* (flow) {
-        const slow = losers.map((name) => flow.step(name, text, Effect.zipRight(did(name), Effect.never)))
+        const slow = losers.map((name) =>
+          flow.step(name, { ...text, sideEffect: "idempotent" }, Effect.zipRight(did(name), Effect.never))
+        )
         const winner = yield* Effect.raceAll([...slow, flow.step("fast", text, did("fast"))])
         yield* flow.approve("First?")
         yield* flow.approve("Second?")

@@ -143,6 +143,15 @@ const suite = (place) => {
     expect(yield* booked).toEqual([])
   })
 
+  test("a step that loses a race is rolled back", function* () {
+    const stop = barrier()
+    const slow = Effect.zipLeft(book("a"), Effect.zipRight(stop.open, Effect.sleep("5 seconds")))
+    const flow = only((flow) =>
+      Effect.race(flow.step("pay", options, slow), flow.step("wait", text, Effect.as(stop.wait, "gave up")))
+    )
+    expect([(yield* run(flow)).output, yield* booked]).toEqual(["gave up", []])
+  })
+
   test("a statement that the database refuses stops the workflow, which can be resumed", function* () {
     const wrong = Effect.flatMap(SqlClient, (sql) => sql`SELECT * FROM missing`)
     yield* fails(run(only((flow) => flow.step("pay", options, Effect.zipRight(book("a"), wrong)))), {

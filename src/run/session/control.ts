@@ -44,8 +44,8 @@ const actorOf = (options: ActorOptions | undefined): string | undefined =>
 
 /**
  * Closes the open turn, from any process, and returns when the session is free for a new prompt. The model is told
- * which outcomes are unknown. Cancelling a closed turn changes nothing. For a workflow that has steps to compensate it
- * returns once the cancel is stored, and the turn closes when a run has compensated them.
+ * which outcomes are unknown. Cancelling a closed turn changes nothing. For a workflow that has steps to compensate or
+ * in doubt, it returns once the cancel is stored, and the turn closes when a run has seen to them.
  */
 export const cancel: {
   (session: string, options?: ActorOptions): Effect.Effect<void, ReadError, Store>

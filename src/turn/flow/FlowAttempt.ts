@@ -7,7 +7,7 @@ import * as Option from "effect/Option"
 import { InvalidState } from "../../domain/Errors.js"
 import type { Fact } from "../../domain/Fact.js"
 import { beginningOf, type FlowState, pauseName } from "../../journal/FlowState.js"
-import { childPrefixOf, givenName, nestedCallOf, pauseNumber } from "../../journal/ids.js"
+import { childPrefixOf, compensationName, givenName, nestedCallOf, pauseNumber } from "../../journal/ids.js"
 import type { CallState } from "../../journal/State.js"
 import { Attempt, type Halt, type Limits } from "../Attempt.js"
 import { graceMs, waitAtMost } from "../Task.js"
@@ -23,7 +23,9 @@ const lingerMs = 60_000
 const childLingerMs = graceMs - 1000
 
 /** Tells a child that is interrupted whether a workflow above it has given it up. */
-export const isGivenUp = FiberRef.unsafeMake<() => boolean>(() => false)
+export const isGivenUp = FiberRef.unsafeMake<(() => boolean) | undefined>(undefined)
+
+export const isBelowWorkflow: Effect.Effect<boolean> = Effect.map(FiberRef.get(isGivenUp), (ask) => ask !== undefined)
 
 const wallClock = Clock.make()
 
@@ -54,6 +56,10 @@ export class FlowAttempt extends Attempt {
   suspended = false
   /** A step was held back, so that another node goes on with the workflow. */
   leaving = false
+  /** A step was held back until what the code has left in doubt is settled. */
+  settling = false
+  /** The steps that the code has gone on from without a result, and that may be in doubt. */
+  readonly suspects = new Set<string>()
   /** More than one fiber has used its verbs. */
   hasBranched = false
   private trunk: unknown
@@ -63,8 +69,13 @@ export class FlowAttempt extends Attempt {
   private readonly unreachedPauses: Set<string>
   /** Steps whose callers were interrupted. */
   private readonly unwanted = new Set<string>()
-  /** Those for which that is not yet staged. It is only if the workflow goes on without them. */
-  private readonly drops = new Set<string>()
+  /** Those for which that is not yet staged, each with its time. It is only if the workflow goes on without them. */
+  private readonly drops = new Map<string, number>()
+  /** The steps that an earlier run stopped waiting for, and that this one waits for still. */
+  private readonly awaitedAgain = new Set<string>()
+  /** The code was given its time to drop them again, and did not. */
+  private keepsWaiting = false
+  private readonly began: number
   private readonly detached = new Set<Fiber.RuntimeFiber<unknown, unknown>>()
   private isLive: boolean
   private readonly live: Effect.Latch
@@ -85,6 +96,7 @@ export class FlowAttempt extends Attempt {
   ) {
     super(work, call, Effect.succeed({ shown: call.input, input: call.input }))
     this.replay = new Replay(flow)
+    this.began = work.journal.now()
     const open = Array.from(work.journal.state.requests.keys())
     this.unreachedPauses = new Set(open.filter((id) => flow.history.has(beginningOf(pauseName(id)))))
     this.isLive = flow.history.size === 0 && flow.unwinding === undefined
@@ -175,6 +187,7 @@ export class FlowAttempt extends Attempt {
 
   reach(name: string): void {
     this.unwanted.delete(name)
+    if (this.flow.steps.get(name)?.dropped) this.awaitedAgain.add(name)
     this.replay.reach(name)
   }
 
@@ -182,8 +195,16 @@ export class FlowAttempt extends Attempt {
   drop(name: string): void {
     if (this.isStopping) return
     this.unwanted.add(name)
+    this.awaitedAgain.delete(name)
     this.replay.given(name)
-    if (this.flow.steps.get(name)?.dropped === false) this.drops.add(name)
+    const step = this.flow.steps.get(name)
+    if (step?.running) this.suspects.add(name)
+    if (step?.dropped === false) this.drops.set(name, Math.max(0, this.work.journal.now() - this.began))
+  }
+
+  /** Whether the code has gone on without this step's result. */
+  hasLeft(name: string): boolean {
+    return this.flow.steps.get(name)?.dropped === true && !this.awaitedAgain.has(name)
   }
 
   /** Whether a try may begin. Its caller may have been interrupted, or the workflow given up, since it was forked. */
@@ -201,7 +222,7 @@ export class FlowAttempt extends Attempt {
 
   stageDrops(): void {
     if (this.drops.size === 0 || this.abandoned) return
-    this.work.journal.stage(Array.from(this.drops, (name) => ({ _tag: "FlowStepDropped", name })))
+    this.work.journal.stage(Array.from(this.drops, ([name, afterMs]) => ({ _tag: "FlowStepDropped", name, afterMs })))
     this.drops.clear()
   }
 
@@ -251,7 +272,7 @@ export class FlowAttempt extends Attempt {
 
   /** Interrupts those that are left. One that will not stop can record nothing more. */
   readonly stopDetached: Effect.Effect<void> = Effect.gen(this, function* () {
-    if (this.detached.size > 0 && (yield* FiberRef.get(isGivenUp))()) {
+    if (this.detached.size > 0 && (yield* FiberRef.get(isGivenUp))?.()) {
       yield* waitAtMost(this.awaitDetached(childLingerMs), childLingerMs)
       yield* Effect.ignore(this.work.journal.commit())
     }
@@ -282,11 +303,25 @@ export class FlowAttempt extends Attempt {
   })
 
   /** Whether the code, which may be waiting for something of its own, uses a verb within the time that a replay has. */
-  private readonly goesOn: Effect.Effect<boolean> = Effect.suspend(() => {
+  private goesOn(extraMs = 0): Effect.Effect<boolean> {
     const seen = this.changes
-    const waited = Effect.withClock(Effect.timeoutOption(this.changed.await, this.replayTimeoutMs), wallClock)
+    const waited = Effect.withClock(Effect.timeoutOption(this.changed.await, this.replayTimeoutMs + extraMs), wallClock)
     return Effect.map(waited, (changed) => Option.isSome(changed) || this.changes > seen)
-  })
+  }
+
+  /**
+   * How long the code may take to drop again a step that it must not be given, as when a timeout has to pass. It may be
+   * given one that it has done nothing without, unless that has been ruled out or undone.
+   */
+  private timeToDrop(): number | undefined {
+    const { steps, unwinding } = this.flow
+    const times = Array.from(this.awaitedAgain).flatMap((name) => {
+      const step = steps.get(name)
+      const isVoid = (!step?.running && !step?.result) || steps.has(compensationName(name))
+      return this.replay.isBehind || (isVoid && !unwinding) ? (step?.droppedAfterMs ?? []) : []
+    })
+    return times.length > 0 ? Math.max(...times) : undefined
+  }
 
   /** The error for recorded steps that the code did not come to, if there are any. */
   changedCode(among: Iterable<string> = this.replay.unreached): InvalidState | undefined {
@@ -306,10 +341,15 @@ export class FlowAttempt extends Attempt {
   readonly supervise: Effect.Effect<void> = Effect.gen(this, function* () {
     while (true) {
       yield* this.still
+      const timeToDrop = this.isLive || this.keepsWaiting ? undefined : this.timeToDrop()
+      if (timeToDrop !== undefined) {
+        this.keepsWaiting = !(yield* this.goesOn(timeToDrop))
+        continue
+      }
       if (this.replay.skipGap()) continue
       if (!this.isLive) {
         const changed = this.changedCode()
-        if (changed && (yield* this.goesOn)) continue
+        if (changed && (yield* this.goesOn())) continue
         if (this.flow.unwinding) return this.stop()
         if (changed && this.held > 0) return yield* this.halt({ error: changed })
         if (changed === undefined) {
@@ -320,7 +360,7 @@ export class FlowAttempt extends Attempt {
         }
       }
       if (this.waits.size === 0) continue
-      if (this.isLive && this.unreachedPauses.size > 0 && (yield* this.goesOn)) continue
+      if (this.isLive && this.unreachedPauses.size > 0 && (yield* this.goesOn())) continue
       for (const id of this.unawaited()) this.withdrawn.push(id)
       for (const wait of this.waits) this.halts.push(wait)
       this.suspended = true

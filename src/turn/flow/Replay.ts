@@ -25,6 +25,11 @@ export class Replay {
     }
   }
 
+  /** Whether the history has anything that the code has not come to. */
+  get isBehind(): boolean {
+    return this.pending.size > 0
+  }
+
   reach(name: string): void {
     this.unreached.delete(name)
     this.pass(beginningOf(name))

@@ -1,8 +1,10 @@
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as FiberRef from "effect/FiberRef"
 import { createHash } from "node:crypto"
 import type { Agent } from "../../agent/Agent.js"
+import { compileTool } from "../../agent/compile.js"
 import type { RecordErrors } from "../../agent/Flow.js"
 import { toContent } from "../../agent/input.js"
 import type { Tool } from "../../agent/Tool.js"
@@ -20,8 +22,12 @@ import { canonicalJson, isJsonObject, type Json, type JsonObject, toJson } from 
 import type { Report } from "../../domain/Report.js"
 import type { CallResult } from "../../domain/Result.js"
 import { repeatName, stepName } from "../../journal/ids.js"
+import type { CallState } from "../../journal/State.js"
+import { Hooks } from "../../services/Hooks.js"
+import { Store } from "../../services/Store.js"
 import type { Attempt } from "../Attempt.js"
 import { delegate } from "../delegate.js"
+import { lookUp } from "../doubt.js"
 import { invoke } from "../invoke.js"
 import { type FlowAttempt, isGivenUp } from "./FlowAttempt.js"
 import { codecIn } from "./ownSteps.js"
@@ -34,6 +40,8 @@ import { perform, type Step, Unreadable } from "./steps.js"
 export interface Calls {
   /** Goes on with a child that is a workflow, by the name of its step. */
   readonly workflows: Map<string, (attempt: Attempt) => Effect.Effect<unknown>>
+  /** Asks the lookup of a tool whose call is in doubt, by the name of its step. */
+  readonly lookups: Map<string, (call: CallState) => Effect.Effect<void, RunError>>
   /** The step that each of our own errors came from. */
   readonly failures: Map<unknown, string>
 }
@@ -103,7 +111,10 @@ const callStep = Effect.fnUntraced(function* <A, E, R>(
     return replays ? call : new ToolFailure({ message })
   }
   return yield* Effect.tapError(perform<A, Failure, R>(attempt, { intent, isCall: true, run }, read), (error) =>
-    Effect.sync(() => isSurefootError(error) && !isToolFailure(error) && failures.set(error, intent.name))
+    Effect.sync(() => {
+      attempt.suspects.add(intent.name)
+      if (isSurefootError(error) && !isToolFailure(error)) failures.set(error, intent.name)
+    })
   )
 })
 
@@ -126,7 +137,11 @@ export const delegateStep = Effect.fnUntraced(function* <Output, E, R>(
     )
   }
   const call = Effect.flatMap(FiberRef.get(isGivenUp), (isGivenUpAbove) =>
-    Effect.locally(delegate(attempt, agent, input, name), isGivenUp, () => attempt.givesUpChildren || isGivenUpAbove())
+    Effect.locally(
+      delegate(attempt, agent, input, name),
+      isGivenUp,
+      () => attempt.givesUpChildren || isGivenUpAbove?.() === true
+    )
   )
   return yield* callStep(attempt, calls, { ...options, intent: { _tag: "FlowStepStarted", name }, call, replays })
 })
@@ -140,5 +155,13 @@ export const invokeStep = <E, R>(
 ): Effect.Effect<Json, E | RunError | ToolFailure, R> => {
   const name = nameOf(attempt, tool.name, "invoke", Either.getOrNull(toJson(input)))
   const call = Effect.suspend(() => invoke(attempt, tool, input, name))
-  return callStep(attempt, calls, { ...options, intent: { _tag: "FlowStepStarted", name, invoke: true }, call })
+  return Effect.flatMap(Effect.context<R>(), (services) => {
+    const { work } = attempt
+    calls.lookups.set(name, (cut) =>
+      Effect.flatMap(compileTool(tool), (compiled) => lookUp(work, compiled, cut)).pipe(
+        Effect.provide(Context.merge(services, Context.pick(Hooks, Store)(work.services)))
+      )
+    )
+    return callStep(attempt, calls, { ...options, intent: { _tag: "FlowStepStarted", name, invoke: true }, call })
+  })
 }

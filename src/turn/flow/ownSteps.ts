@@ -115,7 +115,7 @@ export const ownStep = Effect.fnUntraced(function* <R>(
       )
   }
 
-  if (compensate || sql) {
+  if (compensate || sql || lookup) {
     const undo = typeof compensate === "function" ? { run: compensate, sideEffect: "once" } : compensate
     const compensation = (output: Json): Effect.Effect<Step, Unreadable> =>
       Effect.map(decodeWith(success, output), (value) => ({

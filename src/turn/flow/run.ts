@@ -3,13 +3,14 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
+import type * as Scope from "effect/Scope"
 import type { CompiledFlow } from "../../agent/compile.js"
 import { maxContent } from "../../agent/input.js"
 import { ToolError } from "../../agent/ToolError.js"
 import { decode, encode, InvalidState, isSurefootError, isToolFailure, type RunError } from "../../domain/Errors.js"
 import { abandonSteps, cancelled } from "../../journal/cancel.js"
-import { type FlowState, isCancelling, needsUnwinding } from "../../journal/FlowState.js"
-import { callsInDoubt, type CallState, nextCallAction, type State, stepsInDoubt } from "../../journal/State.js"
+import { type FlowState, type FlowStep, isCancelling, needsUnwinding } from "../../journal/FlowState.js"
+import { callsInDoubt, type CallState, nextCallAction, type State } from "../../journal/State.js"
 import type { Hooks } from "../../services/Hooks.js"
 import type { Store } from "../../services/Store.js"
 import { settleFlowRequests } from "../answers.js"
@@ -22,23 +23,23 @@ import { concluded, type Conclusion, review } from "../output.js"
 import type { Failure, Work } from "../Turn.js"
 import type { Calls } from "./callSteps.js"
 import { FlowAttempt } from "./FlowAttempt.js"
-import { closeChildren, type Undoable, unwind } from "./unwind.js"
+import { type Reached, type Undoable, unwind } from "./unwind.js"
 import { flowOf } from "./verbs.js"
 
 /** One run of a workflow's code, and what it has left for the end. */
-interface Ran<E> {
+interface Ran<E> extends Reached {
   readonly attempt: FlowAttempt
   /** Absent if the code would not stop. */
   readonly exit: Exit.Exit<unknown, E> | undefined
-  readonly undoable: Map<string, Undoable>
-  readonly calls: Calls
 }
 
 const incompatible = (message: string) =>
   new InvalidState({ reason: "incompatible", message, remedy: "Resume it with a workflow that fits, or cancel it." })
 
-const checkDoubts = (state: State, doubts = callsInDoubt(state)): Effect.Effect<void, RunError> =>
-  doubts.length > 0 ? blockedBy(state.session, doubts) : Effect.void
+const checkDoubts = (state: State): Effect.Effect<void, RunError> => {
+  const doubts = callsInDoubt(state)
+  return doubts.length > 0 ? blockedBy(state.session, doubts) : Effect.void
+}
 
 /** Runs an effect during which a cancel is recorded at once, and does this too. */
 const whileCancellable = <A, E, R>(work: Work, onCancel: () => void, effect: Effect.Effect<A, E, R>) =>
@@ -62,8 +63,12 @@ const runCode = Effect.fnUntraced(function* <E, R>(
   )
   const attempt = new FlowAttempt(work, call, flow, compiled.replayTimeoutMs)
   const undoable = new Map<string, Undoable>()
-  const calls: Calls = { workflows: new Map(), failures: new Map() }
-  const code = Effect.scoped(Effect.suspend(() => compiled.run(input, flowOf(attempt, undoable, calls))))
+  const calls: Calls = { workflows: new Map(), lookups: new Map(), failures: new Map() }
+  const code = Effect.scoped(
+    Effect.withFiberRuntime<unknown, E, R | Scope.Scope>((trunk) =>
+      compiled.run(input, flowOf(attempt, undoable, calls, trunk))
+    )
+  )
   const watchers = [yield* Effect.fork(attempt.supervise), yield* Effect.fork(attempt.flush)]
   const ran = Effect.zipLeft(attempt.run(code, undefined), attempt.linger)
   const exit = yield* Effect.ensuring(
@@ -73,38 +78,62 @@ const runCode = Effect.fnUntraced(function* <E, R>(
   return { attempt, exit, undoable, calls }
 })
 
-/** Does what is left when the code has ended. Nothing of that can pause, so where it halts it needs a person. */
-const cleanUp = Effect.fnUntraced(function* <R>(
-  { work, call, resolvedInput }: Attempt,
-  effect: (attempt: Attempt) => Effect.Effect<void, RunError, R>
-): Effect.fn.Return<void, RunError, R> {
+/** Of the steps that the workflow gives up, those that leave something to settle, close or compensate. */
+const unfinished = <E>(
+  { attempt: { flow, replay, call }, undoable }: Ran<E>,
+  isGivenUp: (name: string, step: FlowStep) => boolean
+): Set<string> => {
+  const needsMore = (name: string, step: FlowStep): boolean => {
+    if (call.memo?.children.has(name)) return step.result?.isError !== false
+    if (step.started.invoke) return step.running
+    return needsUnwinding(step) && !step.started.undoes && (undoable.has(name) || !replay.isRetired(name))
+  }
+  return new Set(
+    Array.from(flow.steps).flatMap(([name, step]) => (isGivenUp(name, step) && needsMore(name, step) ? name : []))
+  )
+}
+
+/** Sees to these steps once the code has stopped. Nothing of that can pause, so where it halts it needs a person. */
+const cleanUp = Effect.fnUntraced(function* <E>(
+  ran: Ran<E>,
+  names: ReadonlySet<string>
+): Effect.fn.Return<void, RunError, Store> {
+  if (names.size === 0) return
+  const { work, call, resolvedInput, flow } = ran.attempt
   const { state } = work.journal
   const attempt = new Attempt(work, call, resolvedInput)
-  const exit = yield* attempt.run(effect(attempt), undefined)
+  const exit = yield* attempt.run(unwind(attempt, flow, names, ran), undefined)
   if (attempt.halts.length === 0) return yield* exit ?? Effect.interrupt
   return yield* attempt.error ?? blockedBy(state.session, callsInDoubt(state))
 })
 
 /** Compensates a workflow that has failed for good or was cancelled, and fails as it did. */
 const giveUp = Effect.fnUntraced(function* <E>(
-  { attempt, exit, undoable, calls }: Ran<E>,
+  ran: Ran<E>,
   { error }: NonNullable<FlowState["unwinding"]>
 ): Effect.fn.Return<never, Failure<E>, Store> {
-  const { flow, replay, work } = attempt
+  const { attempt, exit, undoable } = ran
+  const { flow, work } = attempt
   const { journal } = work
   if (!flow.unwound) {
-    const steps = Array.from(flow.steps).filter(
-      ([name, step]) => needsUnwinding(step) && !step.started.undoes && (undoable.has(name) || !replay.isRetired(name))
-    )
-    const changed = attempt.changedCode(
-      steps.flatMap(([name, { dropped }]) => (dropped || undoable.has(name) ? [] : name))
-    )
+    const needsCode = (_: string, { started, dropped }: FlowStep) =>
+      !dropped && (started.compensable === true || started.transactional === true)
+    const changed = attempt.changedCode(Array.from(unfinished(ran, needsCode)).filter((name) => !undoable.has(name)))
     if (changed) return yield* changed
-    yield* abandonSteps(journal, "The workflow was given up")
+    const why = "The workflow was given up"
+    yield* abandonSteps(journal, why)
     yield* journal.commit()
-    const names = steps.map(([name]) => name)
-    const undo = (later: Attempt) => Effect.zipRight(closeChildren(later, calls), unwind(later, flow, names, undoable))
-    yield* whileCancellable(work, () => {}, cleanUp(attempt, undo))
+    yield* whileCancellable(
+      work,
+      () => {},
+      cleanUp(
+        ran,
+        unfinished(ran, () => true)
+      )
+    )
+    yield* checkDoubts(journal.state)
+    // These were in doubt, and did not run.
+    yield* abandonSteps(journal, why)
     journal.stage([{ _tag: "FlowUnwound" }])
   }
   if (isCancelling(flow)) return yield* cancelled(journal.state.session)
@@ -143,13 +172,17 @@ const fail = <E>(ran: Ran<E>, cause: Cause.Cause<E>): Effect.Effect<never, Failu
 
 const succeed = Effect.fnUntraced(function* <E, R, Output>(
   work: Work<E, R, Output>,
-  { attempt, calls }: Ran<E>,
+  ran: Ran<E>,
   value: unknown
 ): Effect.fn.Return<Conclusion<Output> | void, Failure<E>, Hooks | Store> {
   const { agent, journal } = work
   const { state } = journal
-  attempt.stageDrops()
-  yield* checkDoubts(state, stepsInDoubt(state))
+  ran.attempt.stageDrops()
+  yield* cleanUp(
+    ran,
+    unfinished(ran, (_, { dropped, result }) => dropped || result?.isError !== false)
+  )
+  yield* checkDoubts(state)
   const conclusion = yield* (agent.output?.encode(value) ?? Effect.succeed(null)).pipe(
     Effect.filterOrFail(
       (json) => JSON.stringify(json).length <= maxContent,
@@ -160,10 +193,7 @@ const succeed = Effect.fnUntraced(function* <E, R, Output>(
       incompatible(`The output of ${agent.name} does not fit its schema: ${issues.join("; ")}.`)
     )
   )
-  if (attempt.call.memo) {
-    if (attempt.call.memo.children.size > 0) yield* cleanUp(attempt, (later) => closeChildren(later, calls))
-    yield* abandonSteps(journal, "The workflow ended")
-  }
+  if (ran.attempt.call.memo) yield* abandonSteps(journal, "The workflow ended")
   return yield* review(work, conclusion)
 })
 
@@ -199,7 +229,12 @@ export const runFlow = Effect.fnUntraced(function* <E, R, Output>(
   if (attempt.suspended) {
     if (attempt.leaving) return "Leave"
     attempt.stageDrops()
-    yield* recordHalts(attempt)
+    yield* cleanUp(
+      ran,
+      unfinished(ran, (name, { result }) => attempt.hasLeft(name) || result?.isError === true)
+    )
+    // The branch that was held back can go on now.
+    if (!attempt.settling) yield* recordHalts(attempt)
     return yield* checkDoubts(state)
   }
   if (exit === undefined) return yield* Effect.interrupt

@@ -5,8 +5,8 @@ import { InvalidState, MaxStepsExceeded, type RunError } from "../../domain/Erro
 import type { Fact, FactOf } from "../../domain/Fact.js"
 import type { Json } from "../../domain/Json.js"
 import type { CallResult } from "../../domain/Result.js"
-import type { FlowStep } from "../../journal/FlowState.js"
-import { effectKey } from "../../journal/ids.js"
+import { type FlowStep, isStepInDoubt } from "../../journal/FlowState.js"
+import { compensationName, effectKey } from "../../journal/ids.js"
 import type { Issues } from "../../schema/Codec.js"
 import { commitOnce, type SqlClient } from "../../services/Transactions.js"
 import type { Attempt } from "../Attempt.js"
@@ -15,6 +15,7 @@ import { lookupTimeoutMs } from "../doubt.js"
 import { sleepUntil } from "../pauses.js"
 import { whenSafe } from "../quarantine.js"
 import { traceStep } from "../telemetry.js"
+import { holdForDoubts } from "./doubts.js"
 import { type FlowAttempt, yieldToOthers } from "./FlowAttempt.js"
 
 /** Gives the time of the next try after a failure at this time, or nothing where the schedule ends. */
@@ -59,45 +60,62 @@ export const rowOf = (attempt: Attempt, name: string): string =>
 export const write = (attempt: Attempt, facts: ReadonlyArray<Fact>): Effect.Effect<void> =>
   Effect.flatMap(attempt.write(facts), (stored) => (stored ? Effect.void : attempt.halt()))
 
-/** Lists a step as in doubt, and waits for a person. */
+/** Lists a step as in doubt, and waits for a person. One that was dropped stays so. */
 export const leaveInDoubt = (attempt: Attempt, { intent }: Pick<Step, "intent">): Effect.Effect<never> =>
   Effect.suspend(() => {
-    const last = recordOf(attempt, intent.name)
-    const isListed = last?.running && last.started.once && !last.dropped
-    return Effect.zipRight(write(attempt, isListed ? [] : [{ ...intent, once: true }]), attempt.halt())
+    const { name } = intent
+    const last = recordOf(attempt, name)
+    const facts: Array<Fact> = last && isStepInDoubt(last) ? [] : [{ ...intent, once: true }]
+    if (facts.length > 0 && last?.dropped) facts.push({ _tag: "FlowStepDropped", name })
+    return Effect.zipRight(write(attempt, facts), attempt.halt())
   })
 
-/** Settles a try that was cut short and must not run again. Whatever goes wrong, it only stays in doubt. */
-export const lookUp = Effect.fnUntraced(function* (attempt: Attempt, step: Step): Effect.fn.Return<void> {
+/** Asks how a try ended that was cut short and must not run again. Whatever goes wrong, it only stays in doubt. */
+export const lookUp = Effect.fnUntraced(function* (
+  attempt: Attempt,
+  step: Step
+): Effect.fn.Return<FactOf<"FlowStepEnded"> | undefined> {
   const { name } = step.intent
-  if (step.lookup === undefined) return yield* leaveInDoubt(attempt, step)
+  if (step.lookup === undefined) return undefined
   const lookup = step.lookup(keyOf(attempt, name))
   const found = yield* lookup.pipe(Effect.disconnect, Effect.timeout(lookupTimeoutMs), Effect.exit)
   if (Exit.isFailure(found)) {
     yield* Effect.logWarning(`The lookup of step ${name} failed.`, found.cause)
-    return yield* leaveInDoubt(attempt, step)
+    return undefined
   }
   const result = Option.isSome(found.value) ? { output: found.value.value, isError: false } : undefined
-  const again = recordOf(attempt, name)?.dropped ? [step.intent] : []
-  yield* write(attempt, [...again, { _tag: "FlowStepEnded", name, result }])
+  return { _tag: "FlowStepEnded", name, result }
 })
 
-/** Runs a step's effect, after its intent. */
+/** Runs the effect of a step whose intent is recorded. */
+export const runEffect = (
+  attempt: Attempt,
+  { intent: { name }, run, sql }: Step
+): Effect.Effect<CallResult, RunError> => {
+  const ran = traceStep(attempt.work, name, run(keyOf(attempt, name)))
+  return sql ? commitOnce(sql, rowOf(attempt, name), ran) : ran
+}
+
+/** Records a step's intent, and runs its effect. */
 export const runStep = Effect.fnUntraced(function* (
   attempt: Attempt,
   step: Step
 ): Effect.fn.Return<CallResult, RunError> {
-  const { intent, sql } = step
+  const { intent } = step
   const { journal } = attempt.work
   const last = recordOf(attempt, intent.name)
-  if (!step.isCall || !last?.running || last.dropped) {
-    const stored = yield* step.isPure ? attempt.writeSoon([intent]) : attempt.write([intent])
-    // A halt here would wait for this very step.
-    if (!stored) return yield* attempt.error ?? Effect.interrupt
-  }
-  yield* journal.pass
-  const ran = traceStep(attempt.work, intent.name, step.run(keyOf(attempt, intent.name)))
-  return yield* sql ? commitOnce(sql, rowOf(attempt, intent.name), ran) : ran
+  const isRecorded = step.isCall && last?.running && !last.dropped
+  const written = isRecorded
+    ? Effect.succeed(true)
+    : step.isPure
+      ? attempt.writeSoon([intent])
+      : attempt.write([intent])
+  const ready = Effect.tap(written, (stored) => (stored ? journal.pass : Effect.void))
+  // One that is interrupted before its effect begins leaves no doubt.
+  const release = () => attempt.write([{ _tag: "FlowStepEnded", name: intent.name }])
+  const stored = yield* intent.once ? Effect.onInterrupt(ready, release) : ready
+  // A halt here would wait for this very step.
+  return yield* stored ? runEffect(attempt, step) : (attempt.error ?? Effect.interrupt)
 })
 
 /** Makes one try, and records how it ended. */
@@ -115,7 +133,8 @@ const tryStep = (attempt: FlowAttempt, step: Step, nextTry: NextTry | undefined)
       : attempt.writeSoon([{ _tag: "FlowStepEnded", name, result, retry }])
   })
   const guarded = step.isCall ? tried : attempt.guarded(once ? whenSafe(tried) : tried)
-  return Effect.catchAll(compensable || transactional ? attempt.detach(guarded) : guarded, (error) =>
+  // A transaction that is interrupted rolls back, which is better than to be undone.
+  return Effect.catchAll(compensable && !transactional ? attempt.detach(guarded) : guarded, (error) =>
     attempt.halt({ error })
   )
 }
@@ -132,11 +151,12 @@ const awaitRetry = (attempt: Attempt, name: string, { retries }: FlowStep): Effe
   return left > 0 ? Effect.as(Effect.sleep(left), true) : Effect.succeed(true)
 }
 
-/** Holds a try back where the workflow must not go on here: it is given up, is moving, or has had all its steps. */
+/** Holds a try back where the workflow must not go on here: it is in doubt, given up or moving, or has had all its steps. */
 const admit = Effect.fnUntraced(function* (attempt: FlowAttempt, { intent }: Step): Effect.fn.Return<void> {
   const { journal, agent } = attempt.work
   const { turn } = journal.state
   yield* journal.deliver
+  if (attempt.suspects.size > 0) yield* holdForDoubts(attempt)
   if (intent.compensable && attempt.hasBranched) {
     // A sibling's failure that is on its way must come first. A replay would not get this far, and could not undo it.
     yield* write(attempt, [])
@@ -157,9 +177,19 @@ const admit = Effect.fnUntraced(function* (attempt: FlowAttempt, { intent }: Ste
 const complete = Effect.fnUntraced(function* (attempt: FlowAttempt, step: Step): Effect.fn.Return<CallResult> {
   const { name } = step.intent
   const before = recordOf(attempt, name)
-  // It had ended out of the workflow's sight, and takes its place in the history only now.
-  if (before?.result) yield* write(attempt, [step.intent, { _tag: "FlowStepEnded", name, result: before.result }])
-  else if (before?.running && before.started.once) yield* lookUp(attempt, step)
+  if (before?.dropped && recordOf(attempt, compensationName(name))) {
+    const message = `The step ${JSON.stringify(name)} was undone when the workflow stopped waiting for it, which its code no longer does.`
+    return yield* attempt.halt({ error: new InvalidState({ reason: "changed-code", message }) })
+  }
+  if (before?.result) {
+    // It had ended out of the workflow's sight, and takes its place in the history only now.
+    const { result, reconciled } = before
+    yield* write(attempt, [step.intent, { _tag: "FlowStepEnded", name, result, ...(reconciled && { reconciled }) }])
+  } else if (before && isStepInDoubt(before)) {
+    if (before.dropped) yield* write(attempt, [before.started])
+    const ended = yield* lookUp(attempt, step)
+    yield* ended ? write(attempt, [ended]) : attempt.halt()
+  }
   const nextTry = step.retry && (yield* step.retry)
   // A schedule's state is not stored, so it is led through the earlier failures again.
   if (nextTry) for (const { error, failedAt } of before?.retries ?? []) yield* nextTry(error, failedAt)

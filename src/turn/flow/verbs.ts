@@ -8,17 +8,19 @@ import { repeatName, stepName } from "../../journal/ids.js"
 import { outsideTransaction } from "../../services/Transactions.js"
 import { verbsOf } from "../execute.js"
 import { outsideOnce } from "../once.js"
+import { approveInput } from "../pauses.js"
 import { type Calls, delegateStep, invokeStep } from "./callSteps.js"
 import type { FlowAttempt } from "./FlowAttempt.js"
 import { type AnyOptions, type Effectful, onceStep, ownStep } from "./ownSteps.js"
+import { StepNames } from "./StepNames.js"
 import { invalidStep } from "./steps.js"
 import type { Undoable } from "./unwind.js"
 
 const isName = hasShape(Name)
 
-/** What a workflow is given as `flow`. */
-export const flowOf = (attempt: FlowAttempt, undoable: Map<string, Undoable>, calls: Calls): Flow => {
-  const branches = new Map<string, unknown>()
+/** What a workflow is given as `flow`. `trunk` is the fiber that its code begins in. */
+export const flowOf = (attempt: FlowAttempt, undoable: Map<string, Undoable>, calls: Calls, trunk: object): Flow => {
+  const names = new StepNames(trunk)
 
   const recorded = <A, E, R>(name: string, verb: () => Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
     attempt.verb(() => {
@@ -32,22 +34,25 @@ export const flowOf = (attempt: FlowAttempt, undoable: Map<string, Undoable>, ca
       return Effect.flatMap(Effect.zipRight(outsideOnce, checked), verb)
     })
 
-  /** Steps of one name are told apart by their order, which only one fiber keeps for certain. */
   const step = (given: string, options: AnyOptions<unknown>, effect: Effectful<unknown, unknown, unknown>) =>
     recorded(given, () =>
       Effect.withFiberRuntime<unknown, unknown, unknown>((fiber) => {
-        if ((branches.get(given) ?? fiber) !== fiber) {
+        const release = names.take(given, fiber)
+        if (release === undefined) {
           const problem = "has the name of a step in another branch, so a replay could mix them up. Give each its own"
           return attempt.halt({ error: invalidStep(given, problem) })
         }
-        branches.set(given, fiber)
         const name = stepName(given)
-        return ownStep(attempt, undoable, repeatName(name, attempt.occurrence(name)), options, effect)
+        const taken = ownStep(attempt, undoable, repeatName(name, attempt.occurrence(name)), options, effect)
+        // Its siblings get to begin, or a clash would show only with a store that is slow enough.
+        const inTurn = fiber === trunk ? taken : Effect.zipRight(Effect.yieldNow(), taken)
+        return Effect.ensuring(inTurn, Effect.sync(release))
       })
     )
 
   return {
     ...verbsOf(attempt),
+    approve: (message, options) => attempt.verb(() => approveInput(attempt, message, options)),
     // A step gives and fails with only what its own schemas decode.
     step: step as Flow["step"],
     once: (name, schema, effect) => recorded(name, () => onceStep(attempt, name, schema, effect)),

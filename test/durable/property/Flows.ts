@@ -239,22 +239,34 @@ export interface Done extends Facts {
   label: string
 }
 
-/** Checks that each workflow which was given up has undone its steps, in reverse, and that no other has undone any. */
+/** Checks that each workflow which was given up has undone its steps, in reverse, and any other only a race's losers. */
 export const checkUndone = (root: Node, done: ReadonlyArray<Done>) =>
   Effect.gen(function* () {
-    const isParallel = flatten(root).some(({ kind }) => kind === "all" || kind === "race")
+    const races = flatten(root).filter(({ kind }) => kind === "race")
+    const racing = new Set(races.flatMap(flatten).map(({ label }) => label))
+    const isParallel = races.length > 0 || flatten(root).some(({ kind }) => kind === "all")
+    const isUndo = (label: string) => label.endsWith("#undo")
+    const mayHaveLost = (label: string) => racing.has(label.split("#")[0]!)
     for (const session of new Set(done.map(({ session }) => session))) {
       const own = done.filter((one) => one.session === session)
+      const labels = own.map(({ label }) => label)
       const { status } = yield* Session.get(session)
       assert(["completed", "failed", "cancelled"].includes(status), `${session} is left ${status}`)
-      const owed = status === "completed" ? [] : own.filter(({ undo }) => undo).map(({ label }) => `${label}#undo`)
-      const first = own.findIndex(({ label }) => label.endsWith("#undo"))
-      const after = first < 0 ? [] : own.slice(first).map(({ label }) => label)
+      const undoable = own.filter(({ undo }) => undo).map(({ label }) => `${label}#undo`)
+      const lost = labels.filter((label) => isUndo(label) && mayHaveLost(label) && undoable.includes(label))
+      const owed = status === "completed" ? [] : undoable.filter((label) => !lost.includes(label))
+      const rest = labels.filter((label) => !lost.includes(label))
+      const after = rest.some(isUndo) ? rest.slice(rest.findIndex(isUndo)) : []
       assert.deepEqual(
         isParallel ? after.sort() : after.reverse(),
         isParallel ? owed.sort() : owed,
         `what ${status} undid`
       )
+      for (const { label, parts } of status === "completed" ? races : []) {
+        if (!parts.every((part) => undoable.includes(`${part.label}#undo`))) continue
+        const standing = parts.filter((part) => !labels.includes(`${part.label}#undo`))
+        assert.equal(standing.length, 1, `the steps of ${label} that stand`)
+      }
     }
   })
 
