@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import { isDeepStrictEqual } from "node:util"
+import type { Members } from "../agent/Agent.js"
 import type { InvalidConfig } from "../domain/Errors.js"
 import type { StageContext, StageEvents } from "../domain/HookStages.js"
 import type { Json, JsonObject } from "../domain/Json.js"
@@ -9,12 +10,15 @@ import { type AnySchema, codecOf } from "../schema/Codec.js"
 import type { Hook } from "../services/Hooks.js"
 import { isMisspelling } from "./misspelling.js"
 
+/** An agent or its name. A team stands for each of its members. */
+type Chosen = string | { readonly name: string; readonly team?: Members | undefined }
+
 /** What a guard asks of a value: a schema, or a predicate with the words to give when it says no. */
 export type Guard<A, R = never> = {
   /** The hook's name, which `Refused` carries. Two guards of one kind need their own. */
   readonly name?: string | undefined
   /** The agents that it guards, or their names. By default all, but an output's `schema` is then not asked of subagents. */
-  readonly agents?: ReadonlyArray<string | { readonly name: string }> | undefined
+  readonly agents?: ReadonlyArray<Chosen> | undefined
 } & (
   | { readonly schema: AnySchema; readonly allow?: undefined }
   | {
@@ -51,8 +55,10 @@ const checkOf = <A, R>(guard: Guard<A, R>): Effect.Effect<Judge<A, R>, InvalidCo
 
 const nameOf = (named: string | { readonly name: string }): string => (typeof named === "string" ? named : named?.name)
 
+const teamOf = (chosen: Chosen): Members["members"] => (typeof chosen === "string" ? [] : (chosen.team?.members ?? []))
+
 const isChosen = ({ agents }: Pick<Guard<never>, "agents">, agent: string): boolean =>
-  agents?.some((chosen) => nameOf(chosen) === agent) ?? true
+  agents?.some((chosen) => [chosen, ...teamOf(chosen)].some((each) => nameOf(each) === agent)) ?? true
 
 /** Logs each warning once. */
 const warner = (): ((message: string) => Effect.Effect<void>) => {
@@ -85,8 +91,12 @@ export const input = <R = never>(guard: Guard<string, R>): Effect.Effect<Hook<R>
 /** Fails a turn whose agent was surely meant to have the tool. Any other agent may well do without it. */
 const presenceOf = (tool: string, guard: Pick<Guard<never>, "agents">) => {
   const warn = warner()
+  // One member of a team is enough.
+  const agents = guard.agents?.filter(
+    (chosen) => !teamOf(chosen).some(({ tools }) => tools.some(({ name }) => name === tool))
+  )
   return ({ agent, parent, steered, tools }: StageEvents["beforeTurn"]): Effect.Effect<void, InvalidConfig> => {
-    if (steered || tools.includes(tool) || !isChosen(guard, agent)) return Effect.void
+    if (steered || tools.includes(tool) || !isChosen({ agents }, agent)) return Effect.void
     const meant = tools.find((name) => isMisspelling(tool, name))
     if (meant === undefined && guard.agents === undefined) {
       return parent === undefined

@@ -2,6 +2,7 @@ import { it } from "@effect/vitest"
 import { Effect, Logger, Schema } from "effect"
 import { Agent, Hooks, Run } from "surefoot"
 import * as Guards from "surefoot/hooks/Guards"
+import * as Team from "surefoot/team/Team"
 import { Scripted } from "surefoot/testing"
 import { expect } from "vitest"
 import { agentWith, given, tool } from "../support/agents.js"
@@ -118,4 +119,16 @@ it.effect("a guard on a misspelt tool fails the turn, and one on another agent's
       ])
     }
   )
+)
+
+it.effect.each([["its name"], ["the tool"]])("a guard for a team guards each member, given %s", ([by]) =>
+  given([Scripted.call("transfer_to_billing", { reason: "Money" }), pay(500), pay(5), "Done."], function* () {
+    const paid = []
+    const billing = Agent.make({ name: "billing", tools: [paying(paid)] })
+    const team = Team.make([Agent.make({ name: "triage", tools: [Team.handoff("billing", "Pays")] }), billing])
+    const guard = { agents: [team], allow: ({ amount }) => amount < 100, message: "Too much." }
+    const hooks = Hooks.layer([Guards.call(by === "its name" ? "pay" : billing.tools[0], guard)])
+    yield* Effect.provide(Run.prompt(team, "Go."), hooks)
+    expect(paid).toEqual([5])
+  })
 )

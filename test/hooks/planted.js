@@ -33,11 +33,16 @@ export const plantedSecrets = (random) => {
     jwt: [`eyJ${draw(30)}.eyJ${draw(60)}.`, draw(43)],
     bearer: ["Authorization: Bearer ", draw(40)],
     password: ["DB_PASSWORD=", draw(12)],
+    "password in YAML": ["POSTGRES_PASSWORD: ", `${draw(10)}a1`],
+    "password in a connection string": ["Uid=app;Pwd=", `${draw(10)}a1`, ";"],
+    passphrase: ['PASSWORD="correct ', `horse ${draw(6, hex)} staple`, '"'],
+    "queue URL": ["redis://:", `${draw(14)}a1`, "@cache:6379"],
     "database URL": ["postgres://app:", draw(16), "@db.internal:5432/shop"],
     ed25519: [pem("PRIVATE")[0], `MC4CAQAwBQYDK2VwBCIEI${draw(43)}`, pem("PRIVATE")[1]],
     openssh: [`${pem("OPENSSH PRIVATE")[0]}${draw(70)}\n`, draw(70), `\n${draw(18)}==${pem("OPENSSH PRIVATE")[1]}`],
     email: ["", `${draw(8).toLowerCase()}@corp.example`],
     card: ["", "5555 5555 5555 4444"],
+    "card on a page": ["", "5555\u00a05555\u00a05555\u00a04444"],
     ssn: ["", "219-09-9999"]
   }
   return Object.entries(kinds).map(([kind, [before, secret, after = ""]]) => ({

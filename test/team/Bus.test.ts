@@ -1,5 +1,5 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Context, Deferred, Effect, Fiber, Layer, Queue, Redacted, Schedule, Schema } from "effect"
+import { Context, Data, Deferred, Effect, Fiber, Layer, Queue, Redacted, Schedule, Schema } from "effect"
 import { join } from "node:path"
 import { Answer, Hooks, Run, Sandbox, Session } from "surefoot"
 import { Database } from "surefoot/stores/Database"
@@ -175,6 +175,20 @@ const contract = (location) => {
     yield* Effect.forkScoped(bus.subscribe(numbers, "g", handle, { attempts: 3, backoff: 20 }))
     expect(yield* deadIn(numbers, "g", 1)).toMatchObject([{ attempts: 3, error: expect.stringContaining("bug") }])
     expect([tries.length, tries[2] - tries[0] >= 55]).toEqual([3, true])
+  })
+
+  test("a dead letter says what a promise was rejected with, and what a tagged error holds", function* (bus) {
+    class NoStock extends Data.TaggedError("NoStock") {}
+    const ends = [
+      Effect.tryPromise(() => Promise.reject(new Error("db down"))),
+      Effect.fail(new NoStock({ order: 42 }))
+    ]
+    yield* Effect.forEach([0, 1], (number) => bus.publish(numbers, number))
+    yield* Effect.forkScoped(bus.subscribe(numbers, "g", (number) => ends[number], { attempts: 1 }))
+    expect(yield* deadIn(numbers, "g", 2)).toMatchObject([
+      { error: expect.stringContaining("db down") },
+      { error: expect.stringContaining('{"order":42}') }
+    ])
   })
 
   test("an attempt that a crash cuts short counts, and one that a shutdown does not", function* (bus) {

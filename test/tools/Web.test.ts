@@ -99,6 +99,38 @@ describe("web_fetch", () => {
     expect(server.requests).toHaveLength(3)
   })
 
+  it.each([
+    ["<ol reversed start=3><li>c<li>b</ol><ol reversed><li>a</ol>", "3. c\n2. b\n\n- a"],
+    ['<div style="display:flex"><span>12</span><span>34</span><span>.5</span></div>', "12 34.5"],
+    ["<input type=checkbox checked>Vegan <input value=42><input type=hidden value=7>", "[x] Vegan (42)"],
+    ["<select><option>S<option selected>M</select>", "(S) (M, selected)"],
+    ["<table><tr><td><svg aria-label=Yes></svg><td><i title=No></i></table>", "| Yes | No |\n| --- | --- |"]
+  ])("keeps what %s shows", async (html, text) => expect(await read(page(`<main>${html}</main>`))).toBe(text))
+
+  it("cuts no number in two between the parts of a page", async () => {
+    const text = `${"x ".repeat(20)}card 4111 1111 1111 1111`
+    expect(await read(page(text, "text/plain"), { maxLength: 55 })).toMatch(/card \n\n.*offset 45/)
+  })
+
+  it("keeps the columns of a PDF's table", async () => {
+    const cells = [
+      [50, 700, "Item"],
+      [200, 700, "Debit"],
+      [300, 700, "Credit"],
+      [50, 680, "Pay"],
+      [300, 680, "2000"]
+    ]
+    const content = cells.map(([x, y, text]) => `BT /F 12 Tf ${x} ${y} Td (${text}) Tj ET`).join("\n")
+    const pdf = `%PDF-1.4
+      1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj 2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj
+      3 0 obj<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Contents 4 0 R
+        /Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>>endobj
+      4 0 obj<</Length ${content.length}>>stream\n${content}\nendstream endobj
+      trailer<</Root 1 0 R>>`
+    const [, head, row] = (await read(page(pdf, "application/pdf"))).split("\n")
+    expect([head.indexOf("Credit"), row.indexOf("2000")]).toEqual([60, 60])
+  })
+
   it("gives the main content as Markdown", async () => {
     const html = `<!doctype html><title>Tea &amp; cake</title><style>p{}</style><nav>Home</nav><p>Cookies!</p>
       <main><h2>Brewing <a href="#b"></a></h2><p>Use <b>hot </b>water,<br>see <a href="a (1)">the <i>guide</i></a>.

@@ -60,5 +60,11 @@ const alone = (pattern: RegExp) =>
 export const personal: ReadonlyArray<Finder> = [
   (text, found) => (text.includes("@") ? email(text, found) : undefined),
   matching("ssn", alone(/(?!000|666|9)\d{3}-(?!00)\d\d-(?!0000)\d{4}/)),
-  matching("card", alone(/\d{14,16}|\d{4}(?: \d{4}){3}|\d{4}(?:-\d{4}){3}|3\d{3}[ -]\d{6}[ -]\d{4,5}/), isCard)
+  matching(
+    "card",
+    alone(
+      /\d{14,16}|\d{4}(?:[ \u00a0\u202f]\d{4}){3}|\d{4}(?:-\d{4}){3}|3\d{3}[ \u00a0\u202f-]\d{6}[ \u00a0\u202f-]\d{4,5}/
+    ),
+    isCard
+  )
 ]

@@ -28,6 +28,9 @@ const shapes = {
 const isDrawn = (value: string): boolean =>
   /\d\D*\d/.test(value) && /[a-z]\d+[a-z]|\d[a-z]+\d/i.test(value) && !/^[./]|\.[a-z]{2,5}$/.test(value)
 
+const isPlaceholder = (value: string): boolean =>
+  (/[()]|your|example|change|x{4}|\*{3}|\.{3}/i.test(value) || /^[A-Z_]+,?$/.test(value)) && !isDrawn(value)
+
 const keyNames = String.raw`(?:(?:api|secret|access|subscription|private)[_-]?key|secret|passw(?:or)?d|(?:api|auth|access|refresh|session|bot|subscription)[_-]?token)`
 
 const byName: ReadonlyArray<Finder> = [
@@ -36,13 +39,26 @@ const byName: ReadonlyArray<Finder> = [
     new RegExp(String.raw`${keyNames}\\?["']? {0,4}[:=] {0,4}\\?["']?([\w+/.~-]{16,}={0,2})`, "gi"),
     isDrawn
   ),
+  // People choose passwords, so these are shorter, and a digit beside a letter is all that marks them.
+  matching(
+    "secret",
+    /(?:passw(?:or)?d|(?<![a-z$])pwd)\\?["']? {0,4}[:=] {0,4}\\?["']?([a-z\d][\w!#%*+@^~-]{7,})(?![\w.([/$:=])/gi,
+    (value) =>
+      /[a-z]\d|\d[a-z]/i.test(value) && !isPlaceholder(value) && !/passw|(?:sha|md|base|utf|argon)_?\d/i.test(value)
+  ),
+  matching("secret", /PASSWORD=\\?"([^\s"\\$<{%([][^\n"\\$]{7,200})(?=\\?")/g, (value) => !isPlaceholder(value)),
+  // secretlint knows the URLs of a few schemes, and none without a user.
+  matching(
+    "secret",
+    /:\/\/[\w.%+-]{0,64}:([^\s"'`\\/@$<{*[]{8,200})(?=@[\w[])/g,
+    (value) => /\d/.test(value) && /[a-z]/i.test(value) && !isPlaceholder(value)
+  ),
   matching("secret", /\b(?:Bearer|Authorization: Basic) ([\w+/.~-]{16,}={0,2})/g, isDrawn),
   // In an environment file, the name alone says that the value is one, unless it stands for another variable.
   matching(
     "secret",
     /(?:PASSWORD|_SECRET|_TOKEN|API_KEY)=(?:\\?["'])?([^\s"'`\\$<{%([][^\s"'`\\]{7,})/g,
-    (value) =>
-      !(/[()]|your|example|change|x{4}|\*{3}|\.{3}/i.test(value) || /^[A-Z_]+,?$/.test(value)) || isDrawn(value)
+    (value) => !isPlaceholder(value)
   )
 ]
 

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
 import { type BusFailed, encode, isSurefootError } from "../../domain/Errors.js"
-import { excerpt } from "../../domain/Text.js"
+import { excerpt, messageOf } from "../../domain/Text.js"
 import type { Log, Member, Pending } from "./Log.js"
 
 /** Leases expire by the database's clock, so these waits are real ones too. */
@@ -31,9 +31,19 @@ export interface Subscriber<E, R> {
   ) => Effect.Effect<Either.Either<string | undefined, E>, BusFailed, R>
 }
 
+/** What a user's error holds beside its message: what `Effect.tryPromise` caught, or the plain fields of a tagged error. */
+const detailOf = (error: unknown): string => {
+  if (!(error instanceof Error) || isSurefootError(error)) return ""
+  if (error.cause !== undefined) return ` Cause: ${messageOf(error.cause)}`
+  const fields = Object.entries(error).filter(
+    ([key, value]) => key !== "_tag" && /string|number|boolean/.test(typeof value)
+  )
+  return error.message === "" && fields.length > 0 ? ` ${JSON.stringify(Object.fromEntries(fields))}` : ""
+}
+
 const describe = (error: unknown): string => {
   const { _tag, tag = _tag, message, requests } = encode(error)
-  const more = requests === undefined ? "" : ` Requests: ${JSON.stringify(requests)}`
+  const more = requests === undefined ? detailOf(error) : ` Requests: ${JSON.stringify(requests)}`
   return excerpt(`${String(tag)}: ${message}${more}`, 2000).toWellFormed()
 }
 

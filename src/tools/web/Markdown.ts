@@ -26,6 +26,15 @@ const spanOf = (given: string | undefined, most: number): number =>
 const isRaised = ({ class: classes = "", style = "" }: Attributes): boolean =>
   /(?:^|[\s_-])(?:cents|fraction|sup|superscript)(?:\s|$)/i.test(classes) || /vertical-align: ?super/i.test(style)
 
+const isRow = ({ class: classes = "", style = "" }: Attributes): boolean =>
+  /(?:^|[\s-])(?:flex|grid)(?:\s|$)/.test(classes) || /display: ?(?:inline-)?(?:flex|grid)/i.test(style)
+
+/** What a form's field shows. */
+const shownBy = ({ type = "text", checked, value = "" }: Attributes): string => {
+  if (/^(?:checkbox|radio)$/i.test(type)) return checked === undefined ? "[ ]" : "[x]"
+  return /^(?:hidden|password)$/i.test(type) || value.trim() === "" ? "" : `(${value})`
+}
+
 /** Deeper lists and quotes are not indented further. */
 const maxIndent = 40
 
@@ -56,7 +65,11 @@ export class Markdown {
   private space = false
   private bullet = ""
   private marks = ""
-  private list = { next: NaN, depth: 0 }
+  /** For each open element, whether its children stand side by side. */
+  private readonly rows: Array<boolean> = []
+  /** The next text is in a box of its own, so its digits are no part of the number before. */
+  private isApart = false
+  private list = { next: NaN, step: 1, depth: 0 }
   private table = { rows: 0, cells: 0 }
   /** By column, the cells that reach down into later rows. */
   private tall: Array<{ rows: number; readonly text: string } | undefined> = []
@@ -80,10 +93,13 @@ export class Markdown {
   open(name: string, attributes: Attributes): void {
     this.hasScripts ||= name === "script"
     const reader = this.isFull ? nothing : this.reader
-    this.ends.push(reader ? reader.open?.(name, attributes) : this.begin(name, attributes))
+    this.isApart ||= this.rows.at(-1) === true && !isRaised(attributes)
+    this.ends.push(reader ? reader.open?.(name, attributes) : this.labelled(attributes, this.begin(name, attributes)))
+    this.rows.push(isRow(attributes))
   }
 
   close(): void {
+    this.rows.pop()
     this.ends.pop()?.()
   }
 
@@ -92,6 +108,7 @@ export class Markdown {
     const spaced = text.replace(/\s+/g, " ")
     this.space ||= spaced.startsWith(" ")
     if (spaced.trim() === "") return
+    this.space ||= this.isApart && /^\d/.test(spaced) && /\d$/.test(this.all.at(-1) ?? "")
     this.word(spaced.trim())
     this.space = spaced.endsWith(" ")
   }
@@ -142,6 +159,17 @@ export class Markdown {
     })
   }
 
+  /** In a table, an icon is a value, and its label says which. */
+  private labelled(attributes: Attributes, end: (() => void) | undefined): typeof end {
+    const label = attributes["aria-label"] ?? attributes.title
+    if (!this.inCell || !label || isHidden(attributes)) return end
+    const { length } = this
+    return () => {
+      end?.()
+      if (this.length === length) this.text(` ${label} `)
+    }
+  }
+
   /** A drawing with no text is an icon, and a frame with no title is seldom for the reader. */
   private embed(name: string, { title }: Attributes): () => void {
     let counts = name === "iframe" && title !== undefined
@@ -169,7 +197,7 @@ export class Markdown {
     const lead = this.breaks > 0 ? gap + (this.bullet || this.indent) : this.space ? " " : ""
     this.put(lead + this.marks + (this.inCell ? text.replaceAll("|", "\\|") : text))
     this.breaks = 0
-    this.space = false
+    this.space = this.isApart = false
     this.bullet = this.marks = ""
   }
 
@@ -246,7 +274,10 @@ export class Markdown {
         return () => void (this.space = true)
       case "option":
         this.space = true
-        return this.wrap("(", ")")
+        return this.wrap("(", attributes.selected === undefined ? ")" : ", selected)")
+      case "input":
+        if (shownBy(attributes)) this.text(` ${shownBy(attributes)} `)
+        return undefined
       case "base":
         if (!this.baseIsSet)
           this.base = URL.parse(attributes.href?.slice(0, maxLinkLength) ?? "", this.base.href) ?? this.base
@@ -272,13 +303,17 @@ export class Markdown {
       case "ul":
       case "ol": {
         const outer = this.list
-        this.list = { next: name === "ol" ? parseInt(attributes.start ?? "1") : NaN, depth: outer.depth + 1 }
+        // A reversed list with no start counts down from a length that is not known yet, and so is not numbered.
+        const step = attributes.reversed === undefined ? 1 : -1
+        const start = attributes.start ?? (step === 1 ? "1" : "")
+        this.list = { next: name === "ol" ? parseInt(start) : NaN, step, depth: outer.depth + 1 }
         return this.block(outer.depth > 0 ? 1 : 2, "", () => (this.list = outer))
       }
       case "li": {
         if (!Number.isNaN(this.list.next) && /^-?\d+$/.test(attributes.value ?? ""))
           this.list.next = Number(attributes.value)
-        const bullet = Number.isSafeInteger(this.list.next) ? `${this.list.next++}. ` : "- "
+        const bullet = Number.isSafeInteger(this.list.next) ? `${this.list.next}. ` : "- "
+        this.list.next += this.list.step
         const { indent } = this
         const end = this.block(1, " ".repeat(bullet.length), () => (this.bullet = ""))
         if (!this.inCell) this.bullet = indent + bullet

@@ -91,9 +91,19 @@ const scrape = ({ ask, withoutKey }: Service, url: URL, maxBytes: number) =>
     return status >= 400 ? yield* failedWith(url, status, withoutKey(markdown)) : { url, text: withoutKey(markdown) }
   })
 
+/** A part ends after a line or a word where one is near, so that no number or key is cut in two. */
+const endOf = (text: string, offset: number, length: number): number => {
+  const end = offset + length
+  if (end >= text.length) return end
+  const from = end - Math.min(Math.floor(length / 2), 512)
+  const tail = text.slice(from, end)
+  const kept = /^.*\n/s.exec(tail) ?? /^.*[^\d\s:=]\s/s.exec(tail)
+  return kept ? from + kept[0].length : end
+}
+
 const partOf = (text: string, offset: number, length: number): string => {
   if (offset > 0 && offset >= text.length) return `[The page ends at offset ${text.length}.]`
-  const end = offset + length
+  const end = endOf(text, offset, length)
   const more = end < text.length ? `\n\n[${text.length - end} more characters. Fetch again with offset ${end}.]` : ""
   return (text.slice(offset, end) || "[The page has no text. It may need JavaScript.]") + more
 }

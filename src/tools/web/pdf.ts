@@ -26,6 +26,7 @@ const extract: Guest.Program<Data> = (port, { library, bytes, maxLength }) => {
           let line = { y: 0, height: 0 }
           let shift = ""
           let space = ""
+          let right = 0
           for (const item of (await (await pdf.getPage(number)).getTextContent()).items) {
             if (!("str" in item)) continue
             if (item.str.trim() !== "") {
@@ -35,6 +36,13 @@ const extract: Guest.Program<Data> = (port, { library, bytes, maxLength }) => {
                 item.height < 0.9 * line.height &&
                 Math.abs(rise) > 0.1 * line.height &&
                 Math.abs(rise) < 0.7 * line.height
+              // After a wide gap, text is put in its column, so that an empty cell of a table shifts no other.
+              const left = Number(item.transform[4])
+              if (Math.abs(rise) < item.height && left - right > 1.5 * item.height && !space.includes("\n")) {
+                const column = Math.min(Math.round(left / 5), 200) - (page.length - page.lastIndexOf("\n") - 1)
+                space = " ".repeat(Math.max(2, column))
+              }
+              right = left + item.width
               const next = isOff ? (rise > 0 ? "sup" : "sub") : ""
               if (next !== shift) page += shift ? `</${shift}>${space}${next && `<${next}>`}` : `${space}<${next}>`
               else page += space
