@@ -116,10 +116,8 @@ export const hooksAfter = (hooks: ReadonlyArray<Hook>): Layer.Layer<Hooks, Inval
       beforeStep: (event) =>
         Effect.zipWith(own.beforeStep(event), last.beforeStep(event), (first, { notices = [], state, beforeSend }) => ({
           ...first,
-          ...(notices.length > 0 && {
-            notices: [...notices, ...(first.notices ?? [])],
-            state: { ...first.state, ...state }
-          }),
+          ...(notices.length > 0 && { notices: [...notices, ...(first.notices ?? [])] }),
+          ...(state && { state: { ...first.state, ...state } }),
           ...(beforeSend && {
             beforeSend: (request: Outgoing) =>
               Effect.flatMap(first.beforeSend?.(request) ?? Effect.succeed(request), beforeSend)

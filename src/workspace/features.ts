@@ -29,11 +29,20 @@ export const modelOf = (settings: Settings): Layer.Layer<Provider, InvalidConfig
   return Layer.merge(backup ? Fallback.to(backup)(first) : first, budgetOf(settings))
 }
 
+/** The key of a session's state that holds the last turn which was redacted, so that it is not resumed without. */
+export const redactedTurn = "surefoot/redacted-turn"
+
+const markRedacted: Hook = {
+  name: redactedTurn,
+  beforeStep: ({ state, turn }) =>
+    Effect.succeed(state[redactedTurn] === turn ? {} : { state: { [redactedTurn]: turn } })
+}
+
 export const redactionOf = ({ redact }: Settings): Effect.Effect<ReadonlyArray<Hook>, InvalidConfig> =>
   redact
     ? Effect.flatMap(
         Effect.promise(() => import("../hooks/Redaction.js")),
-        ({ make }) => Effect.all([make()])
+        ({ make }) => Effect.map(make(), (hook) => [markRedacted, hook])
       )
     : Effect.succeed([])
 

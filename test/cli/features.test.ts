@@ -50,6 +50,18 @@ it("flags give a run the web, run_code and redaction", async () => {
   expect(stdout + JSON.stringify(server.requests)).not.toContain(key)
 })
 
+it("a turn that began with redaction is not resumed without it", async () => {
+  const { surefoot, model, server } = await user(
+    [{ calls: [{ name: "bash", input: { command: "cat key" } }] }, "Done."],
+    { key }
+  )
+  const run = (...args) => surefoot([...args, ...model, "--sandbox", "host"])
+  expect((await run("run", "Look", "--session", "s", "--redact")).status).toBe(4)
+  expect((await run("resume", "s", "--allow", "call00001")).stderr).toContain("needs --redact")
+  expect((await run("resume", "s", "--allow", "call00001", "--redact")).stdout).toContain("Done.")
+  expect(JSON.stringify(server.requests)).toContain("[redacted:openrouter]")
+})
+
 it("a fallback model answers, and a budget refuses, by flag, variable or trusted setting", async () => {
   const backup = await modelServer(["From the backup."])
   const { surefoot, model, workspace, server } = await user([{ status: 503, body: "busy" }, "Untrusted."])

@@ -24,9 +24,15 @@ const shapes = {
   jwt: /eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{16,}/
 }
 
+/** No long name has both a quarter of its letters in upper case and a quarter in lower. */
+const isScrambled = (value: string): boolean =>
+  /^[a-z\d]{32,}$/i.test(value) &&
+  [/[A-Z]/g, /[a-z]/g].every((letters) => 4 * (value.match(letters)?.length ?? 0) > value.length)
+
 /** A value that was drawn, and not written: no name, path or placeholder has several digits among its letters. */
 const isDrawn = (value: string): boolean =>
-  /\d\D*\d/.test(value) && /[a-z]\d+[a-z]|\d[a-z]+\d/i.test(value) && !/^[./]|\.[a-z]{2,5}$/.test(value)
+  isScrambled(value) ||
+  (/\d\D*\d/.test(value) && /[a-z]\d+[a-z]|\d[a-z]+\d/i.test(value) && !/^[./]|\.[a-z]{2,5}$/.test(value))
 
 const isPlaceholder = (value: string): boolean =>
   (/[()]|your|example|change|x{4}|\*{3}|\.{3}/i.test(value) || /^[A-Z_]+,?$/.test(value)) && !isDrawn(value)
