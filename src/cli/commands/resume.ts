@@ -1,7 +1,5 @@
 import * as Effect from "effect/Effect"
-import { loadLatest } from "../../journal/fold.js"
-import { isClosed } from "../../journal/State.js"
-import { current } from "../../run/session/inspect.js"
+import { current, openTurn } from "../../run/session/inspect.js"
 import * as Location from "../../stores/Location.js"
 import { redactedTurn } from "../../workspace/features.js"
 import { answersOf } from "../answers.js"
@@ -11,8 +9,8 @@ import * as Setup from "../Setup.js"
 import * as Turn from "../Turn.js"
 
 const checkUnredacted = (session: string) =>
-  Effect.flatMap(loadLatest(session), (state) =>
-    !isClosed(state) && state.hookState[redactedTurn] === state.turn.number
+  Effect.flatMap(openTurn(session), (open) =>
+    open && open.state[redactedTurn] === open.turn
       ? Command.misuse("resume", "--redact", "This turn began with redaction, so it needs --redact to go on.")
       : Effect.void
   )
