@@ -167,7 +167,7 @@ describePostgres("the PostgreSQL store", ({ server }) => {
 
       const topic = Bus.topic("c\0d", Schema.String)
       yield* one.bus.publish(topic, "e\0f")
-      expect(yield* Effect.flip(other.bus.subscribe(topic, "g\0h", Effect.fail))).toBe("e\0f")
+      expect(yield* Effect.flip(other.bus.subscribe(topic, "g\0h", Effect.fail, { stopOn: () => true }))).toBe("e\0f")
       // Nobody ever notifies this channel, so only polls can wake it again and again.
       yield* Effect.replicateEffect(yield* other.database.listen("silent"), 3)
     }).pipe(Effect.scoped, run)

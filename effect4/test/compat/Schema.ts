@@ -27,5 +27,5 @@ export const rename = (struct, names) =>
 
 /** Golden recordings hold a digest of this schema as Effect 3 words it. */
 export const Positive = S.Number.check(
-  S.isGreaterThan(0, { description: "a positive number", expected: "a positive number" })
+  S.isGreaterThan(0, { title: "positive", description: "a positive number", expected: "a positive number" })
 )
