@@ -116,6 +116,7 @@ describe("in an empty project", () => {
       export const layer = Model.layer("compatible/test", { baseUrl: "${url}", apiKey: Redacted.make("test-key") })`
     write(join(four, "agent.mjs"), module)
     const args = ["run", "Go", "--agent", "agent.mjs", "--store", "store.db", "--sandbox", "host"]
+    args.push("--model", "compatible/unused", "--base-url", `${url}/unused`)
     const { stdout } = await launch(join(four, "node_modules/.bin/surefoot"), args, { cwd: four, env }).ended
     expect([stdout, requests.length]).toEqual(["Hello.\n", 1])
   })

@@ -11,14 +11,14 @@ import type { Hook } from "../services/Hooks.js"
 import { isMisspelling } from "./misspelling.js"
 
 /** An agent or its name. A team stands for each of its members. */
-type Chosen = string | { readonly name: string; readonly team?: Members | undefined }
+type GuardedAgent = string | { readonly name: string; readonly team?: Members | undefined }
 
 /** What a guard asks of a value: a schema, or a predicate with the words to give when it says no. */
 export type Guard<A, R = never> = {
   /** The hook's name, which `Refused` carries. Two guards of one kind need their own. */
   readonly name?: string | undefined
   /** The agents that it guards, or their names. By default all, but an output's `schema` is then not asked of subagents. */
-  readonly agents?: ReadonlyArray<Chosen> | undefined
+  readonly agents?: ReadonlyArray<GuardedAgent> | undefined
 } & (
   | { readonly schema: AnySchema; readonly allow?: undefined }
   | {
@@ -55,7 +55,8 @@ const checkOf = <A, R>(guard: Guard<A, R>): Effect.Effect<Judge<A, R>, InvalidCo
 
 const nameOf = (named: string | { readonly name: string }): string => (typeof named === "string" ? named : named?.name)
 
-const teamOf = (chosen: Chosen): Members["members"] => (typeof chosen === "string" ? [] : (chosen.team?.members ?? []))
+const teamOf = (chosen: GuardedAgent): Members["members"] =>
+  typeof chosen === "string" ? [] : (chosen.team?.members ?? [])
 
 const isChosen = ({ agents }: Pick<Guard<never>, "agents">, agent: string): boolean =>
   agents?.some((chosen) => [chosen, ...teamOf(chosen)].some((each) => nameOf(each) === agent)) ?? true
